@@ -13,6 +13,7 @@ from astroclust.catalog.spectra import read_spectra
 from astroclust.science import spectroscopy
 from astroclust.science.matching import same_detection
 from astroclust.science.redshifts import MAX_DZ_SPECTRA, differ
+from astroclust.science.repeats import distinct_spectra
 from astroclust.sky import geometry, pixels
 
 if TYPE_CHECKING:
@@ -154,7 +155,7 @@ def _measure_peak(db: Database, run: "Run", found: Row, peak: Row) -> Row:
     ra, dec = np.array([found["ra"]]), np.array([found["dec"]])
     imported = read_spectra(db, pixels.ranges_near(ra, dec, _SPECTRA_WITHIN_ARCMIN))
     # Redshifts that came with the galaxies are not among the imported spectra.
-    spectra = spectroscopy.distinct_spectra(
+    spectra = distinct_spectra(
         {k: np.append(imported[k], listed[k][observed]) for k in imported.keys() & listed.keys()}
     )
     kinematics = spectroscopy.cluster_kinematics(

@@ -7,7 +7,7 @@ from sqlite_utils import Database
 
 from astroclust.catalog import galaxies
 from astroclust.catalog.rows import as_rows, in_ranges, insert_columns, to_columns
-from astroclust.science.spectroscopy import MATCH_ARCSEC, distinct_spectra
+from astroclust.science.repeats import MATCH_ARCSEC, distinct_spectra
 from astroclust.sky import pixels
 
 _MATCHED_AT_ONCE = 100_000

@@ -11,7 +11,7 @@ from astroclust.catalog.velocities import read_members
 from astroclust.columns import Columns
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.pipeline.tiles import concatenate
-from astroclust.science.spectroscopy import MATCH_ARCSEC
+from astroclust.science.repeats import MATCH_ARCSEC
 from astroclust.sky import geometry
 from astroclust.sources import files
 

@@ -1,7 +1,5 @@
 """What the core adds to a method's findings: member rows, the centre and the spectroscopy."""
 
-from dataclasses import asdict, fields
-
 import numpy as np
 
 from astroclust.catalog.rows import to_json
@@ -10,7 +8,8 @@ from astroclust.errors import AstroclustError
 from astroclust.field import Positions, Tile
 from astroclust.method import Detections
 from astroclust.photometry import brightness
-from astroclust.science import spectroscopy
+from astroclust.pipeline.cluster_spectra import cluster_spectroscopy
+from astroclust.science.repeats import MATCH_ARCSEC
 from astroclust.sky import geometry
 
 #: Columns by the name of the catalog table that they go to.
@@ -25,7 +24,7 @@ def describe(tile: Tile, spectra: Columns, positions: Positions, found: Detectio
     values = dict(found.values)
     values["n_members"] = np.bincount(firm["position"], minlength=len(positions))
     values |= _centers(tile, positions, values, firm)
-    values |= _spectroscopy(tile, spectra, positions, values, firm)
+    values |= cluster_spectroscopy(tile, spectra, positions, values, firm)
     if found.details is not None:
         values["details"] = np.array([to_json(d) if d else None for d in found.details], object)
     del members["z_spec_err"]
@@ -58,7 +57,7 @@ def _member_rows(tile: Tile, spectra: Columns, positions: Positions, found: Dete
     )
     # Each spectrum goes to its nearest galaxy, so that a blended neighbour does not share it.
     distance, galaxy = tile.tree.query(geometry.unit_vectors(spectra["ra"], spectra["dec"]))
-    matched = geometry.chord_to_arcmin(distance) * 60 <= spectroscopy.MATCH_ARCSEC
+    matched = geometry.chord_to_arcmin(distance) * 60 <= MATCH_ARCSEC
     for name in ("z_spec", "z_spec_err"):
         of_galaxy = np.full(len(tile), np.nan)
         of_galaxy[galaxy[matched]] = spectra[name][matched]
@@ -81,38 +80,3 @@ def _centers(tile: Tile, positions: Positions, values: Columns, members: Columns
         "center_offset_arcmin": offset,
         "center_offset_kpc": offset * tile.cosmology.kpc_per_arcmin(values["z_phot"]),
     }
-
-
-def _spectroscopy(
-    tile: Tile, spectra: Columns, positions: Positions, values: Columns, members: Columns
-) -> Columns:
-    names = [field.name for field in fields(spectroscopy.Kinematics)]
-    found = {name: np.full(len(positions), np.nan) for name in (*names, "z_spec_weighted")}
-    found["n_spec"][:] = 0
-    members = {k: v[np.isfinite(members["z_spec"])] for k, v in members.items()}
-    vectors = geometry.unit_vectors(spectra["ra"], spectra["dec"])
-    centers = geometry.unit_vectors(positions.ra, positions.dec)
-    indices, starts = np.unique(members["position"], return_index=True)
-    for index, rows in zip(
-        indices, np.split(np.arange(len(members["ra"])), starts[1:]), strict=False
-    ):
-        own = {name: column[rows] for name, column in members.items()}
-        found["z_spec_weighted"][index] = spectroscopy.weighted_mean(
-            own["z_spec"], own["z_spec_err"]
-        )
-        near = vectors @ centers[index] > np.cos(np.radians(1.0))
-        separation = geometry.chord_to_arcmin(
-            np.linalg.norm(vectors[near] - centers[index], axis=1)
-        )
-        kinematics = spectroscopy.cluster_kinematics(
-            own,
-            spectra["z_spec"][near],
-            separation,
-            z_phot=values["z_phot"][index],
-            z_phot_err=values["z_phot_err"][index],
-            cosmology=tile.cosmology,
-            seed=tile.seed,
-        )
-        for name, value in asdict(kinematics).items():
-            found[name][index] = value
-    return found

@@ -10,7 +10,7 @@ from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.columns import Columns
 from astroclust.science.matching import same_detection
 from astroclust.science.redshifts import differ
-from astroclust.science.spectroscopy import MATCH_ARCSEC
+from astroclust.science.repeats import MATCH_ARCSEC
 from astroclust.sky import geometry
 
 if TYPE_CHECKING:

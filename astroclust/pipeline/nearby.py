@@ -29,7 +29,7 @@ from astroclust.pipeline.starts import Start, choose_start, sharpened
 from astroclust.pipeline.storing import position_names
 from astroclust.pipeline.tiles import SurveyStore, concatenate
 from astroclust.registry import blaming, make_method
-from astroclust.science.spectroscopy import MATCH_ARCSEC, distinct_spectra
+from astroclust.science.repeats import MATCH_ARCSEC, distinct_spectra
 from astroclust.sky import geometry, pixels
 from astroclust.sky.cosmology import C_KM_S, Cosmology
 from astroclust.sources import files

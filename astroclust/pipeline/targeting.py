@@ -14,8 +14,8 @@ from astroclust.photometry import brightness
 from astroclust.pipeline.reviewing import result_of
 from astroclust.pipeline.tiles import SurveyStore, concatenate, own_spectra
 from astroclust.science.columns import numbers, texts
+from astroclust.science.repeats import MATCH_ARCSEC
 from astroclust.science.spacing import well_spaced
-from astroclust.science.spectroscopy import MATCH_ARCSEC
 from astroclust.sky import geometry, pixels
 
 if TYPE_CHECKING:

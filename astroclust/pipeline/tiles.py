@@ -14,7 +14,7 @@ from astroclust.field import Positions, Tile, read_only
 from astroclust.photometry import filters_named
 from astroclust.pipeline import partitioned
 from astroclust.pipeline.hashing import hash_of
-from astroclust.science.spectroscopy import distinct_spectra
+from astroclust.science.repeats import distinct_spectra
 from astroclust.sky import geometry, pixels
 from astroclust.sky.cosmology import C_KM_S, Cosmology
 from astroclust.survey import Sample, Survey

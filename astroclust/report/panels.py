@@ -10,7 +10,8 @@ from astroclust.colors.model import ColorModel
 from astroclust.photometry import bands_in, brightness, reference_band
 from astroclust.report.scenes import Scene
 from astroclust.report.svg import Axis, Plot, span
-from astroclust.science.spectroscopy import MATCH_ARCSEC, rest_frame_velocity
+from astroclust.science.repeats import MATCH_ARCSEC
+from astroclust.science.spectroscopy import rest_frame_velocity
 from astroclust.sky import geometry
 
 #: This many galaxies, members first, are in the sheet's table and answer to the pointer.

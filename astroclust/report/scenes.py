@@ -13,7 +13,7 @@ from astroclust.catalog.runs import Run
 from astroclust.columns import Columns
 from astroclust.pipeline.tiles import SurveyStore, own_spectra
 from astroclust.report.contents import Result, number_of
-from astroclust.science.spectroscopy import distinct_spectra
+from astroclust.science.repeats import distinct_spectra
 from astroclust.sky import geometry, pixels
 
 _HALF_WIDTH_KPC = 1000.0

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from astroclust.sky import geometry
+from astroclust.science.repeats import MATCH_ARCSEC
 from astroclust.sky.cosmology import C_KM_S, Cosmology
 
-#: A spectrum belongs to the nearest galaxy within this.
-MATCH_ARCSEC = 2.0
 FEWEST_FOR_DISPERSION = 5
 _FEWEST_FOR_BIWEIGHT = 15
 _WINDOW_KM_S = 5000.0
@@ -40,18 +38,6 @@ class Kinematics:
 
 def rest_frame_velocity(z: np.ndarray, z_cluster: float | np.ndarray) -> np.ndarray:
     return C_KM_S * (z - z_cluster) / (1 + z_cluster)
-
-
-def distinct_spectra(spectra: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """One spectrum for each galaxy: of repeats, the one with the smallest error."""
-    from scipy.spatial import KDTree
-
-    error = np.nan_to_num(spectra["z_spec_err"], nan=np.inf)
-    rank = np.argsort(np.lexsort((spectra["z_spec"], error)))
-    tree = KDTree(geometry.unit_vectors(spectra["ra"], spectra["dec"]))
-    a, b = tree.query_pairs(float(geometry.chord(MATCH_ARCSEC / 60)), output_type="ndarray").T
-    repeats = np.where(rank[a] > rank[b], a, b)
-    return {name: np.delete(values, repeats) for name, values in spectra.items()}
 
 
 def dispersion(velocity: np.ndarray) -> np.ndarray:
