@@ -11,7 +11,7 @@ import astroclust
 ROOT = Path(__file__).parents[1]
 #: Lowest first. A part imports only from the layers below its own; within a tuple, not at all.
 LAYERS = [
-    ("columns", "defaults", "errors"),
+    ("columns", "compiled", "defaults", "errors"),
     ("photometry", "sky"),
     ("field", "sources", "survey"),
     ("colors", "science"),

@@ -1,27 +1,16 @@
 """The density of a galaxy's colours under many populations at once."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
-import numba
 import numpy as np
 from numba.extending import register_jitable
 
 from astroclust.colors.measurements import N_COLORS, Measurements, to_padded
 from astroclust.colors.model import TAIL, ColorModel, at
-
-F = TypeVar("F", bound=Callable[..., Any])
+from astroclust.compiled import kernel
 
 #: The colour-magnitude relation is straight over this range about m*, and level beyond.
 TILT_RANGE = (-2.0, 2.5)
-# Looser flags would let freshly compiled and cached code round differently.
-_FAST: Any = {"nsz", "contract"}
-
-
-def kernel(function: F) -> F:
-    """Compile a function that allocates nothing, so that threads can run it side by side."""
-    options: Any = {"error_model": "numpy", "_nrt": False}
-    return numba.njit(cache=True, nogil=True, fastmath=_FAST, **options)(function)
 
 
 def populations(

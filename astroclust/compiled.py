@@ -1,0 +1,52 @@
+"""Compiling inner loops with numba, and keeping the machine code in the user's cache folder."""
+
+import hashlib
+import inspect
+import os
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from platformdirs import user_cache_path
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Looser flags would let freshly compiled and cached code round differently.
+_FAST_MATH: Any = {"nsz", "contract"}
+
+
+def kernel(function: F) -> F:
+    """Compile a function that allocates nothing, so that threads can run it side by side."""
+    options: Any = {"error_model": "numpy", "_nrt": False}
+    folder = _cache_folder(Path(inspect.getfile(function)).parent)
+    config: Any = numba.config
+    # Numba reads the folder when a function is decorated; other packages keep their own.
+    usual, config.CACHE_DIR = config.CACHE_DIR, folder
+    try:
+        return numba.njit(cache=bool(folder), nogil=True, fastmath=_FAST_MATH, **options)(function)
+    finally:
+        config.CACHE_DIR = usual
+
+
+@cache
+def _cache_folder(package: Path) -> str:
+    """Where a package's kernels are kept, or "" if that cannot be written.
+
+    Numba notices a change only in a kernel's own file, not in what it calls. So each state of
+    the package, and of the colour kernels that any package may call, has a folder of its own.
+    """
+    digest = hashlib.sha256()
+    for folder in (package, Path(__file__).parent / "colors"):
+        for file in sorted(folder.glob("*.py")):
+            digest.update(file.read_bytes())
+    root = os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("astroclust") / "kernels"
+    folder = Path(root, digest.hexdigest()[:16])
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return ""
+    return str(folder)
