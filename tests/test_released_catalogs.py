@@ -1,0 +1,60 @@
+"""Catalogs that earlier releases wrote (scripts/write_released_catalog.py) open whole."""
+
+import lzma
+import sqlite3
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+RELEASES = sorted((Path(__file__).parent / "released").glob("*.db.xz"))
+#: What the manual of the first release describes. The other tables stand behind the views.
+DOCUMENTED = (
+    *("results", "memberships", "candidates", "galaxies", "spectra", "runs", "imports", "surveys"),
+    *("models", "peaks", "curves", "calibrations", "randoms", "densities", "decisions"),
+    *("known_catalogs", "known_clusters"),
+)
+
+
+def read(db, table, columns="*"):
+    with closing(sqlite3.connect(db)) as connection:
+        cursor = connection.execute(f"SELECT {columns} FROM {table}")
+        return ", ".join(f'"{column[0]}"' for column in cursor.description), Counter(cursor)
+
+
+@pytest.fixture(params=RELEASES, ids=lambda file: file.name.partition(".")[0])
+def released(request, cli):
+    cli.db.write_bytes(lzma.decompress(request.param.read_bytes()))
+    return cli
+
+
+def test_every_value_is_kept(released):
+    before = {table: read(released.db, table) for table in DOCUMENTED}
+    assert [run["command"] for run in released.json("runs")] == ["cluster", "search", "virgo"]
+    for table, (columns, rows) in before.items():
+        assert rows, table
+        assert read(released.db, table, columns)[1] == rows, table
+    assert released.value("PRAGMA integrity_check") == "ok"
+    assert not released.rows("PRAGMA foreign_key_check")
+
+
+@pytest.mark.parametrize("run", [1, 2, 3])
+def test_each_run_exports_and_reports(released, run):
+    released("export", "--run", run, "--out", "run.csv")
+    released("report", "--run", run, "--out", "report")
+    name = released.value("SELECT candidate FROM results WHERE run_id = ? LIMIT 1", run)
+    assert name in (released.folder / "run.csv").read_text("utf-8")
+    assert list((released.folder / "report").rglob("*.html"))
+
+
+def test_work_goes_on_with_its_model_and_decisions(released):
+    verdicts = "SELECT candidate FROM results WHERE run_id = ? AND status = 'rejected'"
+    released("cluster", "--workers", 1)
+    assert released.rows(verdicts, 4) == released.rows(verdicts, 1) != []
+    shifts = released.rows(
+        "SELECT abs(new.z_phot - old.z_phot) AS shift FROM detections AS new "
+        "JOIN detections AS old USING (candidate) "
+        "WHERE new.run_id = 4 AND old.run_id = 1 AND old.status = 'confirmed'"
+    )
+    assert sorted(row["shift"] for row in shifts)[len(shifts) // 2] < 0.01
