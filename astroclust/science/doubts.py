@@ -18,6 +18,8 @@ _NEAR_THE_CUT = 2.0
 _MOST_MASKED = 0.2
 _LEAST_COVERED = 0.8
 _LARGEST_OFFSET_KPC = 500.0
+#: The usual limit of redMaPPer's catalogs (Rykoff et al. 2014).
+_RICH_CLUSTER = 20.0
 
 
 def doubts(results: "Table") -> np.ndarray:
@@ -69,6 +71,12 @@ def _reasons(results: "Table") -> Iterator[tuple[np.ndarray, str, list[np.ndarra
     yield warning != "", "{}", [warning]
     off_spectra = differ(z_phot, z_spec, _tolerance(z_phot, number("z_phot_err")))
     yield z_open & off_spectra, "z_spec {:.3f} against z_phot {:.3f}", [z_spec, z_phot]
+    rival, n_rival = number("z_spec_rival"), number("n_spec_rival")
+    yield (
+        notable & computed & np.isfinite(rival),
+        "spectra at z = {:.3f} (n = {:.0f}) against {:.3f}",
+        [rival, n_rival, z_best],
+    )
     yield notable & off_known, "z_known {:.3f} against {:.3f}", [z_known, z_best]
     catalog = text("match_catalog")
     yield notable & off_match & ~repeated, "{} has it at z = {:.3f}", [catalog, match_z]
@@ -95,6 +103,14 @@ def _reasons(results: "Table") -> Iterator[tuple[np.ndarray, str, list[np.ndarra
     yield found & (masked > _MOST_MASKED), "{:.0%} masked", [masked]
     at_edge = (covered < _LEAST_COVERED) & ~(masked > _MOST_MASKED)
     yield found & at_edge, "only {:.0%} of the core is covered", [covered]
-    offset = number("center_offset_kpc")
-    far = (offset > _LARGEST_OFFSET_KPC) & (np.char.find(review, "centre") < 0)
-    yield found & far, "the optical centre is {:.0f} kpc away", [offset]
+    center_open = np.char.find(review, "centre") < 0
+    offset, arcmin = number("center_offset_kpc"), number("center_offset_arcmin")
+    error_arcmin = np.nan_to_num(number("position_err_arcsec")) / 60
+    # The share of the offset that three sigma of the position error does not explain.
+    unexplained = np.sqrt(np.clip(1 - (3 * error_arcmin / np.fmax(arcmin, 1e-6)) ** 2, 0, 1))
+    far = center_open & (offset * unexplained > _LARGEST_OFFSET_KPC)
+    # An unconfirmed candidate on a rich cluster's outskirts still shows that cluster's numbers.
+    rich = pending & (number("richness") >= _RICH_CLUSTER)
+    yield (found | rich) & far, "the optical centre is {:.0f} kpc away", [offset]
+    no_center = (status == "confirmed") & np.isnan(number("center_ra"))
+    yield pending & no_center, "no central galaxy was found", []
