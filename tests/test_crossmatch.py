@@ -102,7 +102,10 @@ def test_matching_agrees_with_comparing_every_pair(center):
 
     ours, theirs = scattered(300), scattered(300)
     ours |= dict.fromkeys(("center_ra", "center_dec"), np.full(300, np.nan))
-    catalog = matching.KnownCatalog(name="c", clusters=theirs, radius_kpc=500, max_dz=0.05)
+    ours["position_err_arcsec"] = theirs["position_err_arcsec"] = np.full(300, np.nan)
+    catalog = matching.KnownCatalog(
+        name="c", clusters=theirs, radius_kpc=500, adds_position_errors=True, max_dz=0.05
+    )
     found = matching.crossmatch(ours, [catalog], cosmology)["match_status"]
     ra, dec, z = (ours[name][:, None] for name in ("ra", "dec", "z"))
     arcmin = geometry.separation_arcmin(ra, dec, theirs["ra"], theirs["dec"])
@@ -138,3 +141,65 @@ def test_rough_positions_widen_the_default_radius(ran):
     theirs["position_err_arcsec"] = 90.0
     assert crossmatch(theirs, name="sz", db=ran.db)["match_status"][0] == "known"
     assert crossmatch(theirs, name="sz", radius_kpc=500, db=ran.db)["match_status"][0] == "new"
+
+
+def test_the_candidates_error_widens_its_own_match_before_and_after_a_run(ran):
+    # Both entries are 3.5 arcmin away: 700 kpc at z = 0.2, and 940 kpc at z = 0.3.
+    theirs = known(("A", 359.999, -0.1 - 3.5 / 60, 0.2), ("B", 0.15, 0.1 + 3.5 / 60, 0.3))
+    ran.write("rough.csv", "name,ra,dec,position_err_arcsec\npair,359.999,-0.1,60\n")
+    ran("import", "candidates", "rough.csv")
+    run(ran.db)
+    assert crossmatch(theirs, db=ran.db)["match_status"][:2].tolist() == ["known", "new"]
+    narrow = crossmatch(theirs, radius_kpc=500, db=ran.db)
+    assert narrow["match_status"][:2].tolist() == ["new", "new"]
+    crossmatch(theirs, db=ran.db)
+    for number in (1, 2):
+        astroclust.delete_run(number, db=ran.db)
+    assert crossmatch(db=ran.db)["match_status"][:2].tolist() == ["known", "new"]
+
+
+def test_one_rough_entry_does_not_widen_the_others(ran):
+    theirs = known(("rough", 359.999, -0.1 - 3.5 / 60, 0.2), ("sharp", 0.15, 0.1 + 3.5 / 60, 0.3))
+    theirs["position_err_arcsec"] = [90.0, 5.0]
+    assert crossmatch(theirs, db=ran.db)["match_status"][:2].tolist() == ["known", "new"]
+
+
+def test_the_offset_in_kpc_is_at_z_best(ran):
+    review("=1+1", center=(0.15, 0.11), db=ran.db)
+    crossmatch(known(("behind", 0.15, 0.12, 0.9)), name="table", db=ran.db)
+    row = result(ran, "=1+1")
+    assert row["match_offset_arcmin"] == approx(0.6)
+    scale = astroclust.Cosmology().kpc_per_arcmin(row["z_best"])
+    assert row["match_offset_kpc"] == approx(0.6 * scale)
+
+
+def test_a_candidate_without_data_is_matched_at_its_known_redshift(ran):
+    ran("import", "candidates", ran.write("z.csv", "name,ra,dec,z\nfar,180,40,0.74\n"))
+    table = crossmatch(known(("in front", 180.0, 40.01, 0.05)), db=ran.db)
+    assert table["match_status"][3] == "conflict"
+
+
+def test_among_dense_entries_only_a_redshift_carries_a_wide_match(cli):
+    # One entry every 8 arcmin. Each candidate is 3 arcmin, or 2 sigma, from the nearest.
+    ra, dec = (axis.ravel() for axis in np.meshgrid(*[np.arange(9) * 8 / 60] * 2))
+    dense = Table({"ra": ra + 10, "dec": dec, "z": np.full(len(ra), 0.5)})
+    ours = Table({"ra": 10 + np.array([27, 35, 43]) / 60, "dec": [32 / 60] * 3})
+    ours["z"], ours["position_err_arcsec"] = [0.5, np.nan, 0.8], 90.0
+    astroclust.import_candidates(ours, db=cli.db)
+    assert crossmatch(dense, db=cli.db)["match_status"].tolist() == ["known", "new", "new"]
+    sparse = crossmatch(dense[39:42], name="table", db=cli.db)
+    assert sparse["match_status"].tolist() == ["known", "known", "conflict"]
+
+
+def test_plancks_clusters_are_found_in_mcxc_and_not_by_chance(cli, data):
+    folder = data / "cluster_catalogs"
+    psz2 = Table.read(folder / "psz2.fits", unit_parse_strict="silent")
+    named = ~psz2["MCXC"].mask
+    astroclust.import_candidates(folder / "psz2.fits", db=cli.db)
+    status = crossmatch(folder / "mcxc.fits", db=cli.db)["match_status"]
+    assert named.sum() == 551 and np.mean(status[named] == "new") <= 0.03
+
+    psz2["RADeg"] = (psz2["RADeg"].data + 5) % 360
+    astroclust.import_candidates(psz2, db=cli.folder / "shifted.db")
+    status = crossmatch(folder / "mcxc.fits", db=cli.folder / "shifted.db")["match_status"]
+    assert np.mean(status == "known") < 0.005

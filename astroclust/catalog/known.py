@@ -35,12 +35,16 @@ def store_catalog(
 
 
 def read_catalogs(db: Database) -> list[KnownCatalog]:
-    query = "SELECT name, ra, dec, z FROM known_clusters WHERE catalog = ? ORDER BY number"
+    query = (
+        "SELECT name, ra, dec, position_err_arcsec, z FROM known_clusters "
+        "WHERE catalog = ? ORDER BY number"
+    )
     return [
         KnownCatalog(
             name=record["name"],
             clusters=to_columns(db.execute(query, [record["name"]]), text=["name"]),
             radius_kpc=record["radius_kpc"],
+            adds_position_errors=bool(record["adds_position_errors"]),
             max_dz=record["max_dz"],
         )
         for record in summaries(db)
@@ -56,7 +60,9 @@ def write_matches(db: Database, run: "Run", numbers: Collection[int] | None = No
     db.execute(f"DELETE FROM matches WHERE {where}", values)
     if catalogs := read_catalogs(db):
         query = (
-            f"SELECT number, ra, dec, center_ra, center_dec, z_best AS z FROM results WHERE {where}"
+            "SELECT number, r.ra, r.dec, d.position_err_arcsec, r.center_ra, r.center_dec, "
+            "coalesce(r.z_best, r.z_known) AS z "
+            f"FROM results AS r JOIN detections AS d USING (run_id, number) WHERE {where}"
         )
         ours = to_columns(db.execute(query, values))
         matches = crossmatch(ours, catalogs, run.cosmology) | {"number": ours["number"].astype(int)}

@@ -46,7 +46,8 @@ def crossmatch(
     """Store a table of known clusters under `name`, and match every run with it, later ones too.
 
     The table is `source`, or the `catalog` of that name at VizieR, such as "mcxc".
-    The radius is by default 500 kpc, widened by the table's position errors if it has any.
+    The radius is by default 500 kpc, widened for each pair by the position errors of the candidate
+    and the entry. A given `radius_kpc` is the largest offset, whatever the errors.
     Redshifts agree within `max_dz` (1 + z). Returns the run's results, whose `match_*` columns
     cover all stored catalogs; before any run, the candidates matched at their `z_known`.
     `meta["notes"]` tells how the source was read.
@@ -61,7 +62,12 @@ def crossmatch(
     with open_catalog(db) as stored:
         if run is not None:
             runs.find_run(stored, run)
-        record = {"radius_kpc": radius_kpc, "max_dz": max_dz, "citation": citation}
+        record = {
+            "radius_kpc": radius_kpc or RADIUS_KPC,
+            "adds_position_errors": radius_kpc is None,
+            "max_dz": max_dz,
+            "citation": citation,
+        }
         if catalog is not None:
             source = fetched = _fetched(catalog)
             record |= {"source": fetched.meta["catalog"], "citation": fetched.meta["citation"]}
@@ -100,10 +106,6 @@ def _store(
     catalog: Database, reading: files.Reading, name: str | None, options: dict[str, Any]
 ) -> list[str]:
     clusters = _read(reading)
-    errors = clusters.pop("position_err_arcsec")
-    if options["radius_kpc"] is None:
-        usual = matching.radius_for_errors(RADIUS_KPC, errors, clusters["z"])
-        options = options | {"radius_kpc": min(usual, _LARGEST_RADIUS_KPC)}
     source = Path(reading.name).name
     record = {"name": name or Path(source.removesuffix(".gz")).stem, "source": source}
     with writing(catalog):
@@ -119,9 +121,11 @@ def _store(
         "  {:7}  <- {} ({})".format(*astuple(use)) for use in reading.columns if use.ours in _READ
     ]
     notes += reading.notes
+    errors = f", plus {matching.ERROR_SIGMAS:g} sigma of any position errors"
     notes.append(
         f"Stored {len(clusters['z']):,} known clusters as {record['name']}, "
-        f"to match within {options['radius_kpc']:,g} kpc."
+        f"to match within {options['radius_kpc']:,g} kpc"
+        f"{errors if options['adds_position_errors'] else ''}."
     )
     if np.isnan(clusters["z"]).all():
         notes.append("They have no redshifts, so only positions count. See --column z_known=NAME.")

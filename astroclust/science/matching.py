@@ -17,6 +17,12 @@ _TYPICAL_Z = 0.5
 _LOWEST_Z = 0.003
 # With no redshift of its own, a position could lie in front of or behind a nearby cluster.
 _WIDEST_WITHOUT_Z_ARCMIN = 5.0
+#: Position errors count this many times. It is our choice: 99% of a round Gaussian lies within.
+ERROR_SIGMAS = 3.0
+#: Larger errors count as this, so that one wild value cannot claim degrees of sky. Our choice.
+_LARGEST_ERROR_ARCMIN = 5.0
+#: How many unrelated entries the errors may bring in where no redshift agrees. Our choice.
+_MOST_BY_CHANCE = 0.02
 _LEAST_REACH_ARCMIN = 60.0
 _REACH_NEIGHBOURS = 8
 _AGREES, _CONFLICTS, _UNCHECKED, _NONE = range(4)
@@ -25,16 +31,22 @@ _AGREES, _CONFLICTS, _UNCHECKED, _NONE = range(4)
 @dataclass(frozen=True, kw_only=True, eq=False)
 class KnownCatalog:
     name: str
-    #: `name`, `ra`, `dec` and `z` of at least one cluster.
+    #: `name`, `ra`, `dec`, `position_err_arcsec` and `z` of at least one cluster.
     clusters: ReadColumns
     radius_kpc: float
+    #: Whether position errors widen the radius; not so for a radius that the user set.
+    adds_position_errors: bool
     max_dz: float
 
 
 def crossmatch(
     ours: ReadColumns, catalogs: Sequence[KnownCatalog], cosmology: Cosmology
 ) -> dict[str, np.ndarray]:
-    """The `match_*` columns for rows with `ra`, `dec`, `center_ra`, `center_dec` and `z`.
+    """The `match_*` columns of each of our rows.
+
+    Rows have `ra`, `dec`, `position_err_arcsec` (1 sigma on each axis), `center_ra`, `center_dec`
+    and `z`; all but the first two may be NaN. An entry is near if it lies within the catalog's
+    radius and `ERROR_SIGMAS` times the errors of both positions, all added in quadrature.
 
     The counterpart is the nearest entry whose redshift agrees, else the nearest in conflict, else
     the nearest whose redshift cannot be compared. Where no catalog reaches, the status is None.
@@ -63,36 +75,60 @@ def crossmatch(
     return out | {"compared_with": np.where(compared == "", None, compared)}  # type: ignore[call-overload]
 
 
-def radius_for_errors(radius_kpc: float, err_arcsec: np.ndarray, z: np.ndarray) -> float:
-    """The radius with 3 sigma of position error in quadrature, for nine entries in ten."""
-    scale = Cosmology().kpc_per_arcmin(np.nan_to_num(z, nan=_TYPICAL_Z).clip(_LOWEST_Z))
-    error_kpc = np.quantile(np.nan_to_num(err_arcsec) / 60 * scale, 0.9)
-    return float(np.round(np.hypot(radius_kpc, 3 * error_kpc), -1))
-
-
 def _counterparts(
     ours: ReadColumns, catalog: KnownCatalog, cosmology: Cosmology
 ) -> tuple[np.ndarray, ...]:
     """For each row that has one: the row, its best entry, the grade, and the offset."""
     theirs = catalog.clusters
+    our_margin, their_margin = (_margin_arcmin(side, catalog) for side in (ours, theirs))
     scale = cosmology.kpc_per_arcmin(np.clip(ours["z"], _LOWEST_Z, 1.0))
     widest = np.where(np.isnan(scale), _WIDEST_WITHOUT_Z_ARCMIN, catalog.radius_kpc / scale)
-    # Some catalogs give the gas's position, and others the central galaxy's.
-    pairs = [
-        _pairs(ours[ra], ours[dec], theirs["ra"], theirs["dec"], widest)
-        for ra, dec in (("ra", "dec"), ("center_ra", "center_dec"))
-    ]
-    row, entry, arcmin = map(np.concatenate, zip(*pairs, strict=True))
+    # Some catalogs give the gas's position, and others the central galaxy's. The optical centre
+    # does not share the error of the candidate's position.
+    pairs = []
+    for ra, dec, own_margin in (
+        (ours["ra"], ours["dec"], our_margin),
+        (ours["center_ra"], ours["center_dec"], np.zeros_like(our_margin)),
+    ):
+        search = np.hypot(widest, np.hypot(own_margin, their_margin.max()))
+        row, entry, arcmin = _pairs(ra, dec, theirs["ra"], theirs["dec"], search)
+        pairs.append((row, entry, arcmin, np.hypot(own_margin[row], their_margin[entry])))
+    row, entry, arcmin, margin = map(np.concatenate, zip(*pairs, strict=True))
     z, z_known = ours["z"][row], theirs["z"][entry]
     # The higher redshift gives the smaller angle, so a foreground cluster claims little sky.
     at = np.maximum(np.nan_to_num(np.fmax(z, z_known), nan=_TYPICAL_Z), _LOWEST_Z)
-    kpc = arcmin * cosmology.kpc_per_arcmin(at)
-    inside = np.flatnonzero(kpc <= catalog.radius_kpc)
-    kpc[np.isnan(z) & np.isnan(z_known)] = np.nan
+    radius = np.minimum(catalog.radius_kpc / cosmology.kpc_per_arcmin(at), widest[row])
     grade = np.where(differ(z, z_known, catalog.max_dz), _CONFLICTS, _AGREES)
     grade[np.isnan(z + z_known)] = _UNCHECKED
+    # Among dense entries, a wide error circle holds one by chance. Only a redshift can tell.
+    unsupported = np.flatnonzero((grade != _AGREES) & (margin > 0))
+    margin[unsupported] = np.minimum(
+        margin[unsupported], _chance_radius_arcmin(theirs, entry[unsupported])
+    )
+    inside = np.flatnonzero(arcmin <= np.hypot(radius, margin))
     chosen = inside[_first_of_each(row[inside], grade[inside], arcmin[inside])]
-    return row[chosen], entry[chosen], grade[chosen], arcmin[chosen], kpc[chosen]
+    z_offset = np.where(np.isnan(z), z_known, z)[chosen]
+    kpc = arcmin[chosen] * cosmology.kpc_per_arcmin(np.where(z_offset > 0, z_offset, np.nan))
+    return row[chosen], entry[chosen], grade[chosen], arcmin[chosen], kpc
+
+
+def _margin_arcmin(side: ReadColumns, catalog: KnownCatalog) -> np.ndarray:
+    """How far each position may lie from the true one; zero where it states no error."""
+    sigma = np.minimum(np.nan_to_num(side["position_err_arcsec"]) / 60, _LARGEST_ERROR_ARCMIN)
+    return np.asarray(ERROR_SIGMAS * sigma if catalog.adds_position_errors else 0 * sigma)
+
+
+def _chance_radius_arcmin(theirs: ReadColumns, entry: np.ndarray) -> np.ndarray:
+    """The radius that holds `_MOST_BY_CHANCE` entries, at the density around each of these."""
+    from scipy.spatial import KDTree
+
+    if not len(entry) or len(theirs["ra"]) <= _REACH_NEIGHBOURS:
+        return np.full(len(entry), np.inf)
+    tree = KDTree(geometry.unit_vectors(theirs["ra"], theirs["dec"]))
+    chord, _ = tree.query(tree.data[entry], [_REACH_NEIGHBOURS + 1])
+    # A chord c bounds a cap of area pi c^2.
+    radians = chord[:, 0] * np.sqrt(_MOST_BY_CHANCE / _REACH_NEIGHBOURS)
+    return np.asarray(60 * np.degrees(radians))
 
 
 def _within_reach(ours: ReadColumns, theirs: ReadColumns) -> np.ndarray:

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from math import log, sqrt
 
 import numpy as np
 
 from astroclust.errors import UsageError
+from astroclust.sources.files.position_errors import RADIAL, RADIUS_95
 
 _CGS = "erg/(s cm2)"
 
@@ -45,7 +45,7 @@ class Catalog:
 
 _XMM = {
     # ePos is the two axes' errors added in quadrature.
-    "position_err_arcsec": Value(("ePos",), unit="arcsec", usual_unit="arcsec", factor=sqrt(0.5)),
+    "position_err_arcsec": Value(("ePos",), unit="arcsec", usual_unit="arcsec", factor=1 / RADIAL),
     "flux": Value(("Flux8",), unit=_CGS, usual_unit=_CGS),
     "flux_err": Value(("e_Flux8",), unit=_CGS, usual_unit=_CGS),
 }
@@ -113,7 +113,7 @@ CATALOGS = {
                     ("e_pos", "ePos", "PosErr", "POS_ERR"),
                     unit="arcsec",
                     usual_unit="arcmin",
-                    factor=1 / sqrt(-2 * log(0.05)),
+                    factor=1 / RADIUS_95,
                     otherwise=60.0,
                 )
             },

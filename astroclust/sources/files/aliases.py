@@ -67,7 +67,7 @@ RANKS: dict[str, tuple[str, ...]] = {
     "position_err_arcsec": (
         "positionerrarcsec",
         "positionerr positionerror poserr poserrarcsec scposerr epos",
-        "radecerr",
+        "radecerr poserrarcmin positionerrarcmin",
     ),
     "flux": ("flux", "fx xflux fluxx xrayflux ep8flux scep8flux flux8 mlflux f500 flux500"),
     "type": ("spectype", "class", "type", "morphtype"),

@@ -29,7 +29,8 @@ class Choice:
 
     @property
     def unit(self) -> str:
-        return self.given_unit or self.columns[0].unit or self.implied_unit
+        in_name = "arcmin" if self.columns[0].key.endswith("arcmin") else ""
+        return self.given_unit or self.columns[0].unit or self.implied_unit or in_name
 
 
 def option(ours: str, theirs: str) -> str:

@@ -17,6 +17,7 @@ from astroclust.sources.files.cells import ColumnPiece
 from astroclust.sources.files.choices import option
 from astroclust.sources.files.formats import open_file, split_path
 from astroclust.sources.files.mapping import match_columns
+from astroclust.sources.files.position_errors import as_sigma, is_planck
 from astroclust.sources.files.quantities import Quantity, conversion
 from astroclust.sources.files.raw import Piece, RawColumn, RawTable, failing_as
 from astroclust.sources.files.screens import SCREENS
@@ -185,6 +186,10 @@ class Reading:
             if quantity.of:
                 columns[ours][np.isnan(columns[quantity.of.ours])] = np.nan
         self._compare_names(columns)
+        if error := self._choices.get("position_err_arcsec"):
+            columns["position_err_arcsec"] = as_sigma(
+                self._table, error, columns["position_err_arcsec"], columns.get("name")
+            )
         if self._kind == "spectra":
             for velocity in _AS_REDSHIFT.keys() & columns.keys():
                 columns[_AS_REDSHIFT[velocity]] = columns.pop(velocity) / C_KM_S
@@ -212,8 +217,8 @@ class Reading:
             return
         self._angles["ra"].compare_names(names, columns["ra"])
         error = self._choices.get("position_err_arcsec")
-        is_planck = any(name.startswith(("PSZ", "PLCK")) for name in names[:100])
-        if is_planck and error and not error.unit and "arcsec" not in error.columns[0].key:
+        lacks_unit = error and not error.unit and "arcsec" not in error.columns[0].key
+        if error and lacks_unit and is_planck(names[:100]).any():
             raise AstroclustError(
                 f"{self.name}, column {error.theirs}: there is no unit, and Planck gives "
                 f"arcmin. Say {option('position_err_arcsec', error.theirs + ':arcmin')}, "
