@@ -10,7 +10,7 @@ from astroclust import Cosmology, UsageError
 from astroclust.pipeline.fluxes import set_flux_band
 from astroclust.pipeline.reviewing import review
 from astroclust.science import plasma, scaling
-from astroclust.science.physics import relations
+from astroclust.science.physics import QUANTITIES, relations
 from review_tools import judged, run
 
 
@@ -52,7 +52,7 @@ def test_lines_keep_a_groups_band_ratio_near_a_clusters():
 def test_the_relations_at_their_pivots_and_under_another_h0():
     usual, other = Cosmology(), Cosmology(h0=100)
     assert scaling.m200m_from_richness(40, 0.35, usual) == approx(3.081e14)
-    assert scaling.m200_from_dispersion(1177, 0, other) == approx(1e15)
+    assert scaling.m200_from_dispersion(1082.9, 0, other) == approx(1e15)
     masses = [
         scaling.m500_from_luminosity(scaling.luminosity_erg_s(1e-13, 0.5, 2, 0.3, c), 0.3, c)
         for c in (usual, other)
@@ -93,7 +93,7 @@ def test_masses_follow_the_redshift_or_vanish(ran):
         scaling.m200m_from_richness(20, 0.503, Cosmology())
     )
     assert chosen["m200_sigma_msun"] > 3 * first["m200_sigma_msun"]
-    assert "Munari" in relations(table)["m200_sigma_msun"]
+    assert "Evrard" in relations(table)["m200_sigma_msun"]
 
 
 def test_no_mass_where_a_relation_does_not_hold(ran):
@@ -113,11 +113,46 @@ def test_a_redshift_that_may_be_no_clusters_gives_no_mass(ran):
     assert len(relations(review("pair", verdict="accept", db=ran.db))) == 5
 
 
+@pytest.mark.parametrize(
+    ("change", "lost", "reason"),
+    [
+        ("detections SET richness = 1.5", {"m200m_richness_msun"}, "richness: 1.5 is outside"),
+        ("detections SET sigma_v = 90", {"m200_sigma_msun"}, "sigma_v: 90 is outside"),
+        ("candidates SET flux = 1e-17", {"m500_lx_msun", "r500_kpc"}, "no mass from L_X"),
+        ("candidates SET z_known = 0.74", set(QUANTITIES), "z_known 0.740 conflicts"),
+        ("detections SET z_spec_rival = 0.1, n_spec_rival = 9", set(QUANTITIES), "rival 0.100"),
+    ],
+)
+def test_a_withheld_value_has_its_reason(ran, change, lost, reason):
+    set_flux_band(0.5, 2, db=ran.db)
+    assert astroclust.results(db=ran.db)["withheld"].mask.all()
+    ran.rows(f"UPDATE {change}")
+    set_flux_band(0.5, 2, db=ran.db)
+    table = astroclust.results(db=ran.db)
+    assert set(QUANTITIES) - set(relations(table[:1])) == lost
+    assert all(table[f"{name}_err"].mask[0] for name in lost)
+    assert reason in table["withheld"][0]
+    # Where there was nothing to give, nothing is withheld.
+    assert table["withheld"].mask[2:].all()
+
+
+def test_a_review_settles_a_conflict_of_redshifts(ran):
+    ran.rows("UPDATE candidates SET z_known = 0.74")
+    pair = ran.json("physics", "--band", 0.5, 2)[0]
+    assert pair["lx_erg_s"] is None and "z_known 0.740" in pair["withheld"]
+    assert not relations(review("pair", note="to look at", db=ran.db))
+    accepted = review("pair", verdict="accept", db=ran.db)
+    assert len(relations(accepted)) == 5 and accepted["withheld"].mask.all()
+
+
 def test_a_fit_to_velocities_has_one_mass(cli):
     galaxies = astroclust.simulate_nearby_cluster(seed=1)
     start = {"center": (150, 2), "cz_km_s": 9000}
     astroclust.virgo(galaxies, method="shifting-gapper", **start, db=cli.db)
     table = astroclust.export(cli.folder / "one.ecsv", db=cli.db)
-    assert table["m200_msun"][0] > 0 and table["m200_sigma_msun"].mask.all()
+    [row] = table
+    by_cluster = scaling.m200_from_dispersion(row["sigma_v"], row["z_spec"], Cosmology())
+    assert row["m200_msun"] == approx(by_cluster, rel=1e-3)
+    assert table["m200_sigma_msun"].mask.all() and table["withheld"].mask.all()
     cited = {citation["reference"].split()[0] for citation in table.meta["citations"]}
-    assert {"Evrard", "Fadda", "Dressler"} <= cited and "Munari" not in cited
+    assert {"Evrard", "Fadda", "Dressler"} <= cited

@@ -1,7 +1,6 @@
 """What the standing decisions come to in one run."""
 
 from collections import defaultdict
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,11 +9,12 @@ from sqlite_utils import Database
 from astroclust.catalog.decisions import Decision, standing
 from astroclust.catalog.rows import insert_row, to_columns
 from astroclust.catalog.spectra import read_spectra
-from astroclust.science import spectroscopy
 from astroclust.science.matching import same_detection
 from astroclust.science.redshifts import MAX_DZ_SPECTRA, differ
 from astroclust.science.repeats import distinct_spectra
+from astroclust.science.spectral_evidence import weigh_spectra
 from astroclust.sky import geometry, pixels
+from astroclust.sky.cosmology import C_KM_S
 
 if TYPE_CHECKING:
     from astroclust.catalog.runs import Run
@@ -133,7 +133,7 @@ def _resolve(db: Database, run: "Run", found: Row, decided: Decision) -> Row:
         elif differ(z_found, seen):
             warning = f"{changes[0]} at z = {seen:.3f}, but this run finds {z_found:.3f}"
     offset = float(geometry.separation_arcmin(center_ra, center_dec, found["ra"], found["dec"]))
-    scale = float(run.cosmology.kpc_per_arcmin(z_phot if z is None else z))
+    scale = float(run.cosmology.kpc_per_arcmin(z_found if z is None else z))
     return review | {
         "changes": ", ".join(changes) or "noted",
         "warning": warning,
@@ -146,11 +146,13 @@ def _resolve(db: Database, run: "Run", found: Row, decided: Decision) -> Row:
 def _measure_peak(db: Database, run: "Run", found: Row, peak: Row) -> Row:
     """The members' count and the spectroscopy, which a run measures for the first peak only."""
     query = (
-        "SELECT ra, dec, z_spec, NULL AS z_spec_err, probability, center_probability, "
-        "separation_arcmin, peak, is_member FROM members WHERE run_id = ? AND number = ?"
+        "SELECT m.ra, m.dec, m.z_spec, coalesce(g.z_spec_err, g.cz_err / ?) AS z_spec_err, "
+        "probability, center_probability, peak, is_member FROM members AS m "
+        "LEFT JOIN galaxies AS g ON g.id = m.galaxy AND g.survey = ? "
+        "WHERE run_id = ? AND number = ?"
     )
-    listed = to_columns(db.execute(query, [run.id, found["number"]]))
-    is_member = (listed["peak"] == peak["peak"]) & (listed["is_member"] > 0)
+    listed = to_columns(db.execute(query, [C_KM_S, run.survey, run.id, found["number"]]))
+    of_peak = listed["peak"] == peak["peak"]
     observed = np.isfinite(listed["z_spec"])
     ra, dec = np.array([found["ra"]]), np.array([found["dec"]])
     imported = read_spectra(db, pixels.ranges_near(ra, dec, _SPECTRA_WITHIN_ARCMIN))
@@ -158,13 +160,17 @@ def _measure_peak(db: Database, run: "Run", found: Row, peak: Row) -> Row:
     spectra = distinct_spectra(
         {k: np.append(imported[k], listed[k][observed]) for k in imported.keys() & listed.keys()}
     )
-    kinematics = spectroscopy.cluster_kinematics(
-        {name: values[is_member & observed] for name, values in listed.items()},
-        spectra["z_spec"],
-        geometry.separation_arcmin(spectra["ra"], spectra["dec"], ra, dec),
-        z_phot=peak["z_phot"],
-        z_phot_err=peak["z_phot_err"] or np.nan,
+    z_phot, z_phot_err, center_ra, center_dec = np.array(
+        [peak[name] for name in ("z_phot", "z_phot_err", "center_ra", "center_dec")], float
+    )
+    measured = weigh_spectra(
+        {name: values[of_peak & observed] for name, values in listed.items()},
+        spectra,
+        (found["ra"], found["dec"]) if np.isnan(center_ra) else (center_ra, center_dec),
+        z_phot=z_phot,
+        z_phot_err=z_phot_err,
         cosmology=run.cosmology,
         seed=run.seed,
     )
-    return {"peak": peak["peak"], "n_members": int(is_member.sum()), **asdict(kinematics)}
+    n_members = int(np.sum(of_peak & (listed["is_member"] > 0)))
+    return {"peak": peak["peak"], "n_members": n_members, **measured}

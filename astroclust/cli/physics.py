@@ -32,13 +32,15 @@ def command(
     elif source:
         raise UsageError("--source goes with --band.")
     table = astroclust.results(run, db=db)
-    columns = ("candidate", "status", "z_best", *QUANTITIES, "r200_kpc", "m200_msun")
+    columns = ("candidate", "status", "z_best", *QUANTITIES, "r200_kpc", "m200_msun", "withheld")
     show_results(table, as_json=as_json, columns=columns)
     for name, publication in relations(table).items():
         say(f"{name}: {QUANTITIES[name][1]} ({publication}).")
     if count := int(doubted(table).sum()):
         say(f"{count:,} are unconfirmed or rejected, and get no values until accepted in `review`.")
+    if n_withheld := int(table["withheld"].count()):
+        say(f"{n_withheld:,} have values withheld. A conflict of redshifts is settled in `review`.")
     if count := lacking_a_band(table):
         say(f"{count:,} fluxes give no luminosity until you state their band with --band MIN MAX.")
-    elif not relations(table) and not any(table["m200_msun"].tolist()):
+    elif not n_withheld and not relations(table) and not any(table["m200_msun"].tolist()):
         say("A mass needs a flux, a velocity dispersion, or a richness on redMaPPer's scale.")

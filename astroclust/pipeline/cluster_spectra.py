@@ -1,45 +1,63 @@
 """The redshift and dispersion that the spectra give each cluster of a tile."""
 
-from dataclasses import asdict, fields
+from dataclasses import fields
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from astroclust.columns import Columns
 from astroclust.field import Positions, Tile
 from astroclust.science import spectroscopy
+from astroclust.science.spectral_evidence import (
+    FEWEST_WITHOUT_MEMBERS,
+    aperture_arcmin,
+    weigh_spectra,
+)
 from astroclust.sky import geometry
+
+# No method's members lie further from their centre.
+_SPECTRA_WITHIN_ARCMIN = 60.0
 
 
 def cluster_spectroscopy(
     tile: Tile, spectra: Columns, positions: Positions, values: Columns, members: Columns
 ) -> Columns:
+    """The spectroscopic columns of `detections`, for the first peak at each position."""
     names = [field.name for field in fields(spectroscopy.Kinematics)]
-    found = {name: np.full(len(positions), np.nan) for name in (*names, "z_spec_weighted")}
+    names += ["z_spec_weighted", "z_spec_rival", "n_spec_rival"]
+    found = {name: np.full(len(positions), np.nan) for name in names}
     found["n_spec"][:] = 0
-    members = {k: v[np.isfinite(members["z_spec"])] for k, v in members.items()}
-    vectors = geometry.unit_vectors(spectra["ra"], spectra["dec"])
-    centers = geometry.unit_vectors(positions.ra, positions.dec)
-    indices, starts = np.unique(members["position"], return_index=True)
-    for index, rows in zip(
-        indices, np.split(np.arange(len(members["ra"])), starts[1:]), strict=False
-    ):
+    observed = np.isfinite(members["z_spec"]) & (members["peak"] == 1)
+    members = {name: column[observed] for name, column in members.items()}
+    centered = np.isfinite(values["center_ra"])
+    ra = np.where(centered, values["center_ra"], positions.ra)
+    dec = np.where(centered, values["center_dec"], positions.dec)
+    centers = geometry.unit_vectors(ra, dec)
+    tree = KDTree(geometry.unit_vectors(spectra["ra"], spectra["dec"]))
+
+    aperture = np.radians(aperture_arcmin(values["z_phot"], tile.cosmology) / 60)
+    n_near = tree.query_ball_point(centers, aperture, return_length=True)
+    crowded = np.flatnonzero((n_near >= FEWEST_WITHOUT_MEMBERS) & np.isfinite(values["z_phot"]))
+    for index in np.union1d(members["position"], crowded).astype(int):
+        rows = slice(*np.searchsorted(members["position"], [index, index + 1]))
         own = {name: column[rows] for name, column in members.items()}
-        found["z_spec_weighted"][index] = spectroscopy.weighted_mean(
-            own["z_spec"], own["z_spec_err"]
+        if (firm := own["is_member"] > 0).any():
+            found["z_spec_weighted"][index] = spectroscopy.weighted_mean(
+                own["z_spec"][firm], own["z_spec_err"][firm]
+            )
+        near = tree.query_ball_point(
+            centers[index], np.radians(_SPECTRA_WITHIN_ARCMIN / 60), return_sorted=True
         )
-        near = vectors @ centers[index] > np.cos(np.radians(1.0))
-        separation = geometry.chord_to_arcmin(
-            np.linalg.norm(vectors[near] - centers[index], axis=1)
-        )
-        kinematics = spectroscopy.cluster_kinematics(
+        near = np.array(near, int)
+        measured = weigh_spectra(
             own,
-            spectra["z_spec"][near],
-            separation,
+            {name: column[near] for name, column in spectra.items()},
+            (ra[index], dec[index]),
             z_phot=values["z_phot"][index],
             z_phot_err=values["z_phot_err"][index],
             cosmology=tile.cosmology,
             seed=tile.seed,
         )
-        for name, value in asdict(kinematics).items():
+        for name, value in measured.items():
             found[name][index] = value
     return found

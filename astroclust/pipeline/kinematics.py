@@ -10,8 +10,8 @@ from astroclust.method import MEMBER_PROBABILITY, VelocityFit, checked_probabili
 from astroclust.photometry import brightness
 from astroclust.pipeline.describing import Tables
 from astroclust.pipeline.starts import Start
-from astroclust.science import spectroscopy, substructure
-from astroclust.science.dynamics import Frame, velocity_numbers
+from astroclust.science import substructure
+from astroclust.science.dynamics import Frame, kinematics_of, velocity_numbers
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import C_KM_S
 
@@ -22,9 +22,7 @@ _MIXTURE_R200, _MIXTURE_SIGMAS = 2.0, 3.0
 def tables_of(start: Start, field: Field, fit: VelocityFit) -> Tables:
     probability = checked_probability(fit.probability, field)
     is_member = fit.members
-    values = velocity_numbers(
-        spectroscopy.kinematics(field["cz"][is_member] / C_KM_S, seed=field.seed)
-    )
+    values = velocity_numbers(kinematics_of(field, is_member))
     if is_member.any():
         mean = geometry.unit_vectors(field["ra"][is_member], field["dec"][is_member]).sum(axis=0)
         values["center_ra"], values["center_dec"] = geometry.from_vectors(mean)

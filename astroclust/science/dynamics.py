@@ -8,14 +8,12 @@ import numpy as np
 
 from astroclust.field import Field
 from astroclust.science import scaling
-from astroclust.science.spectroscopy import Kinematics, rest_frame_velocity
+from astroclust.science.spectroscopy import Kinematics, kinematics, rest_frame_velocity
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import C_KM_S, Cosmology
 
-EVRARD_2008 = "Evrard et al. 2008, ApJ, 672, 122"
+EVRARD_2008 = scaling.EVRARD_2008
 G = scaling.G
-# Evrard et al. 2008: the dispersion at h(z) M200 = 1e15 solar masses, and its slope.
-_SIGMA_15_KM_S, _SLOPE = 1082.9, 0.3361
 # An allowance in the dispersion for the scaling relation's scatter, and for seeing a triaxial
 # cluster along one line of sight.
 _SCATTER = 0.13
@@ -41,6 +39,12 @@ def mass_and_radius(mass_msun: float, relative_err: float, hubble: float) -> dic
         "r200_kpc": radius_kpc,
         "r200_kpc_err": radius_kpc * relative_err / 3,
     }
+
+
+def kinematics_of(field: Field, rows: np.ndarray) -> Kinematics:
+    """`kinematics` of these galaxies of a field, with their `cz_err` where it has them."""
+    z_err = field["cz_err"][rows] / C_KM_S if "cz_err" in field else None
+    return kinematics(field["cz"][rows] / C_KM_S, z_err, seed=field.seed)
 
 
 def velocity_numbers(measured: Kinematics) -> dict[str, Any]:
@@ -109,9 +113,10 @@ class Frame:
 
     def mass_from(self, sigma_v: float, sigma_v_err: float) -> dict[str, Any]:
         """`mass_and_radius` by the scaling relation, with its scatter in the errors."""
-        mass_msun = 1e15 * 100 / self.hubble * (sigma_v / _SIGMA_15_KM_S) ** (1 / _SLOPE)
+        z = max(self.cz, 0) / C_KM_S
+        mass_msun = float(scaling.m200_from_dispersion(sigma_v, z, self.field.cosmology))
         scatter = float(np.hypot(sigma_v_err / max(sigma_v, 1), _SCATTER))
-        return mass_and_radius(mass_msun, scatter / _SLOPE, self.hubble)
+        return mass_and_radius(mass_msun, scatter * scaling.DISPERSION_SLOPE, self.hubble)
 
     def envelope(
         self, radius_mpc: np.ndarray, low: np.ndarray, high: np.ndarray

@@ -1,5 +1,6 @@
 """The physical columns of a run's results. They are never stored, so they cannot go stale."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from astroclust.science import scaling
 from astroclust.science.columns import numbers, texts
-from astroclust.science.redshifts import MAX_DZ_SPECTRA, differ
+from astroclust.science.redshifts import MAX_DZ, MAX_DZ_SPECTRA, differ
 from astroclust.sky.cosmology import Cosmology
 
 if TYPE_CHECKING:
@@ -31,16 +32,43 @@ QUANTITIES = {
     "m200_sigma_msun": (
         "solMass",
         "M200c from the velocity dispersion",
-        "Munari et al. 2013, MNRAS 430, 2638",
+        scaling.EVRARD_2008,
     ),
 }
+# Where a relation is used. The limits are our own choice, well beyond the range of each fit.
+# McClintock et al. fitted richnesses from 20 up, at redshifts of 0.2-0.65.
+_RICHNESS_RANGE = (5.0, 400.0)
+_RICHNESS_Z_RANGE = (0.0, 1.3)
+# The clusters behind the relation of MCXC weigh about 1e14 to 1e15 solar masses.
+_M500_RANGE_MSUN = (1e13, 4e15)
+# Evrard et al. fitted halos above 1e14 / h solar masses, or about 500 km/s.
+_SIGMA_RANGE_KM_S = (200.0, scaling.HIGHEST_SIGMA_KM_S)
+# Our own choice: a redshift that is off by this share changes a luminosity about twofold.
+_LARGEST_Z_SHARE = 0.3
+# Our own choice: one or two stray spectra are worth a look, but are no conflict.
+_FEWEST_RIVAL_SPECTRA = 3
+
+#: The rows that a reason holds for, its text, and the columns whose values fill the text.
+Reason = tuple[np.ndarray, str, list[np.ndarray]]
 
 
 def add_physics(results: "Table", cosmology: Cosmology, *, redmapper_richness: bool) -> None:
-    """Add each of `QUANTITIES` at `z_best`, with its `_err` from the errors of measurement."""
+    """Add each of `QUANTITIES` at `z_best`, with its `_err` from the errors of measurement.
+
+    A value that could be computed but not trusted is masked, and the column `withheld` says why.
+    """
     from astropy.table import MaskedColumn
 
-    for name, (value, share) in _measure(results, cosmology, redmapper_richness).items():
+    measured = _measure(results, cosmology, redmapper_richness)
+    withheld = np.full(len(results), "", object)
+    for names, (rows, text, values) in _objections(results, measured["m500_lx_msun"][0]):
+        rows = rows & np.isfinite([measured[name][0] for name in names]).any(axis=0)
+        for name in names:
+            measured[name][0][rows] = np.nan
+        for row in np.flatnonzero(rows):
+            reason = text.format(*(column[row] for column in values))
+            withheld[row] += f"; {reason}" if withheld[row] else reason
+    for name, (value, share) in measured.items():
         unit, meaning, source = QUANTITIES[name]
         for label, data, description in (
             (name, value, f"{meaning} ({source})"),
@@ -50,6 +78,7 @@ def add_physics(results: "Table", cosmology: Cosmology, *, redmapper_richness: b
                 data, mask=np.isnan(data), fill_value=np.nan, unit=unit, description=description
             )
             results.add_column(column, name=label, copy=False)
+    results["withheld"] = MaskedColumn(withheld.astype(str), mask=withheld == "", fill_value="")
 
 
 def relations(table: "Table") -> dict[str, str]:
@@ -65,6 +94,59 @@ def doubted(results: "Table") -> np.ndarray:
     """Rows whose redshift is not known to be a cluster's, and so gives no luminosity or mass."""
     status, by_eye = texts(results, "status"), texts(results, "z_best_origin") == "review"
     return np.asarray((status == "rejected") | ((status == "unconfirmed") & ~by_eye))
+
+
+def _conflicts(results: "Table") -> Iterator[Reason]:
+    """The redshifts that contradict `z_best`, where no review has settled the matter."""
+    number, text = partial(numbers, results), partial(texts, results)
+    z, review = number("z_best"), text("review")
+    chosen = (text("z_best_origin") == "review") | (np.char.find(review, "peak") >= 0)
+    accepted = np.char.startswith(review, "accepted") & (text("review_warning") == "")
+    unsettled = ~chosen & ~accepted
+    max_dz = np.clip(_LARGEST_Z_SHARE * z / (1 + z), MAX_DZ_SPECTRA, MAX_DZ)
+    for name, counts in (
+        ("z_known", True),
+        ("match_z", True),
+        ("z_spec_rival", number("n_spec_rival") >= _FEWEST_RIVAL_SPECTRA),
+    ):
+        yield (
+            unsettled & counts & differ(number(name), z, max_dz),
+            f"no luminosity or mass: {name} {{:.3f}} conflicts with z_best {{:.3f}}",
+            [number(name), z],
+        )
+
+
+def _objections(results: "Table", m500_msun: np.ndarray) -> Iterator[tuple[list[str], Reason]]:
+    """Each reason to withhold values, with the quantities that it bears on."""
+    number = partial(numbers, results)
+
+    def outside(lead: str, value: np.ndarray, limits: tuple[float, float]) -> Reason:
+        low, high = limits
+        text = f"{lead} {{:.4g}} is outside {low:g} to {high:g}"
+        return (value < low) | (value > high), text, [value]
+
+    for conflict in _conflicts(results):
+        yield list(QUANTITIES), conflict
+    yield (
+        ["m500_lx_msun", "r500_kpc"],
+        outside("no mass from L_X: M500", m500_msun, _M500_RANGE_MSUN),
+    )
+
+    # Measured at another redshift than z_best, a richness or dispersion is another structure's.
+    z, z_phot, z_spec = map(number, ("z_best", "z_phot", "z_spec"))
+    off_spectra = differ(z_spec, z, MAX_DZ_SPECTRA)
+    elsewhere = differ(z_phot, z) | (off_spectra & (abs(z_spec - z_phot) < abs(z - z_phot)))
+    for reason in (
+        (elsewhere, "no mass from richness: it was counted at z = {:.3f}", [z_phot]),
+        outside("no mass from richness:", number("richness"), _RICHNESS_RANGE),
+        outside("no mass from richness: z_best", z, _RICHNESS_Z_RANGE),
+    ):
+        yield ["m200m_richness_msun"], reason
+    for reason in (
+        (off_spectra, "no mass from sigma_v: it was measured at z = {:.3f}", [z_spec]),
+        outside("no mass from sigma_v:", number("sigma_v"), _SIGMA_RANGE_KM_S),
+    ):
+        yield ["m200_sigma_msun"], reason
 
 
 def _measure(
@@ -99,13 +181,8 @@ def _measure(
         np.log(from_flux(1.0, z + step) / x_ray) / step * np.nan_to_num(number("z_best_err")),
     )
     # A fit to velocities, which alone fills cz, gives its own mass in m200_msun.
-    bound = (number("sigma_v") <= scaling.HIGHEST_SIGMA_KM_S) & np.isnan(number("cz"))
-    # Measured at another redshift than z_best, these belong to another structure.
-    z_phot, z_spec = number("z_phot"), number("z_spec")
-    off_spectra = differ(z_spec, z, MAX_DZ_SPECTRA)
-    elsewhere = differ(z_phot, z) | (off_spectra & (abs(z_spec - z_phot) < abs(z - z_phot)))
-    richness, richness_share = positive("richness", redmapper_richness & ~elsewhere)
-    sigma, sigma_share = positive("sigma_v", bound & ~off_spectra)
+    sigma, sigma_share = positive("sigma_v", np.isnan(number("cz")))
+    richness, richness_share = positive("richness", redmapper_richness)
     return {
         "lx_erg_s": (x_ray[0], x_ray_share[0]),
         "m500_lx_msun": (x_ray[1], x_ray_share[1]),

@@ -6,10 +6,11 @@ from numpy.typing import ArrayLike
 from astroclust.science.plasma import COOLEST_KEV, HOTTEST_KEV, band_share
 from astroclust.sky.cosmology import Cosmology
 
+EVRARD_2008 = "Evrard et al. 2008, ApJ, 672, 122"
 #: The rest-frame band of every luminosity here, and of the MCXC relation.
 LUMINOSITY_BAND_KEV = (0.1, 2.4)
 #: d ln M / d ln richness, and d ln M / d ln sigma.
-RICHNESS_SLOPE, DISPERSION_SLOPE = 1.356, 1 / 0.364
+RICHNESS_SLOPE, DISPERSION_SLOPE = 1.356, 1 / 0.3361
 #: A higher dispersion is that of several structures along the line of sight.
 HIGHEST_SIGMA_KM_S = 2000.0
 #: The gravitational constant, in Mpc (km/s)² per solar mass.
@@ -40,9 +41,9 @@ def m200m_from_richness(richness: ArrayLike, z: ArrayLike, cosmology: Cosmology)
 
 
 def m200_from_dispersion(sigma_km_s: ArrayLike, z: ArrayLike, cosmology: Cosmology) -> np.ndarray:
-    """M200c in solar masses from the dispersion of galaxies (Munari et al. 2013)."""
+    """M200c in solar masses from the velocity dispersion (Evrard et al. 2008)."""
     h = cosmology.h0 / 100 * cosmology.expansion_rate(z)
-    return np.asarray(1e15 / h * np.divide(sigma_km_s, 1177) ** DISPERSION_SLOPE)
+    return np.asarray(1e15 / h * np.divide(sigma_km_s, 1082.9) ** DISPERSION_SLOPE)
 
 
 def temperature_kev(m500_msun: ArrayLike, z: ArrayLike, cosmology: Cosmology) -> np.ndarray:

@@ -1,12 +1,10 @@
 """A cluster's redshift and velocity dispersion, from the spectra of its galaxies."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from astroclust.science.repeats import MATCH_ARCSEC
-from astroclust.sky.cosmology import C_KM_S, Cosmology
+from astroclust.sky.cosmology import C_KM_S
 
 FEWEST_FOR_DISPERSION = 5
 _FEWEST_FOR_BIWEIGHT = 15
@@ -18,10 +16,9 @@ _GAP_AMONG_FEW_KM_S = 1500.0
 # Stands in for the dispersion in the redshift's error, where it cannot be measured.
 _TYPICAL_SIGMA_KM_S = 500.0
 _BOOTSTRAPS = 200
-_LARGEST_PULL = 3.5
-_APERTURE_KPC = 1000.0
-_LARGEST_APERTURE_ARCMIN = 10.0
-# A spectrum further than this times (1 + z) from z_phot is not of the cluster that was found.
+# Our own choice: a smaller dispersion is not told from none.
+_LOWEST_SIGMA_KM_S = 10.0
+# A fit to velocities starts from the spectra within this times (1 + z) of a photometric redshift.
 PHOTO_Z_TOLERANCE = 0.06
 
 
@@ -84,56 +81,62 @@ def clip_members(z: np.ndarray, z_start: float) -> np.ndarray:
     return keep
 
 
-def kinematics(z: np.ndarray, *, seed: int = 0) -> Kinematics:
-    """Redshift and dispersion of spectra that are all taken to be members."""
+def kinematics(z: np.ndarray, z_err: np.ndarray | None = None, *, seed: int = 0) -> Kinematics:
+    """Redshift and dispersion of spectra that are all taken to be members.
+
+    Parameters
+    ----------
+    z, z_err
+        The redshifts and their errors, shape (n,). An unknown error counts as none.
+    seed
+        For the bootstrap that gives the dispersion's error.
+
+    Returns
+    -------
+    Kinematics
+        `sigma_v` is free of the errors of measurement. It is NaN for under five spectra, and
+        where the errors alone explain the spread.
+    """
     n = len(z)
     if n == 0:
         return Kinematics()
     center = _location(z)
-    to_redshift = (1 + center) / C_KM_S / np.sqrt(n)
-    if n < FEWEST_FOR_DISPERSION:
-        return Kinematics(n, center, _TYPICAL_SIGMA_KM_S * to_redshift)
-    velocity = np.sort(rest_frame_velocity(z, center))
-    sigma = float(dispersion(velocity))
-    resampled = np.random.default_rng(seed).choice(velocity, (_BOOTSTRAPS, n))
+    z_per_km_s = (1 + center) / C_KM_S
+    error = np.zeros(n) if z_err is None else np.where(z_err > 0, z_err, 0.0) / z_per_km_s
+    # In order of velocity, so that the bootstrap does not depend on the order of the rows.
+    order = np.lexsort((error, z))
+    velocity, error = rest_frame_velocity(z, center)[order], error[order]
+    sigma = _intrinsic_dispersion(velocity, error) if n >= FEWEST_FOR_DISPERSION else np.nan
+    variance = np.nan_to_num(sigma, nan=_TYPICAL_SIGMA_KM_S) ** 2 + error**2
+    center_err = float(np.sqrt(variance.mean() / n)) * z_per_km_s
+    if np.isnan(sigma):
+        return Kinematics(n, center, center_err)
+    resampled = np.random.default_rng(seed).choice(velocity / np.sqrt(variance), (_BOOTSTRAPS, n))
     # A bootstrap of few values can fall below the error that a Gaussian sample must have.
-    error = max(float(dispersion(resampled).std()), sigma / np.sqrt(2 * (n - 1)))
-    return Kinematics(n, center, sigma * to_redshift, sigma, error)
+    relative_err = max(float(dispersion(resampled).std()), 1 / np.sqrt(2 * (n - 1)))
+    sigma_err = float(relative_err / np.mean(sigma / variance))
+    return Kinematics(n, center, center_err, sigma, sigma_err)
+
+
+def _intrinsic_dispersion(velocity: np.ndarray, error: np.ndarray) -> float:
+    """The sigma at which velocity / sqrt(sigma² + error²) has a dispersion of 1, or NaN.
+
+    For equal errors this subtracts them in quadrature (Danese et al. 1980). Unlike that, it is
+    not thrown by a few poor redshifts among good ones.
+    """
+    from scipy.optimize import brentq
+
+    def excess(log_sigma: float) -> float:
+        return float(dispersion(velocity / np.hypot(np.exp(log_sigma), error))) - 1
+
+    low, high = np.log([_LOWEST_SIGMA_KM_S, C_KM_S])
+    if excess(low) <= 0:
+        return np.nan
+    if not error.any():
+        return float(dispersion(velocity))
+    return float(np.exp(brentq(excess, low, high, xtol=1e-5)))
 
 
 def weighted_mean(z: np.ndarray, z_err: np.ndarray) -> float:
     """The mean with weights 1/error², or with equal ones if any error is unknown."""
     return float(np.average(z, weights=z_err**-2.0 if np.all(z_err > 0) else None))
-
-
-def cluster_kinematics(
-    members: Mapping[str, np.ndarray],
-    z_spec: np.ndarray,
-    separation_arcmin: np.ndarray,
-    *,
-    z_phot: float,
-    z_phot_err: float = np.nan,
-    cosmology: Cosmology,
-    seed: int = 0,
-) -> Kinematics:
-    """The kinematics of a cluster that was found by photometry.
-
-    Its members that have spectra (`z_spec`, `probability`, `separation_arcmin`, and optionally
-    `center_probability`) say which redshift is the cluster's. All the spectra round it, given
-    with their separations, then count if they are within 1 Mpc and survive clipping.
-    """
-    # An error that is unknown, or too small to believe, gives way to a usual one.
-    sigma = np.fmax(z_phot_err, 0.01 * (1 + z_phot)) if z_phot_err > 0 else 0.02 * (1 + z_phot)
-    pull = np.nan_to_num(np.abs(members["z_spec"] - z_phot) / sigma)
-    fits = (pull <= _LARGEST_PULL) & ~(pull * sigma > PHOTO_Z_TOLERANCE * (1 + z_phot))
-    if not fits.any():
-        return Kinematics()
-    weight = members["probability"] + np.nan_to_num(members.get("center_probability", 0.0))
-    weight = weight / (1 + pull**2 / 4) ** 2.5
-    start = likeliest_redshift(members["z_spec"][fits], weight[fits])
-    aperture = np.fmin(
-        _APERTURE_KPC / cosmology.kpc_per_arcmin(max(start, 1e-3)), _LARGEST_APERTURE_ARCMIN
-    )
-    reach = members["separation_arcmin"][fits].max() + MATCH_ARCSEC / 60
-    z = z_spec[separation_arcmin <= max(aperture, reach)]
-    return kinematics(z[clip_members(z, start)], seed=seed)

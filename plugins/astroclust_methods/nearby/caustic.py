@@ -6,9 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from astroclust import VelocityFit
-from astroclust.science import dynamics, spectroscopy
+from astroclust.science import dynamics
 from astroclust.science.dynamics import Frame
-from astroclust.sky.cosmology import C_KM_S
 from astroclust_methods.nearby.locating import (
     VelocityMethod,
     core_members,
@@ -68,9 +67,7 @@ class Caustic(VelocityMethod):
             mass = {}
         inside = is_member & ~(frame.radius_mpc > mass.get("r200_kpc", np.nan) / 1000)
         require_enough(inside.sum())
-        measured = spectroscopy.kinematics(
-            frame.field["cz"][inside] / C_KM_S, seed=frame.field.seed
-        )
+        measured = dynamics.kinematics_of(frame.field, inside)
         shown = slice(np.flatnonzero(amplitude)[-1] + 2)
         return VelocityFit(
             probability=is_member.astype(float),

@@ -6,9 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from astroclust import VelocityFit
-from astroclust.science import dynamics, spectroscopy
+from astroclust.science import dynamics
 from astroclust.science.dynamics import EVRARD_2008, Frame
-from astroclust.sky.cosmology import C_KM_S
 from astroclust_methods.nearby.locating import (
     VelocityMethod,
     core_members,
@@ -52,11 +51,10 @@ class ShiftingGapper(VelocityMethod):
 
         is_member = np.zeros(len(frame.field), bool)
         is_member[rows] = True
-        z, seed = frame.field["cz"] / C_KM_S, frame.field.seed
-        r200 = frame.r200_mpc(spectroscopy.kinematics(z[rows], seed=seed).sigma_v)
+        r200 = frame.r200_mpc(dynamics.kinematics_of(frame.field, rows).sigma_v)
         inside = rows[frame.radius_mpc[rows] < r200]
         require_enough(len(inside))
-        measured = spectroscopy.kinematics(z[inside], seed=seed)
+        measured = dynamics.kinematics_of(frame.field, inside)
         steps = [
             (frame.radius_mpc[row], frame.velocity[ring].min(), frame.velocity[ring].max())
             for ring in rings
