@@ -12,7 +12,7 @@ from astroclust.catalog import provenance as stored
 from astroclust.catalog import queries
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.rows import to_column, to_json
-from astroclust.catalog.runs import Run, find_run, read_rows
+from astroclust.catalog.runs import Run, find_run
 from astroclust.catalog.staleness import later_inputs
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.exports import cells, layouts, seal
@@ -156,10 +156,7 @@ def _results(run: Run, db: CatalogPath) -> Table:
             table["p_false"].description = SEARCH_P_FALSE
         return table
     with open_catalog(db) as catalog:
-        errors = read_rows(catalog, "detections", run.id, ["position_err_arcsec"])
         extras = stored.candidate_extras(catalog)
-    for name, values in errors.items():
-        table[name] = MaskedColumn(values, mask=np.isnan(values), fill_value=np.nan)
     describe(table, RESULTS)
     rows = [extras.get(name, {}) for name in table["candidate"].tolist()]
     theirs = list(dict.fromkeys(name for row in rows for name in row))
