@@ -123,7 +123,7 @@ def test_offsets_follow_a_moved_centre_and_a_set_redshift(cli):
     cli("review", "pair", "--center", ra, dec)
     kpc = astroclust.Cosmology().kpc_per_arcmin
     row = result(cli, "pair")
-    assert (row["center_offset_arcmin"], row["center_offset_kpc"]) == approx((2, 2 * kpc(0.2)))
+    assert (row["center_offset_arcmin"], row["center_offset_kpc"]) == approx((2, 2 * kpc(0.203)))
     review("pair", z=0.22, db=cli.db)
     row = result(cli, "pair")
     assert (row["z_best"], row["z_best_err"], row["z_best_origin"]) == (0.22, None, "review")

@@ -92,9 +92,11 @@ def test_a_peak_chosen_in_review_is_weighed_like_the_first(cli):
         assert chosen[name] == approx(first[name])
 
 
-def test_real_spectra_against_real_photometry(cli, data):
-    for folder, galaxies in (("sdss_field", "galaxies.csv.gz"), ("sdss_cones", "galaxies.csv")):
-        astroclust.import_galaxies(data / folder / galaxies, survey="sdss", db=cli.db)
+@pytest.mark.parametrize("folders", [["sdss_cones"], ["sdss_field", "sdss_cones"]])
+def test_real_spectra_against_real_photometry(cli, data, folders):
+    for folder in folders:
+        [galaxies] = (data / folder).glob("galaxies.*")
+        astroclust.import_galaxies(galaxies, survey="sdss", db=cli.db)
         astroclust.import_candidates(data / folder / "candidates.csv", db=cli.db)
         astroclust.import_spectra(data / folder / "spectra.csv", db=cli.db)
     table = astroclust.cluster(workers=1, db=cli.db)
@@ -103,4 +105,5 @@ def test_real_spectra_against_real_photometry(cli, data):
     dusty = rows["c328p33+0p19"]
     assert dusty["z_best"] == approx(0.2164, abs=0.001) and dusty["n_spec"] >= 15
     assert "against z_phot" in dusty["doubts"]
-    assert rows["F22"]["z_best"] == approx(0.416, abs=0.04)
+    if "sdss_field" in folders:
+        assert rows["F22"]["z_best"] == approx(0.416, abs=0.04)

@@ -52,9 +52,9 @@ def cluster_spectroscopy(
         measured = weigh_spectra(
             own,
             {name: column[near] for name, column in spectra.items()},
-            (ra[index], dec[index]),
-            z_phot=values["z_phot"][index],
-            z_phot_err=values["z_phot_err"][index],
+            (float(ra[index]), float(dec[index])),
+            z_phot=float(values["z_phot"][index]),
+            z_phot_err=float(values["z_phot_err"][index]),
             cosmology=tile.cosmology,
             seed=tile.seed,
         )

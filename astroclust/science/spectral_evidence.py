@@ -28,8 +28,10 @@ _INTERLOPER_WIDTH = 0.04
 # The shares of z_phot and of interlopers that fall anywhere in a unit range of redshift.
 _Z_PHOT_FAILURES = 0.02
 _STRAY_INTERLOPERS = 0.2
-# Per unit redshift: where an unrelated group of spectra lies, whatever its colours.
+# Unrelated groups of five spectra or more, per unit redshift. Larger ones are rarer as 1 / n²,
+# up to a size beyond which more spectra tell of a deeper survey and not of a rarer group.
 _UNRELATED_GROUP_DENSITY = 2.0
+_RAREST_GROUP_SIZE = 20
 #: So many agreeing spectra are evidence even if none is of a photometric member.
 FEWEST_WITHOUT_MEMBERS = 5
 # The probability at which a group gives z_spec, and that at which another is its rival.
@@ -167,7 +169,8 @@ def _log_odds(group: _Group, z_phot: float, sigma: float) -> float:
         support = np.log(np.maximum(np.divide(others, _SHARED_STRUCTURE), 1)).sum()
         by_members = np.log(best * as_cluster / as_interloper) + support
     if len(group.rows) >= FEWEST_WITHOUT_MEMBERS:
-        by_coincidence = np.log(as_cluster / _UNRELATED_GROUP_DENSITY)
+        size = min(len(group.rows), _RAREST_GROUP_SIZE) / FEWEST_WITHOUT_MEMBERS
+        by_coincidence = np.log(as_cluster * size**2 / _UNRELATED_GROUP_DENSITY)
     return float(max(by_members, by_coincidence))
 
 
