@@ -3,7 +3,7 @@
 VIRGO_METHOD = "phase-space"
 CLUSTER_METHOD = "matched-filter"
 N_RANDOMS = 10_000
-#: Random positions keep this far from every candidate.
+#: Random positions keep this far from a candidate that the sky was cut out round.
 CLEARANCE_ARCMIN = 2.0
 MAX_P_FALSE = 0.05
 H0 = 70.0

@@ -102,7 +102,8 @@ def test_a_killed_run_is_not_seen_takes_its_workers_along_and_resumes(cli, metho
     assert run_rows(cli, 1) == reference.clustered
 
     calibrate = ("calibrate", "--randoms", 100, "--workers", 1)
-    with held(cli, *calibrate, free=2, until=3) as process:
+    # The first four jobs measure candidates again, to check the method.
+    with held(cli, *calibrate, free=4 + 2, until=4 + 3) as process:
         process.send_signal(signal.SIGINT)
         assert "The same command resumes" in process.communicate(timeout=60)[1]
     assert run_rows(cli, 1) == reference.clustered

@@ -49,8 +49,9 @@ def test_from_candidates_to_verdicts(filled, sky):
     near = geometry.nearest_within(
         *randoms.values(), sky.candidates["ra"], sky.candidates["dec"], 2
     )
-    assert (near < 0).all()
-    assert filled.value("SELECT area_deg2 FROM calibrations") == pytest.approx(0.54, abs=0.06)
+    # On a survey, randoms fall beside candidates as often as any other position does.
+    assert np.mean(near >= 0) == pytest.approx(0.1, abs=0.05)
+    assert filled.value("SELECT area_deg2 FROM calibrations") == pytest.approx(0.6, abs=0.06)
     means = {
         row["sample"]: row["mean"]
         for row in filled.rows("SELECT sample, avg(mean_1arcmin) AS mean FROM densities GROUP BY 1")
@@ -70,7 +71,7 @@ def test_random_positions_are_confirmed_at_the_stated_rate(filled, sky):
     filled.rows("DELETE FROM candidates")
     astroclust.import_candidates(sky.random_positions(1500, seed=5), db=filled.db)
     astroclust.cluster(method=Near(), db=filled.db)
-    table = astroclust.calibrate(method=Near(), randoms=3000, clearance_arcmin=0, db=filled.db)
+    table = astroclust.calibrate(method=Near(), randoms=3000, db=filled.db)
     assert 0.03 < np.mean(table["p_false"] <= 0.05) < 0.07
 
 

@@ -12,8 +12,12 @@ def command(
     run: options.Run = None,
     randoms: Annotated[int, Option(help="How many random positions.")] = defaults.N_RANDOMS,
     clearance: Annotated[
-        float, Option(metavar="ARCMIN", help="Their least distance from a candidate.")
-    ] = defaults.CLEARANCE_ARCMIN,
+        float | None,
+        Option(
+            metavar="ARCMIN",
+            help="Their least distance from a candidate.  [default: 2 on cut-outs, else 0]",
+        ),
+    ] = None,
     seed: Annotated[int | None, Option(help="Seeds the positions.  [default: the run's]")] = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
@@ -41,3 +45,5 @@ def command(
     say(f"Run {run}: {randoms:,} random positions on {table.meta['sky_deg2']:.2f} deg².")
     if floors := [floor for floor in table["p_false_floor"].tolist() if floor is not None]:
         say(f"The least p_false that these can show is {min(floors):.2g}.")
+    for note in table.meta["notes"]:
+        say(note)

@@ -5,6 +5,7 @@ from typer import Argument, Option
 
 from astroclust.cli import _options as options
 from astroclust.cli._output import show
+from astroclust.cli._stale import say_if_stale
 
 
 def command(
@@ -53,3 +54,4 @@ def command(
         db=db,
     )
     show(table, as_json=as_json)
+    say_if_stale(run, db)

@@ -40,4 +40,6 @@ def command(
             if row["max_p_false"] == max_p_false and row["n_kept"]:
                 say(f"About {row['expected_false']:.1f} of those confirmed are chance matches.")
     elif "unjudged" in table["status"]:
-        say("A candidate stays unjudged where no bin of known clusters holds its redshift.")
+        say("A candidate stays unjudged where the known clusters set no threshold at its redshift.")
+    for note in table.meta["notes"]:
+        say(note)

@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 from astroclust.cli import _options as options
 from astroclust.cli._output import say, show_results
+from astroclust.cli._stale import say_if_stale
 from astroclust.errors import UsageError
 
 if TYPE_CHECKING:
@@ -63,6 +64,8 @@ def command(
         say(note)
     show_results(table, as_json=as_json, columns=[c for c in _COLUMNS if c in table.colnames])
     _tell_tally(table)
+    if "run" in table.meta:
+        say_if_stale(table.meta["run"], db)
 
 
 def _tell_tally(table: "Table") -> None:

@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 from astroclust.cli import _options as options
 from astroclust.cli._output import plain, say, show, show_results
+from astroclust.cli._stale import say_if_stale
 from astroclust.errors import UsageError
 
 if TYPE_CHECKING:
@@ -82,6 +83,7 @@ def command(
             raise UsageError("Name the candidate, as in `astroclust review NAME --accept`.")
         table = reviewing.doubtful(run, db=db)
         say(f"Doubtful in run {table.meta['run']}: {len(table):,}.")
+        say_if_stale(table.meta["run"], db)
         if listing or as_json:
             columns = ("candidate", "status", "z_best", "p_false", "doubts")
             show_results(table, as_json=as_json, columns=columns)
@@ -95,6 +97,8 @@ def command(
         _show(reviewing.result_of(candidate, run=run, db=db), as_json)
     else:
         _present(candidate, run, db)
+    if candidate is not None and not log:
+        say_if_stale(run, db)
 
 
 def _show(result: "Table", as_json: bool = False) -> None:

@@ -62,3 +62,5 @@ def command(
         say(f"Left out: {', '.join(skipped)}.")
     if table.meta["mag"]:
         say(f"mag is {table.meta['mag']}.")
+    for note in table.meta["notes"]:
+        say(note)

@@ -5,6 +5,7 @@ from typer import Option
 import astroclust
 from astroclust.cli._options import Db, Json
 from astroclust.cli._output import show
+from astroclust.cli._stale import say_if_stale
 
 
 def command(
@@ -15,4 +16,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Score runs' redshifts against z_known, side by side."""
-    show(astroclust.validate(run, db=db), as_json=as_json)
+    table = astroclust.validate(run, db=db)
+    show(table, as_json=as_json)
+    for number in table["run"].tolist():
+        say_if_stale(number, db)

@@ -9,6 +9,7 @@ from astroclust import defaults
 from astroclust.catalog import runs, surveys
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.catalog.queries import results
+from astroclust.catalog.staleness import later_inputs
 from astroclust.columns import Columns
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.field import Positions
@@ -17,9 +18,10 @@ from astroclust.pipeline.jobs import tile_jobs
 from astroclust.pipeline.progress import Progress, silent
 from astroclust.pipeline.randoms import Randoms, measure_randoms
 from astroclust.pipeline.recording import check_seed, keep_fits, set_up
+from astroclust.pipeline.sameness import require_same_scores
 from astroclust.pipeline.tiles import concatenate
 from astroclust.pipeline.verdicts import judge
-from astroclust.registry import parameters_of
+from astroclust.registry import make_method, parameters_of
 from astroclust.science import density, significance
 
 if TYPE_CHECKING:
@@ -43,7 +45,7 @@ def calibrate(
     run: int | None = None,
     *,
     randoms: int = defaults.N_RANDOMS,
-    clearance_arcmin: float = defaults.CLEARANCE_ARCMIN,
+    clearance_arcmin: float | None = None,
     seed: int | None = None,
     method: Method | None = None,
     workers: int | None = None,
@@ -53,12 +55,15 @@ def calibrate(
 ) -> "Table":
     """Run a run's own method at random positions, and give each candidate p_false and f_cont.
 
-    `seed` defaults to the run's. `method` is needed only for a run made with an instance that
-    is not installed. Verdicts already given are brought up to date. Returns the run's results.
+    `clearance_arcmin` keeps the randoms from every candidate; by default they keep 2 arcmin from
+    those that the sky was cut out round. `seed` defaults to the run's. `method` is needed only for
+    a run made with an instance that is not installed. It is given the run's parameters, and must
+    give the run's scores. Verdicts already given are brought up to date. Returns the run's
+    results; `meta["notes"]` says if the run is stale.
     """
     if not FEWEST_RANDOMS <= randoms <= MOST_RANDOMS:
         raise UsageError(f"The number of randoms must be {FEWEST_RANDOMS} to {MOST_RANDOMS:,}.")
-    if not 0 <= clearance_arcmin <= 600:
+    if clearance_arcmin is not None and not 0 <= clearance_arcmin <= 600:
         raise UsageError("The clearance must be 0 to 600 arcmin.")
     with open_catalog(db) as catalog:
         record = runs.find_run(catalog, run)
@@ -67,7 +72,7 @@ def calibrate(
             catalog,
             "detections",
             record.id,
-            [*_COMPARED, "status", "density_500kpc", "density_1arcmin"],
+            [*_COMPARED, "candidate", "status", "density_500kpc", "density_1arcmin"],
         )
     seed = record.seed if seed is None else seed
     check_seed(seed)
@@ -83,7 +88,8 @@ def calibrate(
         like=record,
         candidates=positions,
     )
-    summary: dict[str, float] = {
+    require_same_scores(setup.task, record, found)
+    summary: dict[str, float | None] = {
         "n_randoms": randoms,
         "seed": seed,
         "clearance_arcmin": clearance_arcmin,
@@ -100,6 +106,7 @@ def calibrate(
             runner=runner,
         )
         summary["area_deg2"] = measured.area_arcmin2 / 3600
+        summary["clearance_arcmin"] = measured.clearance_arcmin
         with open_catalog(db) as catalog, writing(catalog):
             # Another command may have judged the run meanwhile, or deleted it.
             record = runs.find_run(catalog, record.id)
@@ -108,8 +115,9 @@ def calibrate(
             _write(catalog, record.id, found, measured)
             if record.rule:
                 judge(catalog, record, record.rule, record.max_p_false)
+            notes = later_inputs(catalog, record)
     table = results(record.id, db=db)
-    table.meta.update(randoms=randoms, sky_deg2=summary["area_deg2"])
+    table.meta.update(randoms=randoms, sky_deg2=summary["area_deg2"], notes=notes)
     return table
 
 
@@ -124,7 +132,11 @@ def _require_repeatable(catalog: Database, run: runs.Run, method: Method | None)
             f"The galaxies of {run.survey} have changed since run {run.id}, so random positions "
             "would not be comparable. Run `astroclust cluster` again."
         )
-    if method is not None and parameters_of(method).keys() != run.parameters.keys():
+    if method is None:
+        return
+    # A class is recorded under its own name until it is installed.
+    names = {make_method(method, None, "cluster")[0], type(method).__name__}
+    if run.method not in names or parameters_of(method).keys() != run.parameters.keys():
         raise UsageError(f"Run {run.id} was made with the method {run.method!r}, not this one.")
 
 

@@ -6,6 +6,7 @@ from astroclust import defaults
 from astroclust.catalog import runs
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.catalog.queries import results
+from astroclust.catalog.staleness import later_inputs
 from astroclust.errors import UsageError
 from astroclust.pipeline.calibration import calibrate
 from astroclust.pipeline.progress import Progress, silent
@@ -29,7 +30,7 @@ def confirm(
     """Confirm a run's candidates or not, calibrating first if that is still to do.
 
     The rule "p_false" confirms at or below `max_p_false`; "density" is that of Mahmoud et al.
-    Returns the run's results.
+    Returns the run's results; `meta["notes"]` says if the run is stale.
     """
     if rule not in RULES:
         raise UsageError(f"The rule must be one of {', '.join(RULES)}, not {rule!r}.")
@@ -47,4 +48,7 @@ def confirm(
                 raise
     with open_catalog(db) as catalog, writing(catalog):
         judge(catalog, record, rule, max_p_false)
-    return results(record.id, db=db)
+        notes = later_inputs(catalog, record)
+    table = results(record.id, db=db)
+    table.meta["notes"] = notes
+    return table

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from astroclust.catalog import queries, surveys
+from astroclust.catalog import queries, runs, surveys
 from astroclust.catalog.database import CatalogPath, open_catalog
+from astroclust.catalog.staleness import later_inputs
 from astroclust.columns import Columns
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.exports.columns import MEMBERSHIPS, Meaning, describe
@@ -46,6 +47,7 @@ def targets(
     The clusters are `candidates`, else all that are confirmed or unjudged, and with `unconfirmed`
     those too. A galaxy is listed once, and the separation holds across clusters. `meta["mag"]`
     names the magnitude, and `meta["skipped"]` says how many were left out, and why.
+    `meta["notes"]` says if the run is stale.
     """
     from astropy.table import Table
 
@@ -60,6 +62,7 @@ def targets(
         clusters = clusters[np.isin(clusters["status"], wanted)]
     with open_catalog(db) as catalog:
         store = SurveyStore.of(db, surveys.all_surveys(catalog)[survey])
+        notes = later_inputs(catalog, runs.find_run(catalog, run))
     band = brightness(dict.fromkeys(store.record.columns))
     if mag_limit is not None and band is None:
         raise AstroclustError(f"The galaxies of {survey} have no magnitudes to put a limit on.")
@@ -95,7 +98,7 @@ def targets(
             ),
             "z_cluster": np.ma.masked_invalid(numbers(clusters, "z_best")[cluster]),
         },
-        meta={"run": run, "survey": survey, "mag": band or "", "skipped": left_out},
+        meta={"run": run, "survey": survey, "mag": band or "", "skipped": left_out, "notes": notes},
     )
     return describe(table if per_cluster is None else table[priority <= per_cluster], _MEANINGS)
 

@@ -1,15 +1,15 @@
 """The rules that turn a run's measurements into verdicts."""
 
-from collections.abc import Mapping
-
 import numpy as np
 from sqlite_utils import Database
 
 from astroclust import defaults
 from astroclust.catalog import runs, surveys
+from astroclust.catalog.queries import rows_of
 from astroclust.columns import Columns
 from astroclust.errors import AstroclustError
 from astroclust.science import density
+from astroclust.science.columns import numbers
 
 RULES = ("p_false", "density")
 # The coadd measures i = 22.5 or so to 10 sigma, and single-epoch SDSS about 21.
@@ -47,12 +47,12 @@ def _by_p_false(found: Columns, max_p_false: float) -> Columns:
 
 def _by_density(catalog: Database, run: runs.Run, found: Columns) -> Columns:
     density.usable(dict.fromkeys(surveys.all_surveys(catalog)[run.survey].columns, np.empty(0)))
-    reference = _reference_densities(catalog, run, found)
+    reference, field = _reference_densities(catalog, run, found)
     z = found["z_phot"]
     wide, core, confirmed = density.density_rule(
-        z, found["density_500kpc"], found["density_1arcmin"], found["n_spec"], reference
+        z, found["density_500kpc"], found["density_1arcmin"], found["n_spec"], reference, field
     )
-    judged = np.isfinite(density.thresholds(z, reference)[0])
+    judged = np.isfinite(density.thresholds(z, reference, field)[0])
     return {
         # Where nothing was found there is no cluster; where no bin holds z, there is no verdict.
         "status": np.where(judged | np.isnan(z), _status(confirmed), "unjudged"),
@@ -63,21 +63,37 @@ def _by_density(catalog: Database, run: runs.Run, found: Columns) -> Columns:
 
 def _reference_densities(
     catalog: Database, run: runs.Run, found: Columns
-) -> Mapping[str, np.ndarray]:
-    """The run's own known clusters; at coadd depth, the paper's where a bin has too few."""
+) -> tuple[Columns, Columns]:
+    """The run's own known clusters and field; at coadd depth, the paper's where they fall short.
+
+    The paper's thresholds are applied as published, so their bins have no field.
+    """
     known = np.isfinite(runs.read_rows(catalog, "results", run.id, ["z_known"])["z_known"])
     rows = known[found["number"].astype(int)]
     own = density.bin_statistics(
         *(found[name][rows] for name in ("z_phot", "density_500kpc", "density_1arcmin"))
     )
-    enough = own["n"] >= 2
+    field = _field_densities(catalog, run)
+    enough = np.isfinite(density.thresholds(own["z_min"], own, field)[0])
     depths = found["depth_mag"][np.isfinite(found["depth_mag"])]
     if len(depths) and np.median(depths) >= _COADD_LIKE_DEPTH_MAG:
-        return {k: np.where(enough, own[k], v) for k, v in density.PUBLISHED_TABLE_2.items()}
-    if not enough.any():
+        return (
+            {k: np.where(enough, own[k], v) for k, v in density.PUBLISHED_TABLE_2.items()},
+            {k: np.where(enough, v, np.nan) for k, v in field.items()},
+        )
+    if not np.any(own["n"] >= 2):
         raise AstroclustError(
             "The density rule compares with known clusters, two or more in a redshift bin. The "
             "paper's own table holds only at the depth of the Stripe 82 coadd, and this survey is "
             "not known to be as deep. Import candidates with z_known, or use the default rule."
         )
-    return own
+    return own, field
+
+
+def _field_densities(catalog: Database, run: runs.Run) -> Columns:
+    """The bins of the run's randoms, without those on clusters; all NaN if it has none."""
+    clauses = "WHERE run_id = ? AND sample = 'random_clipped' ORDER BY z_min"
+    rows = rows_of(catalog, "densities", clauses, [run.id])
+    if not len(rows):
+        return density.bin_statistics([], [], [])
+    return {name: numbers(rows, name) for name in density.PUBLISHED_TABLE_2}

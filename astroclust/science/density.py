@@ -40,6 +40,9 @@ PUBLISHED_TABLE_2: Mapping[str, np.ndarray] = {
     "std_1arcmin": read_only(np.array([0.61, 0.61, 1.09, 0.86, 1.50, 1.67, 3.38])),
 }
 
+#: A threshold stays this many standard deviations above the field's mean. Our own choice.
+FIELD_SIGMAS = 2.0
+
 _POSITIONS_A_BATCH = 1000
 
 
@@ -180,20 +183,29 @@ def bin_statistics(
     return table
 
 
-def thresholds(z: ArrayLike, reference: Mapping[str, ArrayLike]) -> tuple[np.ndarray, np.ndarray]:
+def thresholds(
+    z: ArrayLike, reference: Mapping[str, ArrayLike], field: Mapping[str, np.ndarray] | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """The densities to exceed at each z, within 500 kpc and 1 arcmin: its bin's mean less std.
 
-    NaN outside the bins, and in a bin of fewer than two clusters: the rule cannot judge there.
+    A few unlike clusters have a standard deviation as large as their mean, and empty sky would
+    pass. So where `field` has the same statistics of random positions, a threshold is at least
+    their mean plus `FIELD_SIGMAS` standard deviations.
+
+    NaN outside the bins, in a bin of fewer than two clusters, and where either threshold is not
+    above zero: the rule cannot judge there.
     """
     table = {name: np.asarray(reference[name], float) for name in PUBLISHED_TABLE_2}
-    bins = _bins_of(z, table["z_min"], table["z_max"]) & (table["n"] >= 2)
+    limits = []
+    for name in ("500kpc", "1arcmin"):
+        limit = table[f"mean_{name}"] - table[f"std_{name}"]
+        if field is not None:
+            limit = np.fmax(limit, field[f"mean_{name}"] + FIELD_SIGMAS * field[f"std_{name}"])
+        limits.append(limit)
+    can_judge = (table["n"] >= 2) & (np.min(limits, axis=0) > 0)
+    bins = _bins_of(z, table["z_min"], table["z_max"]) & can_judge
     wide, core = (
-        np.where(
-            bins.any(axis=-1),
-            (table[f"mean_{name}"] - table[f"std_{name}"])[bins.argmax(axis=-1)],
-            np.nan,
-        )
-        for name in ("500kpc", "1arcmin")
+        np.where(bins.any(axis=-1), limit[bins.argmax(axis=-1)], np.nan) for limit in limits
     )
     return wide, core
 
@@ -204,12 +216,13 @@ def density_rule(
     density_1arcmin: ArrayLike,
     n_spec: ArrayLike,
     reference: Mapping[str, ArrayLike],
+    field: Mapping[str, np.ndarray] | None = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The flags F_500kpc and F_1arcmin, and the verdict, as boolean arrays.
 
     A candidate is confirmed by both flags, or by F_1arcmin and a member with a spectrum.
     All three are False where `thresholds` is NaN, which is no evidence against a cluster.
     """
-    wide, core = thresholds(z, reference)
+    wide, core = thresholds(z, reference, field)
     flag_500kpc, flag_1arcmin = np.greater(density_500kpc, wide), np.greater(density_1arcmin, core)
     return flag_500kpc, flag_1arcmin, flag_1arcmin & (flag_500kpc | np.greater(n_spec, 0))
