@@ -1,5 +1,6 @@
 from .catalog.queries import decisions as decisions
 from .catalog.queries import densities as densities
+from .catalog.queries import imports as imports
 from .catalog.queries import memberships as memberships
 from .catalog.queries import results as results
 from .catalog.queries import runs as runs
@@ -41,6 +42,8 @@ from .pipeline.importing import import_spectra as import_spectra
 from .pipeline.models import color_model as color_model
 from .pipeline.nearby import virgo as virgo
 from .pipeline.registering import register_galaxies as register_galaxies
+from .pipeline.removing import remove_import as remove_import
+from .pipeline.removing import remove_survey as remove_survey
 from .pipeline.reviewing import doubtful as doubtful
 from .pipeline.reviewing import peaks as peaks
 from .pipeline.reviewing import review as review

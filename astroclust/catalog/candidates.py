@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from sqlite_utils import Database
 
+from astroclust.catalog import replaced
 from astroclust.catalog.rows import insert_columns, to_columns
 
 VALUES = ("z_known", "position_err_arcsec", "flux", "flux_err")
@@ -25,9 +26,10 @@ def store_candidates(db: Database, import_id: int, columns: Mapping[str, np.ndar
     merged["extra"] = "json_patch(extra, excluded.extra)"
     assignments = ", ".join(f"{name} = {value}" for name, value in merged.items())
     differs = " OR ".join(f"{value} IS NOT {name}" for name, value in merged.items())
-    return insert_columns(
-        db,
-        "candidates",
-        {**columns, "import_id": import_id},
-        f"ON CONFLICT (name) DO UPDATE SET {assignments} WHERE {differs}",
-    )
+    with replaced.remembering(db, "candidates", import_id):
+        return insert_columns(
+            db,
+            "candidates",
+            {**columns, "import_id": import_id},
+            f"ON CONFLICT (name) DO UPDATE SET {assignments} WHERE {differs}",
+        )

@@ -8,14 +8,18 @@ from typing import Any
 import numpy as np
 from sqlite_utils import Database
 
+from astroclust.catalog import replaced
 from astroclust.catalog.rows import as_rows, in_ranges, insert_sql, quoted, to_columns
 from astroclust.sky import geometry, pixels
 
-#: Two entries of one survey that are this close are one galaxy.
-SAME_GALAXY_ARCSEC = 0.5
 #: One id may move this far between files; further, and it names another galaxy.
 SAME_ID_ARCSEC = 3.0
 _KEYS = ("survey", "healpix", "id", "ra", "dec", "import_id")
+_REDSHIFTS = ("z_spec", "z_spec_err", "cz", "cz_err")
+_GIVES_REDSHIFT = "coalesce(excluded.z_spec, excluded.cz) IS NOT NULL"
+REDSHIFT_ORIGIN = ("redshift_import_id", "import_id", "spectrum_id")
+#: SQL for the import that gave a galaxy its own redshift.
+REDSHIFT_IMPORT = "coalesce(redshift_import_id, import_id)"
 
 
 class IdClashError(Exception):
@@ -27,7 +31,8 @@ class IdClashError(Exception):
 
 def add_columns(db: Database, names: Iterable[str]) -> None:
     for name in sorted(set(names) - set(db.table("galaxies").columns_dict)):
-        db.execute(f"ALTER TABLE galaxies ADD COLUMN {quoted(name)} REAL")
+        for table in ("galaxies", "replaced_galaxies"):
+            db.execute(f"ALTER TABLE {table} ADD COLUMN {quoted(name)} REAL")
 
 
 def store_galaxies(
@@ -40,7 +45,7 @@ def store_galaxies(
     add_columns(db, columns)
     order = np.argsort(columns["healpix"], kind="stable")
     rows = {"survey": survey, "import_id": import_id} | {k: v[order] for k, v in columns.items()}
-    values = [quoted(name) for name in rows if name not in _KEYS]
+    values = [quoted(name) for name in rows if name not in _KEYS + _REDSHIFTS]
     updated = count()
     db.conn.create_function("is_near", 4, _is_near, deterministic=True)
     db.conn.create_function("count_update", 0, updated.__next__)
@@ -48,9 +53,21 @@ def store_galaxies(
         "(ra = excluded.ra AND dec = excluded.dec OR is_near(ra, dec, excluded.ra, excluded.dec))"
     )
     assignments = [f"{name} = coalesce(excluded.{name}, {name})" for name in values]
-    differs = " OR ".join(["0", *(f"coalesce(excluded.{n}, {n}) IS NOT {n}" for n in values)])
-    if "z_spec" in columns:
-        assignments.append("spectrum_id = iif(excluded.z_spec IS NULL, spectrum_id, NULL)")
+    given = [quoted(name) for name in rows if name not in _KEYS]
+    differs = " OR ".join(["0", *(f"coalesce(excluded.{n}, {n}) IS NOT {n}" for n in given)])
+    differs += " OR excluded.cz IS NOT NULL AND spectrum_id IS NOT NULL"
+    # A new redshift displaces the old one with its error, whether that was a z_spec or a cz.
+    same_z, same_cz = "excluded.z_spec = z_spec", "excluded.cz = cz"
+    unchanged = f"coalesce({same_z} AND {same_cz}, {same_z}, {same_cz}, 0)"
+    corrected = f"({_GIVES_REDSHIFT} AND NOT {unchanged})"
+    assignments += [
+        f"{name} = iif({corrected}, excluded.{name}, coalesce(excluded.{name}, {name}))"
+        for name in _REDSHIFTS
+    ]
+    assignments += [
+        f"spectrum_id = iif({corrected} OR excluded.z_spec IS NOT NULL, NULL, spectrum_id)",
+        f"redshift_import_id = iif({_GIVES_REDSHIFT}, excluded.import_id, {REDSHIFT_IMPORT})",
+    ]
     # SQLite does not tell updates from inserts, so each update reports itself.
     assignments.append("import_id = excluded.import_id + 0 * count_update()")
     # An id that has moved is given no RA, which the table refuses.
@@ -68,7 +85,8 @@ def store_galaxies(
             yield row
 
     try:
-        changed = db.conn.executemany(sql, counted()).rowcount
+        with replaced.remembering(db, "galaxies", import_id):
+            changed = db.conn.executemany(sql, counted()).rowcount
     except sqlite3.IntegrityError as error:
         raise IdClashError(int(order[current])) from error
     n_updated = next(updated)
@@ -88,6 +106,30 @@ def update_by_id(db: Database, survey: str, columns: Mapping[str, np.ndarray]) -
         f"UPDATE galaxies SET {assignments} WHERE id = ? AND survey = ?",
         as_rows({**values, "id": columns["id"], "survey": survey}),
     ).rowcount
+
+
+def delete_by_id(db: Database, survey: str, ids: np.ndarray) -> None:
+    rows = as_rows({"id": ids, "survey": survey})
+    db.conn.executemany("DELETE FROM galaxies WHERE id = ? AND survey = ?", rows)
+
+
+def added_by(db: Database, survey: str, import_id: int, ranges: np.ndarray) -> np.ndarray:
+    """For each galaxy that `read_galaxies` gives, whether this import added it."""
+    source, spans = in_ranges("galaxies", ranges)
+    changed = (
+        "SELECT 1 FROM replaced_galaxies AS old WHERE replaced_by = ?1 AND old.id = galaxies.id"
+    )
+    sql = (
+        f"SELECT import_id = ?1 AND NOT EXISTS ({changed}) AS added FROM {source} WHERE survey = ?"
+    )
+    return to_columns(db.execute(sql, [import_id, spans, survey]))["added"] > 0
+
+
+def redshift_imports(found: Mapping[str, np.ndarray]) -> np.ndarray:
+    """The import that gave each galaxy its redshift, from the columns of `REDSHIFT_ORIGIN`."""
+    given, last, spectrum = (found[name] for name in REDSHIFT_ORIGIN)
+    # A copy of a spectrum has no claim of its own against that spectrum.
+    return np.where(np.isfinite(spectrum), -1, np.where(np.isfinite(given), given, last))
 
 
 def read_galaxies(

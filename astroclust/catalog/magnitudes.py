@@ -12,7 +12,7 @@ def were_dereddened(db: Database, survey: str, before_import: int) -> bool | Non
     """Whether the latest magnitudes to come in were dereddened; None if none came."""
     rows = db.execute(
         "SELECT query, options, columns FROM imports WHERE survey = ? AND kind = 'galaxies' "
-        "AND id < ? AND rows_added + rows_updated > 0 ORDER BY id DESC",
+        "AND removed_at IS NULL AND id < ? AND rows_added + rows_updated > 0 ORDER BY id DESC",
         [survey, before_import],
     )
     for query, options, columns in rows.fetchall():

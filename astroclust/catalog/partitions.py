@@ -1,5 +1,6 @@
 """Registered surveys: their files, the rows of each that hold a part of the sky, their members."""
 
+import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -10,7 +11,7 @@ from sqlite_utils import Database
 
 from astroclust.catalog import galaxies
 from astroclust.catalog.rows import as_rows, insert_columns, insert_row, insert_sql, to_json
-from astroclust.catalog.surveys import SurveyRecord, add_cells
+from astroclust.catalog.surveys import SurveyRecord, add_cells, all_surveys
 from astroclust.sky import pixels
 
 
@@ -29,7 +30,8 @@ def begin_registration(db: Database, name: str, location: str, filters: str | No
     """Make the survey, or forget the files that it had."""
     db.execute(
         "INSERT INTO surveys (name, kind, filters, location) VALUES (?, 'photometry', ?, ?) "
-        "ON CONFLICT (name) DO UPDATE SET filters = excluded.filters, location = excluded.location",
+        "ON CONFLICT (name) DO UPDATE "
+        "SET kind = excluded.kind, filters = excluded.filters, location = excluded.location",
         [name, filters, location],
     )
     for table in ("survey_files", "survey_spans", "survey_cells"):
@@ -60,18 +62,35 @@ def finish_registration(
     )
 
 
+def discount_repeats(db: Database, name: str, merged: int) -> None:
+    """Count only once the galaxies that the files list twice."""
+    revision = hashlib.sha256(f"{all_surveys(db)[name].revision} merged".encode()).hexdigest()
+    db.execute(
+        "UPDATE surveys SET n_galaxies = n_galaxies - ?, revision = ? WHERE name = ?",
+        [merged, revision, name],
+    )
+
+
 def file_sizes(db: Database, survey: str) -> dict[str, int]:
     return dict(db.execute("SELECT path, bytes FROM survey_files WHERE survey = ?", [survey]))
 
 
 def registration(db: Database, survey: str) -> dict[str, Any]:
-    """The `id` of the import that registered a survey, its `options` and its `columns`."""
-    import_id, options, columns = db.execute(
-        "SELECT id, options, columns FROM imports "
+    """The `id` of the import that registered a survey, its `options` and its `columns`.
+
+    `has_repeats` says whether the files list any galaxy twice.
+    """
+    import_id, options, columns, has_repeats = db.execute(
+        "SELECT id, options, columns, rows_read > rows_added FROM imports "
         "WHERE id = (SELECT import_id FROM survey_files WHERE survey = ?)",
         [survey],
     ).fetchone()
-    return {"id": import_id, "options": json.loads(options), "columns": json.loads(columns)}
+    return {
+        "id": import_id,
+        "options": json.loads(options),
+        "columns": json.loads(columns),
+        "has_repeats": bool(has_repeats),
+    }
 
 
 def spans_in(db: Database, survey: str, ranges: np.ndarray) -> list[tuple[SurveyFile, np.ndarray]]:

@@ -110,14 +110,31 @@ def runs(*, db: CatalogPath = None) -> "Table":
         )
 
 
+def imports(*, db: CatalogPath = None) -> "Table":
+    """One row for each import or fetch that has not been removed, the earliest first."""
+    with open_catalog(db) as catalog:
+        return to_table(
+            catalog.execute(
+                "SELECT id, kind, source, survey, rows_read, rows_added, rows_updated, sha256, "
+                "options, columns, notes, query, citation, created_at "
+                "FROM imports WHERE removed_at IS NULL ORDER BY id"
+            ),
+            dict.fromkeys(("survey", "query", "citation"), "TEXT"),
+        )
+
+
 def status(*, db: CatalogPath = None) -> dict[str, Any]:
     """What the catalog holds."""
     with open_catalog(db) as catalog:
-        surveys = all_surveys(catalog).values()
+        surveys = [survey for survey in all_surveys(catalog).values() if survey.n_galaxies]
+        # Each import keeps its own copy of a spectrum.
+        distinct = "SELECT count(*) FROM (SELECT DISTINCT healpix, z_spec FROM spectra)"
         return {
             "catalog": str(catalog_path(db)),
             "galaxies": sum(survey.n_galaxies for survey in surveys),
-            **{name: catalog.table(name).count for name in ("candidates", "spectra", "runs")},
+            "candidates": catalog.table("candidates").count,
+            "spectra": catalog.execute(distinct).fetchone()[0],
+            "runs": catalog.table("runs").count,
             "decisions": catalog.table("decisions").count_where("undone_at IS NULL"),
             "known_catalogs": known.summaries(catalog),
             "surveys": [

@@ -41,6 +41,12 @@ def all_surveys(db: Database) -> dict[str, SurveyRecord]:
     return {row["name"]: SurveyRecord(**row) for row in rows}
 
 
+def filled_survey(db: Database, name: str) -> SurveyRecord | None:
+    """The survey of this name, unless there is none or it has no galaxies."""
+    survey = all_surveys(db).get(name)
+    return survey if survey and survey.n_galaxies else None
+
+
 def find_survey(db: Database, name: str | None, *, kind: str = "photometry") -> SurveyRecord:
     """The named survey; with no name, the only one stored, or the only one of the kind."""
     surveys = {key: survey for key, survey in all_surveys(db).items() if survey.n_galaxies}
@@ -62,6 +68,12 @@ def find_survey(db: Database, name: str | None, *, kind: str = "photometry") -> 
 def ensure_survey(db: Database, name: str, *, kind: str, filters: str | None) -> SurveyRecord:
     """The survey to store galaxies in, made if it is new."""
     require_stored(all_surveys(db).get(name))
+    # What remains of a removed survey, for its runs' sake, says nothing about the new one.
+    db.execute(
+        "UPDATE surveys SET kind = ?, filters = ?, columns = '[]' "
+        "WHERE name = ? AND NOT n_galaxies",
+        [kind, filters, name],
+    )
     db.execute(
         "INSERT INTO surveys (name, kind, filters) VALUES (?, ?, ?) "
         "ON CONFLICT (name) DO UPDATE SET filters = coalesce(excluded.filters, filters)",
@@ -128,7 +140,8 @@ def add_model(db: Database, survey: str, model: Mapping[str, Any]) -> int:
 
 
 def latest_model_id(db: Database, survey: str) -> int | None:
-    return db.execute("SELECT max(id) FROM models WHERE survey = ?", [survey]).fetchone()[0]
+    sql = "SELECT max(id) FROM models WHERE survey = ? AND withdrawn_at IS NULL"
+    return db.execute(sql, [survey]).fetchone()[0]
 
 
 def read_model(db: Database, model_id: int | None) -> dict[str, Any] | None:

@@ -12,6 +12,7 @@ from astroclust.columns import Columns
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.pipeline.fetching_stages import Stage, batch_of
 from astroclust.pipeline.storing import store_candidate_rows, store_galaxy_rows
+from astroclust.science.repeats import SAME_VELOCITY_ARCSEC
 from astroclust.sky import geometry
 from astroclust.sources.archives import shipped, vizier
 from astroclust.sources.archives.regions import Cone, Patch, Region, region_of
@@ -20,8 +21,6 @@ from astroclust.sources.archives.vizier_catalogs import CATALOGS, Catalog, catal
 
 #: Round M87, this holds all of EVCC.
 VIRGO_REGION = Cone(187.7059, 12.3911, 22 * 60.0)
-#: Two catalogs' centres of one large galaxy can differ by this much.
-_SAME_GALAXY_ARCSEC = 20.0
 CLUSTER_CATALOGS = (
     shipped.NAME,
     *(name for name, catalog in CATALOGS.items() if catalog.kind == "candidates"),
@@ -129,7 +128,7 @@ def _merged(lists: Sequence[Columns], stage: Stage) -> Columns:
         rows = {name: columns.get(name, np.full(count, np.nan)) for name in names}
         rows = stage.sifted(rows, np.ones(count, bool), {"no velocity": np.isnan(rows["cz"])})
         twin = geometry.nearest_within(
-            rows["ra"], rows["dec"], merged["ra"], merged["dec"], _SAME_GALAXY_ARCSEC / 60
+            rows["ra"], rows["dec"], merged["ra"], merged["dec"], SAME_VELOCITY_ARCSEC / 60
         )
         stage.tally.skipped["in both catalogs"] += int(np.sum(twin >= 0))
         for name in names:

@@ -134,7 +134,7 @@ def _store(db: Database, lane: Lane, piece: Piece, rows: Columns, faults: Faults
     stage, box = lane.stage, piece.box
     with stage.storing(db, rows, [lane.source.query(box)], piece.patches) as import_id:
         if stage.kind == "photoz":
-            stages.store_photoz(db, stage, piece, rows)
+            stages.store_photoz(db, stage, import_id, piece, rows)
             return
         wanted = covered(piece.patches, rows["ra"], rows["dec"])
         wanted &= ~covered(lane.before.near(box), rows["ra"], rows["dec"])

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import fetches, galaxies, imports, spectra, surveys
+from astroclust.catalog import fetches, galaxies, imports, replaced, spectra, surveys
 from astroclust.catalog.database import writing
 from astroclust.columns import Columns
 from astroclust.photometry import filters_of
 from astroclust.pipeline.hashing import hash_of
-from astroclust.pipeline.storing import Tally, store_galaxy_rows
+from astroclust.pipeline.storing import Tally, merge_galaxy_rows, store_galaxy_rows
 from astroclust.sky import geometry, pixels
 from astroclust.sources.archives.regions import Box, Cone, Footprint, Patch, Piece, covered
 from astroclust.sources.archives.services import Service
@@ -62,6 +62,7 @@ class Stage:
                 record |= {"survey": self.target if of_survey else None, "citation": self.citation}
                 self._import_id = imports.begin_import(db, record | {"options": self.options})
             yield self._import_id
+            merge_galaxy_rows(db, self.target, self._import_id, self.tally)
             self.requests += len(queries)
             self.tally.read += len(columns["ra"])
             # A sum, so that the order in which replies arrive does not matter.
@@ -143,7 +144,7 @@ def store_spectra(
             surveys.record_change(db, survey, cause=hash_of(stars), columns=[], added=-removed)
 
 
-def store_photoz(db: Database, stage: Stage, piece: Piece, rows: Columns) -> None:
+def store_photoz(db: Database, stage: Stage, import_id: int, piece: Piece, rows: Columns) -> None:
     """Give galaxies the photo-z of their counterpart. One that they already have is kept."""
     if not len(rows["ra"]):
         return
@@ -154,9 +155,10 @@ def store_photoz(db: Database, stage: Stage, piece: Piece, rows: Columns) -> Non
     fill &= covered(piece.patches, stored["ra"], stored["dec"])
     if fill.any():
         values = {name: rows[name][match[fill]] for name in ("z_phot", "z_phot_err")}
-        stage.tally.updated += galaxies.update_by_id(
-            db, stage.target, {"id": stored["id"][fill], **values}
-        )
+        with replaced.remembering(db, "galaxies", import_id):
+            stage.tally.updated += galaxies.update_by_id(
+                db, stage.target, {"id": stored["id"][fill], **values}
+            )
         surveys.record_change(db, stage.target, cause=hash_of(values), columns=values)
 
 

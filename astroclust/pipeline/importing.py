@@ -10,14 +10,19 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from sqlite_utils import Database
 
-from astroclust.catalog import galaxies, imports, spectra, surveys
+from astroclust.catalog import galaxies, imports, replaced, spectra, surveys
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.photometry import filters_named, filters_of
 from astroclust.pipeline import mistakes
 from astroclust.pipeline.dereddening import dereddened, require_one_scale
 from astroclust.pipeline.progress import Progress, silent
-from astroclust.pipeline.storing import Tally, store_candidate_rows, store_galaxy_rows
+from astroclust.pipeline.storing import (
+    Tally,
+    merge_galaxy_rows,
+    store_candidate_rows,
+    store_galaxy_rows,
+)
 from astroclust.sources import files
 
 if TYPE_CHECKING:
@@ -138,7 +143,7 @@ def import_galaxies(
         if survey is None and not surveys.all_surveys(catalog):
             raise UsageError("Name the survey with --survey: sdss, s82, des, ps1 or your own.")
         name = survey_name(survey) if survey else surveys.find_survey(catalog, None).name
-        stored = surveys.all_surveys(catalog).get(name)
+        stored = surveys.filled_survey(catalog, name)
         mistakes.require_galaxies(reading, columns or {}, stored)
         chosen = filters or (stored and stored.filters)
         system = filters_named(chosen) if chosen else filters_of(name)
@@ -153,6 +158,7 @@ def import_galaxies(
                     batch.columns.update(dereddened(batch, system, reading))
                 store_galaxy_rows(catalog, name, import_id, batch, reading, job.tally)
             if job.id is not None:
+                merge_galaxy_rows(catalog, name, job.id, job.tally)
                 require_one_scale(catalog, name, job.id, reading, deredden=deredden)
                 job.tally.note_matches(name, spectra.match_spectra(catalog, name))
             has_ebv = any(use.ours == "ebv" for use in reading.columns)
@@ -170,6 +176,8 @@ def import_velocities(
         surveys.ensure_survey(catalog, survey, kind="velocities", filters=None)
         for import_id, batch in job.batches(catalog):
             store_galaxy_rows(catalog, survey, import_id, batch, reading, job.tally)
+        if job.id is not None:
+            merge_galaxy_rows(catalog, survey, job.id, job.tally)
     return job.report()
 
 
@@ -190,9 +198,10 @@ def import_photoz(
         name = surveys.find_survey(catalog, survey).name
         job = _Import(reading, "photoz", name, {"columns": dict(columns or {})}, progress)
         with job.transaction(catalog):
-            for _, batch in job.batches(catalog):
+            for import_id, batch in job.batches(catalog):
                 values = {key: batch.columns[key] for key in ("id", *names)}
-                job.tally.updated += galaxies.update_by_id(catalog, name, values)
+                with replaced.remembering(catalog, "galaxies", import_id):
+                    job.tally.updated += galaxies.update_by_id(catalog, name, values)
             if job.id is not None:
                 if not job.tally.updated:
                     raise AstroclustError(f"No id in {reading.name} is that of a galaxy of {name}.")
@@ -226,17 +235,24 @@ def import_spectra(
     db: CatalogPath = None,
     progress: Progress = silent,
 ) -> ImportReport:
-    """Add spectroscopic redshifts, and match them to the galaxies of every survey."""
+    """Add spectroscopic redshifts, and match them to the galaxies of every survey.
+
+    A spectrum replaces any redshift that an earlier import gave within 2 arcsec of it.
+    """
     reading = files.read(source, "spectra", columns=columns)
     job = _Import(reading, "spectra", None, {"columns": dict(columns or {})}, progress)
     with open_catalog(db, create=True) as catalog, job.transaction(catalog):
         for import_id, batch in job.batches(catalog):
-            added = spectra.store_spectra(catalog, import_id, batch.columns)
-            job.tally.added += added
-            job.tally.skipped["already stored"] += len(batch.lines) - added
-        for survey in surveys.all_surveys(catalog).values():
-            if job.tally.added and survey.kind == "photometry":
-                job.tally.note_matches(survey.name, spectra.match_spectra(catalog, survey.name))
+            spectra.store_spectra(catalog, import_id, batch.columns)
+        if job.id is not None:
+            tally = job.tally
+            for survey in surveys.all_surveys(catalog).values():
+                if survey.kind == "photometry":
+                    tally.note_matches(survey.name, spectra.match_spectra(catalog, survey.name))
+            tally.added, tally.updated = spectra.count_changes(catalog, job.id)
+            tally.skipped["already stored"] = tally.read - tally.added - tally.updated
+            if tally.updated:
+                tally.notes.append(f"{tally.updated:,} redshifts replace those imported earlier.")
     return job.report()
 
 

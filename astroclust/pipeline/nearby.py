@@ -12,6 +12,7 @@ from astroclust import defaults
 from astroclust.catalog import imports
 from astroclust.catalog.database import CatalogPath, catalog_path, open_catalog, writing
 from astroclust.catalog.fetches import fetched_targets
+from astroclust.catalog.galaxies import REDSHIFT_ORIGIN, redshift_imports
 from astroclust.catalog.queries import results
 from astroclust.catalog.rows import to_json
 from astroclust.catalog.spectra import any_spectra, read_spectra
@@ -29,7 +30,7 @@ from astroclust.pipeline.starts import Start, choose_start, sharpened
 from astroclust.pipeline.storing import position_names
 from astroclust.pipeline.tiles import SurveyStore, concatenate
 from astroclust.registry import blaming, make_method
-from astroclust.science.repeats import MATCH_ARCSEC, distinct_spectra
+from astroclust.science.repeats import MATCH_ARCSEC, distinct_spectra, latest_redshifts
 from astroclust.sky import geometry, pixels
 from astroclust.sky.cosmology import C_KM_S, Cosmology
 from astroclust.sources import files
@@ -131,7 +132,11 @@ def _has_velocities(db: CatalogPath, center: tuple[float, float] | None) -> bool
         return False
     with open_catalog(db) as catalog:
         fetched = fetched_targets(catalog)
-        stored = [survey for survey in all_surveys(catalog).values() if survey.name not in fetched]
+        stored = [
+            survey
+            for survey in all_surveys(catalog).values()
+            if survey.n_galaxies and survey.name not in fetched
+        ]
         has_spectra = center is not None and any_spectra(catalog)
     return has_spectra or any({"cz", "z_spec"} & set(survey.columns) for survey in stored)
 
@@ -158,9 +163,11 @@ def _with_velocities(store: SurveyStore, start: Start, reach_arcmin: float | Non
     if reach_arcmin is not None:
         ranges = pixels.ranges_near(np.array([start.ra]), np.array([start.dec]), reach_arcmin)
     with open_catalog(store.path) as catalog:
-        found = read_with_redshifts(catalog, record.name, record.columns, ranges)
+        found = read_with_redshifts(catalog, record.name, record.columns + REDSHIFT_ORIGIN, ranges)
         if record.kind == "photometry":
-            found = concatenate([found, _others(read_spectra(catalog, ranges), found)])
+            spectra = read_spectra(catalog, ranges)
+            found, spectra = latest_redshifts(found, redshift_imports(found), spectra)
+            found = concatenate([found, _others(spectra, found)])
     own, z = [found["cz"], found["cz_err"]], np.array([found["z_spec"], found["z_spec_err"]])
     found["cz"], found["cz_err"] = np.where(np.isfinite(found["cz"]), own, z * C_KM_S)
     separation = geometry.separation_arcmin(found["ra"], found["dec"], start.ra, start.dec)

@@ -15,6 +15,7 @@ from astroclust.catalog.surveys import SurveyRecord
 from astroclust.columns import Columns
 from astroclust.errors import AstroclustError
 from astroclust.photometry import filters_named
+from astroclust.science.repeats import merge_repeats
 from astroclust.sky import pixels
 
 if TYPE_CHECKING:
@@ -38,7 +39,17 @@ def galaxy_batches(reading: "Reading", deredden: bool, filters: str | None) -> I
 
 
 def read_galaxies(db: Database, survey: SurveyRecord, ranges: np.ndarray | None) -> Columns:
-    """The galaxies in HEALPix index ranges (by default all), in sky order."""
+    """The galaxies in HEALPix index ranges (by default all), in sky order, each once."""
+    found = read_entries(db, survey, ranges)
+    if not partitions.registration(db, survey.name)["has_repeats"]:
+        return found
+    found, kept_as = merge_repeats(found)
+    stands = kept_as == np.arange(len(kept_as))
+    return {name: values[stands] for name, values in found.items()}
+
+
+def read_entries(db: Database, survey: SurveyRecord, ranges: np.ndarray | None) -> Columns:
+    """As `read_galaxies`, but a galaxy that is listed under several ids comes under each."""
     from astroclust.sources.partitions import read_rows
 
     if ranges is None:

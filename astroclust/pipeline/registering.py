@@ -5,11 +5,12 @@ import os
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from sqlite_utils import Database
 
 from astroclust.catalog import imports, partitions, surveys
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
@@ -19,8 +20,10 @@ from astroclust.errors import AstroclustError, UsageError
 from astroclust.photometry import filters_named, filters_of
 from astroclust.pipeline.execution import run_jobs
 from astroclust.pipeline.importing import ImportReport, survey_name
-from astroclust.pipeline.partitioned import galaxy_batches
+from astroclust.pipeline.partitioned import galaxy_batches, read_entries
 from astroclust.pipeline.progress import Progress, silent
+from astroclust.pipeline.storing import merged_notes
+from astroclust.science.repeats import SAME_PHOTOMETRY_ARCSEC, close_pairs, merge_repeats
 from astroclust.sky import geometry, pixels
 from astroclust.sources import files
 from astroclust.sources.partitions import Layout, claim_of, find_layout
@@ -50,6 +53,8 @@ class _Scan:
     #: The columns that have any value.
     known: list[str] = field(default_factory=list)
     id_hashes: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
+    #: The cells that hold a pair of rows close enough to be one galaxy.
+    crowded: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     counts: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
     #: The least and greatest RA, where no pixel in the path bears the positions out.
@@ -78,7 +83,7 @@ def register_galaxies(
         if survey is None and not surveys.all_surveys(catalog):
             raise UsageError("Name the survey with --survey: sdss, s82, des, ps1 or your own.")
         name = survey_name(survey) if survey else surveys.find_survey(catalog, None).name
-        earlier = surveys.all_surveys(catalog).get(name)
+        earlier = surveys.filled_survey(catalog, name)
         _require_free(earlier)
     chosen = filters or (earlier and earlier.filters)
     system = filters_named(chosen) if chosen else filters_of(name)
@@ -108,9 +113,15 @@ def register_galaxies(
     }
     outcome = ("rows_read", "rows_added", "columns", "notes")
     with open_catalog(db) as catalog, writing(catalog):
-        _require_free(surveys.all_surveys(catalog).get(name))
+        _require_free(surveys.filled_survey(catalog, name))
         same = imports.earlier_import(catalog, record)
-        import_id = same["id"] if same else imports.begin_import(catalog, record)
+        # Going back to an earlier folder is a new import, which makes the runs between stale.
+        if same and same["id"] == max(
+            n for n, row in imports.standing(catalog).items() if row["survey"] == name
+        ):
+            import_id = same["id"]
+        else:
+            import_id = imports.begin_import(catalog, record)
         imports.finish_import(catalog, import_id, {key: getattr(report, key) for key in outcome})
         partitions.begin_registration(catalog, name, str(layout.folder), options.filters)
         for number, scan in enumerate(scans):
@@ -123,7 +134,26 @@ def register_galaxies(
             n_galaxies=n_galaxies,
             revision=_sha256([record["sha256"], report.columns, deredden, options.filters]),
         )
+        if merged := _count_repeats(catalog, name, scans):
+            notes = [*merged_notes(merged), *report.notes]
+            report = replace(report, rows_added=n_galaxies - merged, notes=notes)
+            imports.finish_import(
+                catalog, import_id, {"rows_added": report.rows_added, "notes": notes}
+            )
+            partitions.discount_repeats(catalog, name, merged)
     return report
+
+
+def _count_repeats(db: Database, name: str, scans: list[_Scan]) -> int:
+    """How many rows repeat a galaxy under another id. They are merged whenever they are read."""
+    cells, n_files = np.unique(np.concatenate([s.spans["cell"] for s in scans]), return_counts=True)
+    suspect = np.unique(np.concatenate([cells[n_files > 1], *(scan.crowded for scan in scans)]))
+    tiles = pixels.coarsen(suspect, pixels.CELL_ORDER, pixels.TILE_ORDER)
+    survey, merged = surveys.all_surveys(db)[name], 0
+    for piece in filter(len, np.split(suspect, 1 + np.flatnonzero(np.diff(tiles)))):
+        found = read_entries(db, survey, pixels.index_ranges(piece, pixels.CELL_ORDER))
+        merged += len(found["id"]) - len(np.unique(merge_repeats(found)[1]))
+    return merged
 
 
 def _sha256(value: object) -> str:
@@ -260,6 +290,8 @@ def _scan(
     file.repeats.extend(rows[repeats].tolist())
     rows, healpix, scan.id_hashes = (np.delete(a, repeats) for a in (rows, healpix, hashes))
     cells = pixels.coarsen(healpix, pixels.INDEX_ORDER, pixels.CELL_ORDER)
+    places = pixels.position_of(healpix, pixels.INDEX_ORDER)
+    scan.crowded = np.unique(cells[close_pairs(*places, SAME_PHOTOMETRY_ARCSEC)])
     distinct, starts = np.unique(cells, return_index=True)
     _, from_end = np.unique(cells[::-1], return_index=True)
     scan.spans = {"cell": distinct, "start_row": rows[starts], "stop_row": rows[::-1][from_end] + 1}

@@ -12,6 +12,8 @@ from astroclust.catalog import candidates, galaxies, surveys
 from astroclust.catalog.rows import to_json
 from astroclust.errors import AstroclustError
 from astroclust.pipeline.hashing import hash_of
+from astroclust.pipeline.merging import merge_new_galaxies
+from astroclust.science.repeats import SAME_GALAXY_ARCSEC
 from astroclust.sky import geometry, pixels
 from astroclust.sources.files import Batch
 
@@ -43,13 +45,24 @@ class Tally:
     #: Rows left out, by reason.
     skipped: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
+    #: Rows that repeated a galaxy under another id.
+    merged: int = 0
+    #: The cells that have gained galaxies since repeats were last merged.
+    cells: set[int] = field(default_factory=set)
 
     def note_matches(self, survey: str, matched: int) -> None:
         if matched:
             self.notes.append(f"{matched:,} galaxies of {survey} match a spectrum by position.")
 
     def all_notes(self) -> list[str]:
-        return [f"Skipped {n:,}: {why}." for why, n in self.skipped.items() if n] + self.notes
+        skipped = [f"Skipped {n:,}: {why}." for why, n in self.skipped.items() if n]
+        return skipped + merged_notes(self.merged) + self.notes
+
+
+def merged_notes(merged: int) -> list[str]:
+    return (
+        [f"Merged {merged:,} duplicates: galaxies listed again under another id."] if merged else []
+    )
 
 
 def position_names(ra: np.ndarray, dec: np.ndarray, decimals: int) -> np.ndarray:
@@ -61,7 +74,10 @@ def position_names(ra: np.ndarray, dec: np.ndarray, decimals: int) -> np.ndarray
 def store_galaxy_rows(
     db: Database, survey: str, import_id: int, batch: Batch, reading: Origin, tally: Tally
 ) -> None:
-    """Add new galaxies. One stored earlier, under its id or at its position, is updated."""
+    """Add new galaxies. One stored earlier, under its id or at its position, is updated.
+
+    `merge_galaxy_rows` must follow the last batch.
+    """
     columns = dict(batch.columns)
     ra, dec = columns["ra"], columns["dec"]
     ids = np.array(columns.get("id", np.full(len(ra), "")), object)
@@ -71,7 +87,7 @@ def store_galaxy_rows(
     cells = pixels.coarsen(healpix, pixels.INDEX_ORDER, pixels.CELL_ORDER)
     seen = np.flatnonzero(np.isin(cells, surveys.cells_of(db, survey, before_import=import_id)))
     stored = galaxies.nearest_stored(
-        db, survey, ra[seen], dec[seen], galaxies.SAME_GALAXY_ARCSEC, before_import=import_id
+        db, survey, ra[seen], dec[seen], SAME_GALAXY_ARCSEC, before_import=import_id
     )
     ids[seen[stored != ""]] = stored[stored != ""]
     if len(new := seen[stored == ""]) >= max(5, len(seen) // 20):
@@ -98,6 +114,8 @@ def store_galaxy_rows(
         ) from None
     tally.added += added
     tally.updated += updated
+    if added:
+        tally.cells.update(np.unique(cells).tolist())
     tally.skipped["already stored, under the same id or position"] += len(ids) - added - updated
     if added or updated:
         surveys.add_cells(db, survey, import_id, np.unique(cells))
@@ -106,6 +124,15 @@ def store_galaxy_rows(
         surveys.record_change(
             db, survey, cause=hash_of(numbers), columns=["id", *known], added=added
         )
+
+
+def merge_galaxy_rows(db: Database, survey: str, import_id: int, tally: Tally) -> None:
+    """Merge the galaxies that the batches stored so far have listed twice."""
+    if tally.cells:
+        merged = merge_new_galaxies(db, survey, import_id, np.array(sorted(tally.cells)))
+        tally.added -= merged
+        tally.merged += merged
+        tally.cells.clear()
 
 
 def store_candidate_rows(

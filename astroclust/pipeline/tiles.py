@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import galaxies, spectra, surveys
+from astroclust.catalog import galaxies, partitions, spectra, surveys
 from astroclust.catalog.database import CatalogPath, catalog_path, open_catalog
 from astroclust.columns import Columns
 from astroclust.field import Positions, Tile, read_only
 from astroclust.photometry import filters_named
 from astroclust.pipeline import partitioned
 from astroclust.pipeline.hashing import hash_of
-from astroclust.science.repeats import distinct_spectra
+from astroclust.science.repeats import distinct_spectra, latest_redshifts
 from astroclust.sky import geometry, pixels
 from astroclust.sky.cosmology import C_KM_S, Cosmology
 from astroclust.survey import Sample, Survey
@@ -41,6 +41,11 @@ class SurveyStore:
     def of(cls, db: CatalogPath, record: surveys.SurveyRecord) -> "SurveyStore":
         return cls(catalog_path(db).resolve(), record)
 
+    @property
+    def has_redshifts(self) -> bool:
+        """Whether any galaxy has a spectroscopic redshift from its own file."""
+        return bool({"z_spec", "cz"} & set(self.record.columns))
+
     def cells(self) -> np.ndarray:
         """The sorted cells that hold galaxies."""
         with open_catalog(self.path) as db:
@@ -53,15 +58,28 @@ class SurveyStore:
 
     def read(self, ranges: np.ndarray | None) -> tuple[Columns, Columns]:
         """The galaxies in HEALPix index ranges, and the imported spectra there."""
-        return self._read(ranges, self.record.columns)
+        found, imported = self._read(ranges)
+        found.pop("spectrum_id", None)
+        return found, imported
 
-    def _read(self, ranges: np.ndarray | None, names: tuple[str, ...]) -> tuple[Columns, Columns]:
+    def _read(self, ranges: np.ndarray | None) -> tuple[Columns, Columns]:
         with open_catalog(self.path) as db:
             if self.record.is_registered:
                 found = partitioned.read_galaxies(db, self.record, ranges)
             else:
+                names = self.record.columns + galaxies.REDSHIFT_ORIGIN * self.has_redshifts
                 found = galaxies.read_galaxies(db, self.record.name, names, ranges)
-            return found, spectra.read_spectra(db, ranges)
+            imported = spectra.read_spectra(db, ranges)
+            if not self.has_redshifts:
+                return found, imported
+            if self.record.is_registered:
+                given_by = np.full(
+                    len(found["ra"]), partitions.registration(db, self.record.name)["id"]
+                )
+            else:
+                given_by = galaxies.redshift_imports(found)
+                del found["redshift_import_id"], found["import_id"]
+            return latest_redshifts(found, given_by, imported)
 
     def load(
         self,
@@ -74,8 +92,7 @@ class SurveyStore:
         threads: int = 1,
     ) -> tuple[Tile, Columns]:
         """A tile that holds no spectroscopy, and apart from it all the spectra of that sky."""
-        names = self.record.columns + ("spectrum_id",) * ("z_spec" in self.record.columns)
-        found, imported = self._read(pixels.ranges_with_margin(pixel, order, margin_arcmin), names)
+        found, imported = self._read(pixels.ranges_with_margin(pixel, order, margin_arcmin))
         if "spectrum_id" in found:
             # These are copies of imported spectra, which count at their own positions.
             found["z_spec"][np.isfinite(found.pop("spectrum_id"))] = np.nan

@@ -1,0 +1,50 @@
+"""Merging the galaxies that an import has listed twice under other ids."""
+
+import numpy as np
+from sqlite_utils import Database
+
+from astroclust.catalog import galaxies, replaced, surveys
+from astroclust.science.repeats import close_pairs, merge_repeats, reach_arcsec
+from astroclust.sky import pixels
+
+#: The sky is searched in pieces of about this many galaxies, which bounds the memory.
+_GALAXIES_AT_ONCE = 250_000
+
+
+def merge_new_galaxies(db: Database, name: str, import_id: int, cells: np.ndarray) -> int:
+    """Merge the repeats that an import has added in these sorted cells, and say how many.
+
+    This follows the storing, so that it finds them however far apart they lie in the input.
+    """
+    survey = surveys.all_surveys(db)[name]
+    velocity_list = survey.kind == "velocities"
+    n_pieces = 1 + survey.n_galaxies * len(cells) // (
+        _GALAXIES_AT_ONCE * max(len(surveys.cells_of(db, name)), 1)
+    )
+    merged = 0
+    for piece in filter(len, np.array_split(cells, n_pieces)):
+        ranges = _with_rim(piece)
+        places = galaxies.read_galaxies(db, name, ["ra", "dec"], ranges)
+        rows = np.unique(close_pairs(places["ra"], places["dec"], reach_arcsec(velocity_list)))
+        if not len(rows):
+            continue
+        healpix = np.unique(pixels.pixel_of(places["ra"][rows], places["dec"][rows]))
+        ranges = pixels.index_ranges(healpix, pixels.INDEX_ORDER)
+        found = galaxies.read_galaxies(db, name, survey.columns, ranges)
+        is_new = galaxies.added_by(db, name, import_id, ranges)
+        filled, kept_as = merge_repeats(found, velocity_list=velocity_list, settled=~is_new)
+        repeats = kept_as != np.arange(len(kept_as))
+        takers = np.unique(kept_as[repeats])
+        if gained := [column for column in found if filled[column] is not found[column]]:
+            with replaced.remembering(db, "galaxies", import_id):
+                galaxies.update_by_id(db, name, {k: filled[k][takers] for k in ("id", *gained)})
+        galaxies.delete_by_id(db, name, found["id"][repeats])
+        merged += int(repeats.sum())
+    if merged:
+        surveys.record_change(db, name, cause="merged", columns=[], added=-merged)
+    return merged
+
+
+def _with_rim(cells: np.ndarray) -> np.ndarray:
+    """Index ranges of the cells and their neighbours, since a pair may straddle an edge."""
+    return pixels.index_ranges(pixels.with_neighbours(cells, pixels.CELL_ORDER), pixels.CELL_ORDER)
