@@ -66,4 +66,5 @@ def test_runs_outlive_all_their_inputs_and_say_so(filled, sky):
     assert "before the removal of" in " ".join(table.meta["notes"])
     filled("report", "--out", "report")
     assert "before the removal of" in (filled.folder / "report" / "index.html").read_text("utf-8")
-    assert astroclust.import_galaxies(sky.galaxies[:500], survey="s82", db=db).rows_added == 500
+    astroclust.import_galaxies(sky.galaxies[:20], survey="s82", db=db)
+    assert astroclust.status(db=db)["galaxies"] == 20

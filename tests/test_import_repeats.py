@@ -57,7 +57,7 @@ def test_repeats_merge_across_batches_and_real_pairs_stay(cli):
     rng = np.random.default_rng(0)
     n = 250_000
     ra = np.r_[100.0, 100.1, 100.2, 100.3, rng.uniform(120, 160, n), 100, 100.1, 100.2, 100.3]
-    dec = np.r_[0, 0, 0, 0, rng.uniform(-20, 20, n), np.array([0.3, 0.7, 0.7, 1.2]) * ARCSEC]
+    dec = np.r_[0, 0, 0, 0, rng.uniform(-20, 20, n), np.array([0.3, 0.7, 0.4, 1.2]) * ARCSEC]
     table = Table({"id": np.arange(n + 8), "ra": ra, "dec": dec, "mag_r": np.full(n + 8, 20.0)})
     table["mag_r"][-2] = 21
     table["mag_i"] = np.r_[np.full(n + 4, np.nan), 19, 19, 19, 19]

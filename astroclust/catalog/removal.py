@@ -80,7 +80,8 @@ def recount_survey(db: Database, name: str, *, cause: str) -> None:
     sql = f"SELECT count(*), {counted} FROM galaxies WHERE survey = ?"
     n_galaxies, *counts = db.execute(sql, [name]).fetchone()
     if not n_galaxies:
-        return empty_survey(db, name)
+        empty_survey(db, name)
+        return
     db.execute("UPDATE surveys SET columns = '[]', n_galaxies = 0 WHERE name = ?", [name])
     known = [column for column, n in zip(columns, counts, strict=True) if n]
     surveys.record_change(db, name, cause=cause, columns=known, added=n_galaxies)

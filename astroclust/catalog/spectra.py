@@ -9,6 +9,7 @@ from astroclust.catalog import galaxies
 from astroclust.catalog.rows import as_rows, in_ranges, insert_columns, to_columns
 from astroclust.science.repeats import MATCH_ARCSEC, distinct_spectra, latest_spectra
 from astroclust.sky import geometry, pixels
+from astroclust.sky.cosmology import C_KM_S
 
 _MATCHED_AT_ONCE = 100_000
 #: A later file beats an earlier one. A fetch beats no file, since it must not undo a correction.
@@ -35,9 +36,10 @@ def count_changes(db: Database, import_id: int) -> tuple[int, int]:
         same &= (before == new[name]) | np.isnan(before) & np.isnan(new[name])
     overruling = db.execute(
         "SELECT spectrum_id FROM galaxies INDEXED BY galaxies_by_spectrum "
-        "WHERE spectrum_id IS NOT NULL AND own_z_spec != z_spec"
+        "WHERE spectrum_id IS NOT NULL AND coalesce(own_z_spec, cz / ?) != z_spec",
+        [C_KM_S],
     )
-    corrects = ~same & ((twin >= 0) | np.isin(new["id"], overruling.fetchall()))
+    corrects = ~same & (twin >= 0) | np.isin(new["id"], overruling.fetchall())
     return int(np.sum(~same & ~corrects)), int(corrects.sum())
 
 

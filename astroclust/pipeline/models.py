@@ -8,10 +8,11 @@ from astroclust.pipeline.tiles import SurveyStore
 
 
 def color_model(run: int | None = None, *, db: CatalogPath = None) -> ColorModel | None:
-    """The red-sequence model of a run, or None if its method used none."""
+    """The red-sequence model of a run, or None if its method used none or its survey is removed."""
     with open_catalog(db) as catalog:
         record = runs.find_run(catalog, run)
-        if "color_model" not in record.provenance:
+        survey = surveys.filled_survey(catalog, record.survey)
+        if "color_model" not in record.provenance or survey is None:
             return None
-        store = SurveyStore.of(db, surveys.all_surveys(catalog)[record.survey])
+        store = SurveyStore.of(db, survey)
         return colors_of(store.survey(catalog, record.cosmology, record.model_id)).model()

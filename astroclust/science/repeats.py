@@ -9,7 +9,8 @@ from astroclust.sky.cosmology import C_KM_S
 
 #: A spectrum belongs to the nearest galaxy within this.
 MATCH_ARCSEC = 2.0
-#: Two entries of one survey that are this close are one galaxy.
+#: Two entries of one survey that are this close are one galaxy, unless an import lists both with
+#: quite different magnitudes.
 SAME_GALAXY_ARCSEC = 0.5
 #: Out to this they are one if their magnitudes agree. Our choice: a little below typical seeing.
 SAME_PHOTOMETRY_ARCSEC = 0.9
@@ -18,6 +19,10 @@ SAME_PHOTOMETRY_ARCSEC = 0.9
 SAME_VELOCITY_ARCSEC = 20.0
 #: Magnitudes agree within this, in mag, plus three times their joint error. Our choice.
 _SAME_MAG = 0.1
+#: Beyond this, in mag, plus three times their joint error, they are of two galaxies. Our choice.
+_OTHER_MAG = 0.5
+#: No survey tells two galaxies apart that are this close, whatever their magnitudes. Our choice.
+_UNRESOLVED_ARCSEC = 0.1
 #: Pairs of (separation in arcsec, velocity difference in km/s) within which two entries are one.
 #: Our choice, from the same lists: the further apart, the likelier a real pair of galaxies.
 _SAME_VELOCITY = ((MATCH_ARCSEC, np.inf), (5.0, 300.0), (SAME_VELOCITY_ARCSEC, 100.0))
@@ -135,14 +140,18 @@ def _same_galaxy(galaxies: Mapping[str, np.ndarray], velocity_list: bool) -> np.
     ra, dec = galaxies["ra"], galaxies["dec"]
     a, b = pairs = close_pairs(ra, dec, reach_arcsec(velocity_list))
     arcsec = 60 * geometry.separation_arcmin(ra[a], dec[a], ra[b], dec[b])
-    compared, differ = np.zeros((2, len(a)), bool)
+    agree, differ, compared = np.zeros((3, len(a)), int)
     for name in galaxies:
         if name.startswith("mag_") and not name.endswith("_err"):
             error = galaxies.get(f"{name}_err", np.broadcast_to(0.0, len(ra)))
             gap = abs(galaxies[name][a] - galaxies[name][b])
-            compared |= np.isfinite(gap)
-            differ |= gap > _SAME_MAG + 3 * np.nan_to_num(np.hypot(error[a], error[b]))
-    same = (arcsec <= SAME_GALAXY_ARCSEC) | (arcsec <= SAME_PHOTOMETRY_ARCSEC) & compared & ~differ
+            gap -= 3 * np.nan_to_num(np.hypot(error[a], error[b]))
+            compared += np.isfinite(gap)
+            agree += gap <= _SAME_MAG
+            differ += gap > _OTHER_MAG
+    same = arcsec <= _UNRESOLVED_ARCSEC
+    same |= (arcsec <= SAME_GALAXY_ARCSEC) & (differ <= compared / 2)
+    same |= (arcsec <= SAME_PHOTOMETRY_ARCSEC) & (agree > compared / 2)
     if velocity_list:
         unknown = np.full(len(ra), np.nan)
         cz = galaxies.get("cz", unknown)
