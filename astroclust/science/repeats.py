@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from astroclust.sky import geometry
+from astroclust.sky import geometry, pixels
 from astroclust.sky.cosmology import C_KM_S
 
 #: A spectrum belongs to the nearest galaxy within this.
@@ -21,8 +21,11 @@ SAME_VELOCITY_ARCSEC = 20.0
 _SAME_MAG = 0.1
 #: Beyond this, in mag, plus three times their joint error, they are of two galaxies. Our choice.
 _OTHER_MAG = 0.5
-#: No survey tells two galaxies apart that are this close, whatever their magnitudes. Our choice.
-_UNRESOLVED_ARCSEC = 0.1
+#: Entries this close, or with every magnitude this close, are copies. Our choices.
+_COPIED_ARCSEC = 0.02
+_COPIED_MAG = 0.05
+#: Pairs at these separations are real, and tell how many closer ones to expect. Our choice.
+_REAL_PAIRS_ARCSEC = (1.5, 3.0)
 #: Pairs of (separation in arcsec, velocity difference in km/s) within which two entries are one.
 #: Our choice, from the same lists: the further apart, the likelier a real pair of galaxies.
 _SAME_VELOCITY = ((MATCH_ARCSEC, np.inf), (5.0, 300.0), (SAME_VELOCITY_ARCSEC, 100.0))
@@ -140,32 +143,44 @@ def _same_galaxy(galaxies: Mapping[str, np.ndarray], velocity_list: bool) -> np.
     ra, dec = galaxies["ra"], galaxies["dec"]
     a, b = pairs = close_pairs(ra, dec, reach_arcsec(velocity_list))
     arcsec = 60 * geometry.separation_arcmin(ra[a], dec[a], ra[b], dec[b])
-    agree, differ, compared = np.zeros((3, len(a)), int)
+    copied, agree, differ, compared = np.zeros((4, len(a)), int)
     for name in galaxies:
         if name.startswith("mag_") and not name.endswith("_err"):
             error = galaxies.get(f"{name}_err", np.broadcast_to(0.0, len(ra)))
             gap = abs(galaxies[name][a] - galaxies[name][b])
-            gap -= 3 * np.nan_to_num(np.hypot(error[a], error[b]))
+            noise = 3 * np.nan_to_num(np.hypot(error[a], error[b]))
             compared += np.isfinite(gap)
-            agree += gap <= _SAME_MAG
-            differ += gap > _OTHER_MAG
-    same = arcsec <= _UNRESOLVED_ARCSEC
-    same |= (arcsec <= SAME_GALAXY_ARCSEC) & (differ <= compared / 2)
-    same |= (arcsec <= SAME_PHOTOMETRY_ARCSEC) & (agree > compared / 2)
+            copied += gap <= _COPIED_MAG
+            agree += gap <= _SAME_MAG + noise
+            differ += gap > _OTHER_MAG + noise
+    close, near = arcsec <= SAME_GALAXY_ARCSEC, arcsec <= SAME_PHOTOMETRY_ARCSEC
+    likely = close & (differ <= compared / 2) | near & (agree > compared / 2)
+    cells = pixels.pixel_of(ra[a], dec[a], pixels.CELL_ORDER)
+    same = likely & _beyond_chance(cells, arcsec, likely & close)
+    same |= (arcsec <= _COPIED_ARCSEC) | near & (copied == compared) & (compared > 0)
     if velocity_list:
         unknown = np.full(len(ra), np.nan)
         cz = galaxies.get("cz", unknown)
         cz = np.where(np.isfinite(cz), cz, C_KM_S * galaxies.get("z_spec", unknown))
         size = SAME_VELOCITY_ARCSEC * _NEARBY_KM_S / np.fmax(cz[a], _NEARBY_KM_S)
         for limit_arcsec, limit_km_s in _SAME_VELOCITY:
-            near = arcsec <= np.clip(size, MATCH_ARCSEC, limit_arcsec)
-            same |= near & (abs(cz[a] - cz[b]) <= limit_km_s)
+            within = arcsec <= np.clip(size, MATCH_ARCSEC, limit_arcsec)
+            same |= within & (abs(cz[a] - cz[b]) <= limit_km_s)
     return pairs[:, same]
 
 
+def _beyond_chance(cells: np.ndarray, arcsec: np.ndarray, suspect: np.ndarray) -> np.ndarray:
+    """For each pair, whether its cell has 3 sigma more suspect pairs than chance would give."""
+    inner, outer = _REAL_PAIRS_ARCSEC
+    _, cell = np.unique(cells, return_inverse=True)
+    real = np.bincount(cell, (arcsec > inner) & (arcsec <= outer))
+    expected = real * SAME_GALAXY_ARCSEC**2 / (outer**2 - inner**2)
+    return (np.bincount(cell, suspect) > expected + 3 * np.sqrt(expected))[cell]
+
+
 def reach_arcsec(velocity_list: bool) -> float:
-    """How far apart two entries of one galaxy can be."""
-    return SAME_VELOCITY_ARCSEC if velocity_list else SAME_PHOTOMETRY_ARCSEC
+    """How far out `merge_repeats` needs a galaxy's neighbours."""
+    return SAME_VELOCITY_ARCSEC if velocity_list else _REAL_PAIRS_ARCSEC[1]
 
 
 def _filled(
