@@ -5,6 +5,7 @@ from typer import Option
 import astroclust
 from astroclust.cli import _options as options
 from astroclust.cli._output import say, show_results
+from astroclust.cli._stale import say_if_stale
 from astroclust.errors import UsageError
 
 
@@ -34,6 +35,7 @@ def command(
     table = astroclust.results(run, db=db)
     columns = ("candidate", "status", "z_best", *QUANTITIES, "r200_kpc", "m200_msun", "withheld")
     show_results(table, as_json=as_json, columns=columns)
+    say_if_stale(run, db)
     for name, publication in relations(table).items():
         say(f"{name}: {QUANTITIES[name][1]} ({publication}).")
     if count := int(doubted(table).sum()):
