@@ -112,5 +112,5 @@ def _reasons(results: "Table") -> Iterator[tuple[np.ndarray, str, list[np.ndarra
     # An unconfirmed candidate on a rich cluster's outskirts still shows that cluster's numbers.
     rich = pending & (number("richness") >= _RICH_CLUSTER)
     yield (found | rich) & far, "the optical centre is {:.0f} kpc away", [offset]
-    no_center = (status == "confirmed") & np.isnan(number("center_ra"))
+    no_center = ((status == "confirmed") | rich) & np.isnan(number("center_ra"))
     yield pending & no_center, "no central galaxy was found", []
