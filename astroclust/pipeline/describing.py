@@ -23,8 +23,11 @@ def describe(tile: Tile, spectra: Columns, positions: Positions, found: Detectio
     firm = {name: values[counted] for name, values in members.items()}
     values = dict(found.values)
     values["n_members"] = np.bincount(firm["position"], minlength=len(positions))
-    values |= _centers(tile, positions, values, firm)
-    values |= cluster_spectroscopy(tile, spectra, positions, values, firm)
+    values |= _centers(positions, values, firm)
+    values |= cluster_spectroscopy(tile, spectra, positions, values, members)
+    z_best = np.where(np.isnan(values["z_spec"]), values["z_phot"], values["z_spec"])
+    scale = tile.cosmology.kpc_per_arcmin(z_best)
+    values["center_offset_kpc"] = values["center_offset_arcmin"] * scale
     if found.details is not None:
         values["details"] = np.array([to_json(d) if d else None for d in found.details], object)
     del members["z_spec_err"]
@@ -65,18 +68,15 @@ def _member_rows(tile: Tile, spectra: Columns, positions: Positions, found: Dete
     return members
 
 
-def _centers(tile: Tile, positions: Positions, values: Columns, members: Columns) -> Columns:
+def _centers(positions: Positions, values: Columns, members: Columns) -> Columns:
     """The method's centre, or else the brightest member, and its offset from the position."""
     ra, dec = values["center_ra"].copy(), values["center_dec"].copy()
-    order = np.lexsort((members["mag"], members["position"]))
-    position, first = np.unique(members["position"][order], return_index=True)
-    needed = np.isnan(ra[position]) & np.isfinite(members["mag"][order[first]])
-    ra[position[needed]] = members["ra"][order[first[needed]]]
-    dec[position[needed]] = members["dec"][order[first[needed]]]
+    # A method that weighs each galaxy as the central has already turned the brightest one down.
+    if "center_probability" not in members:
+        order = np.lexsort((members["mag"], members["position"]))
+        position, first = np.unique(members["position"][order], return_index=True)
+        needed = np.isnan(ra[position]) & np.isfinite(members["mag"][order[first]])
+        ra[position[needed]] = members["ra"][order[first[needed]]]
+        dec[position[needed]] = members["dec"][order[first[needed]]]
     offset = geometry.separation_arcmin(ra, dec, positions.ra, positions.dec)
-    return {
-        "center_ra": ra,
-        "center_dec": dec,
-        "center_offset_arcmin": offset,
-        "center_offset_kpc": offset * tile.cosmology.kpc_per_arcmin(values["z_phot"]),
-    }
+    return {"center_ra": ra, "center_dec": dec, "center_offset_arcmin": offset}

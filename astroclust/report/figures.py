@@ -128,10 +128,13 @@ def _offsets(contents: Contents, figure: Figure) -> str:
         _count_on(axes, f"Offset ({unit})")
         if len(values):
             medians.append(f"{np.median(values):.{2 if unit == 'arcmin' else 0}f} {unit}")
-    return (
+    caption = (
         f"From the candidate's position to the optical centre, for the {called} "
         f"({np.isfinite(arcmin).sum():,}). The median is {', or '.join(medians)}."
     )
+    if unknown := np.isnan(arcmin).sum():
+        caption += f" Left out, with no central galaxy: {unknown:,}."
+    return caption
 
 
 def _redshifts(contents: Contents, figure: Figure) -> str:
@@ -220,11 +223,13 @@ def _phase_space(members: Columns, contents: Contents, figure: Figure) -> str:
     owner = owner[stacked]
     z = contents["z_spec"][owner]
     velocity = rest_frame_velocity(members["z_spec"][stacked], z)
-    distance = contents.run.cosmology.kpc_per_arcmin(z) * geometry.separation_arcmin(
+    centered = np.isfinite(contents["center_ra"][owner])
+    scale = contents.run.cosmology.kpc_per_arcmin(contents["z_best"][owner])
+    distance = scale * geometry.separation_arcmin(
         members["ra"][stacked],
         members["dec"][stacked],
-        contents["center_ra"][owner],
-        contents["center_dec"][owner],
+        np.where(centered, contents["center_ra"][owner], contents["ra"][owner]),
+        np.where(centered, contents["center_dec"][owner], contents["dec"][owner]),
     )
     near = np.abs(velocity) <= 5000
     left, right = figure.subplots(1, 2, sharey=True, width_ratios=[3, 1])
@@ -239,4 +244,4 @@ def _phase_space(members: Columns, contents: Contents, figure: Figure) -> str:
         f"Members with a spectrum, of the {called} that have {_FEWEST_SPECTRA_STACKED} or more "
         f"spectra ({len(set(owner)):,}). Drawn: {near.sum():,}; beyond ±5,000 km/s: "
         f"{np.sum(~near):,}."
-    )
+    ) + ("" if centered.all() else " With no optical centre, distances are from the candidate.")

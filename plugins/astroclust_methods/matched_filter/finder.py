@@ -6,22 +6,30 @@ import numpy as np
 
 from astroclust.colors.measurements import to_padded
 from astroclust.colors.model import ColorModel, at
+from astroclust.colors.profiles import central_offset
 from astroclust.columns import Columns
+from astroclust.method import STORED_PROBABILITY
 from astroclust_methods.matched_filter import richness, scan
 from astroclust_methods.matched_filter.galaxies import Galaxies, empty_odds
 from astroclust_methods.matched_filter.refining import refined_redshifts
 from astroclust_methods.matched_filter.scan import N_CENTERS, Places
-from astroclust_methods.matched_filter.tables import Z_STEP, Tables
+from astroclust_methods.matched_filter.tables import REACH_ARCMIN, Z_STEP, Tables
 
 #: Redshifts within this times 1 + z of a peak belong to it.
 PEAK_HALF_WIDTH = 0.05
 MOST_PEAKS = 3
+#: A peak with these ln odds is surely a cluster (our own choice).
+CLUSTER_LOG_ODDS = 7.0
 # Another redshift for the same galaxies is a rival with this share of the best one's odds.
 RIVAL_ODDS = 0.1
 # A further peak is listed if the curve still rises above this.
 _LEAST_LOG_ODDS = 3.0
 # Galaxies less likely than this to be red members add nothing to the redshift.
 _SECURE = 0.2
+# So many of a peak's brightest members are tried as the centre of a host (our own choice).
+_TRIAL_CENTERS = 10
+# A host is sought for a peak of this richness, whatever its odds (our own choice).
+_GROUP_RICHNESS = 10.0
 # A free centre may lie this far from the place, in Mpc/h on each axis.
 _FREE_OFFSET, _LARGEST_FREE_ARCMIN = 0.4, 4.0
 # The share of sources that lie that far from their cluster's centre all the same.
@@ -87,13 +95,12 @@ class Finder:
 
     def describe(self, places: Places, values: Columns) -> Peaks:
         """Add the centre, richness and members of a peak at each place."""
-        steps = self._steps(values["z_phot"])
-        one_step = steps[:, None] == np.arange(len(self.z))
+        steps, one_step = self._steps(values["z_phot"]), self._one_step(values["z_phot"])
         curves, centers, chances = self.scan(places, one_step)
         values = values | {"log_odds_at_peak": curves[one_step]}
         best = chances.argmax(axis=1)
         rows = np.arange(len(best))
-        # The place itself stays the centre if "no central is seen" is likelier than any galaxy.
+        # If "no central is seen" is likelier than any galaxy, members are counted round the place.
         central = np.where(chances[rows, best] > 1 - chances.sum(axis=1), centers[rows, best], -1)
         east, north = places.east.copy(), places.north.copy()
         east[central >= 0] = self.galaxies.east[central[central >= 0]]
@@ -102,7 +109,7 @@ class Finder:
         while True:
             room = self._room
             found = richness.Found(
-                np.empty((len(best), 3)), np.empty((room, 3), np.int64), np.empty((room, 2))
+                np.empty((len(steps), 3)), np.empty((room, 3), np.int64), np.empty((room, 2))
             )
             listed = richness.count_members(*self._state, centered, steps, centers, chances, found)
             if listed <= room:
@@ -119,31 +126,110 @@ class Finder:
         )
         return Peaks(values | counted | {"east": east, "north": north, "central": central}, members)
 
-    def association(self, places: Places, values: Columns) -> np.ndarray:
-        """ln odds that a peak's cluster is the source at the place, and not there by chance.
+    def associate(self, places: Places, values: Columns) -> Peaks:
+        """Describe the peak at each place, and score it as the counterpart of a source there.
 
         A real cluster nearby makes high odds against an empty field wherever the source is. So
         the odds with the centre at the place are set against those with the centre left free.
+        Where the galaxies prove to be the outskirts of such a host, the host is described.
         """
-        steps = self._steps(values["z_phot"])
-        one_step = steps[:, None] == np.arange(len(self.z))
-        free_arcmin = np.minimum(_FREE_OFFSET / self.tables.scale[steps], _LARGEST_FREE_ARCMIN)
-        wide = np.hypot(places.error_arcmin, free_arcmin)
-        free = self.scan(places._replace(error_arcmin=wide), one_step)[0][one_step]
+        peaks = self.describe(places, values)
+        values = peaks.values
+        _, misplaced, by_chance = self._explanations(places, values, 0.0)
+        values["score"] = np.logaddexp(values["log_odds"], misplaced) - np.logaddexp(0, by_chance)
+        rows, galaxy = self._better_centers(places, peaks)
+        if not len(rows):
+            return peaks
+        here, z, log_odds = _take(places, rows), values["z_phot"][rows], values["log_odds"][rows]
+        hosts = self._hosts(here, galaxy, z)
+        # Seen from far out, the brightest member in reach may only be on the way to the centre.
+        further, nearer = self._better_centers(here, hosts)
+        if len(further):
+            galaxy[further] = nearer
+            hosts = self._hosts(here, galaxy, hosts.values["z_phot"])
+        host = hosts.values
+        offset = np.hypot(host["east"] - here.east, host["north"] - here.north)
+        there = self._on(here, galaxy)._replace(error_arcmin=here.error_arcmin)
+        centered, misplaced, by_chance = self._explanations(there, host, offset)
+        # With the host's centre known, the offset and the position error alone decide.
+        host["score"] = np.maximum(centered, log_odds) - np.logaddexp(0, by_chance)
+        # A cluster that stands without the host's galaxies is a neighbour, and keeps its centre.
+        own = self._odds_at(_subset(here, np.arange(len(rows)), [hosts]), z)
+        own += log_odds - values["log_odds_at_peak"][rows]
+        borrowed = own < np.clip(log_odds / 2, 0, CLUSTER_LOG_ODDS)
+        elsewhere = np.logaddexp(misplaced, by_chance)
+        # A central galaxy gives way to one within the error, or to none, only for far higher odds.
+        to_beat = log_odds + CLUSTER_LOG_ODDS * (values["central"][rows] >= 0)
+        likelier = np.where(
+            host["central"] >= 0,
+            (elsewhere > np.maximum(centered, log_odds)) | (centered > to_beat),
+            np.minimum(elsewhere, host["log_odds"]) > to_beat,
+        )
+        is_host = (host["log_odds"] > CLUSTER_LOG_ODDS) & (offset < REACH_ARCMIN)
+        return _replaced(peaks, rows, hosts, is_host & borrowed & likelier)
+
+    def _hosts(self, places: Places, galaxy: np.ndarray, z: np.ndarray) -> Peaks:
+        """The peak near each redshift, measured with a galaxy as the centre."""
+        there = self._on(places, galaxy)
+        curves = self.scan(there, self.window(z))[0]
+        return self.describe(there, self.summarise(curves) | {"place": np.arange(len(z))})
+
+    def _explanations(
+        self, places: Places, values: Columns, offset_arcmin: np.ndarray | float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """ln odds of each cluster, given a source at an offset from its place, if the source is
+        at its centre within the error, is misplaced in it, or is unrelated to it."""
+        scale = self.tables.scale[self._steps(values["z_phot"])]
+        wide = np.hypot(places.error_arcmin, np.minimum(_FREE_OFFSET / scale, _LARGEST_FREE_ARCMIN))
+        free = self._odds_at(places._replace(error_arcmin=wide), values["z_phot"])
         free += values["log_odds"] - values["log_odds_at_peak"]
+        area = 2 * np.pi * wide**2
+        density = central_offset(offset_arcmin**2, places.error_arcmin, scale)
         per_area = _CHANCE_PER_AREA * (np.maximum(values["richness"], 6) / 12) ** _RICHNESS_POWER
-        chance = np.log(per_area * 2 * np.pi * (wide * self.tables.scale[steps]) ** 2)
-        here = np.logaddexp(values["log_odds"], free + np.log(_MISPLACED_SHARE))
-        return here - np.logaddexp(0, free + chance)
+        return (
+            free + np.log(density * area + 1e-300),
+            free + np.log(_MISPLACED_SHARE) - 0.5 * (offset_arcmin / wide) ** 2,
+            free + np.log(per_area * area * scale**2),
+        )
+
+    def _better_centers(self, places: Places, peaks: Peaks) -> tuple[np.ndarray, np.ndarray]:
+        """The rows whose odds are higher when centred on another bright member, and that galaxy."""
+        values, members = peaks.values, peaks.members
+        row = np.searchsorted(values["place"], members["place"])
+        # Richness reaches further out than the odds do, so it can be a host's where they are low.
+        notable = (values["log_odds"] > _LEAST_LOG_ODDS) | (values["richness"] > _GROUP_RICHNESS)
+        found = notable[row] & (members["red"] > STORED_PROBABILITY)
+        row, galaxy = row[found], members["galaxy"][found]
+        order = np.lexsort((self.galaxies.light.mag[galaxy], row))
+        row, galaxy = row[order], galaxy[order]
+        bright = np.arange(len(row)) - np.searchsorted(row, row) < _TRIAL_CENTERS
+        row, galaxy = row[bright], galaxy[bright]
+        odds = self._odds_at(self._on(_take(places, row), galaxy), values["z_phot"][row])
+        order = np.lexsort((-odds, row))
+        best = order[np.unique(row[order], return_index=True)[1]]
+        row, galaxy = row[best], galaxy[best]
+        better = (galaxy != values["central"][row]) & (odds[best] > values["log_odds_at_peak"][row])
+        return row[better], galaxy[better]
+
+    def _on(self, places: Places, galaxy: np.ndarray) -> Places:
+        """The places, each moved exactly onto a galaxy."""
+        return places._replace(
+            east=self.galaxies.east[galaxy].astype(float),
+            north=self.galaxies.north[galaxy].astype(float),
+            error_arcmin=np.zeros(len(galaxy)),
+        )
+
+    def _odds_at(self, places: Places, z: np.ndarray) -> np.ndarray:
+        one_step = self._one_step(z)
+        return np.asarray(self.scan(places, one_step)[0][one_step])
 
     def find(self, places: Places, wanted: np.ndarray) -> tuple[np.ndarray, list[Peaks]]:
         """Each place's curve, and its peaks in the order found, each with its `score`."""
         curves = self.scan(places, wanted)[0]
         rows = np.flatnonzero(wanted.any(axis=1))
         here = _subset(places, rows, [])
-        peaks = [self.describe(here, self.summarise(curves[rows]) | {"place": rows})]
+        peaks = [self.associate(here, self.summarise(curves[rows]) | {"place": rows})]
         first = peaks[0].values
-        first["score"] = self.association(here, first)
         best_odds, best_score = np.full((2, len(curves)), np.inf)
         best_odds[rows], best_score[rows] = first["log_odds"], first["score"]
         left = curves.copy()
@@ -164,10 +250,10 @@ class Finder:
             kept &= rival | (remaining.max(axis=1) > _LEAST_LOG_ODDS)
             rows, rival = rows[kept], rival[kept]
             here = _subset(places, rows, peaks, ~rival)
-            peaks.append(self.describe(here, self.summarise(remaining[kept]) | {"place": rows}))
+            peaks.append(self.associate(here, self.summarise(remaining[kept]) | {"place": rows}))
             values = peaks[-1].values
             as_rival = best_score[rows] + np.minimum(values["log_odds"] - best_odds[rows], 0)
-            values["score"] = np.where(rival, as_rival, self.association(here, values))
+            values["score"] = np.where(rival, as_rival, values["score"])
         for each in peaks:
             self.refine(each)
         return curves, peaks
@@ -198,6 +284,9 @@ class Finder:
     def _steps(self, z: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.z[1:] - Z_STEP / 2, z)
 
+    def _one_step(self, z: np.ndarray) -> np.ndarray:
+        return np.asarray(self._steps(z)[:, None] == np.arange(len(self.z)))
+
 
 def _subset(
     places: Places, rows: np.ndarray, earlier: list[Peaks], claiming: np.ndarray | None = None
@@ -214,3 +303,27 @@ def _subset(
     kept = kept[np.argsort(place[kept], kind="stable")]
     start = np.append(np.searchsorted(place[kept], rows), len(kept))
     return subset._replace(claim_start=start, claimed=galaxy[kept], left=1 - probability[kept])
+
+
+def _take(places: Places, rows: np.ndarray) -> Places:
+    """Some of the places, perhaps repeated, with what is claimed at each."""
+    counts = np.diff(places.claim_start)[rows]
+    start = np.append(0, np.cumsum(counts))
+    kept = np.arange(start[-1]) + np.repeat(places.claim_start[rows] - start[:-1], counts)
+    return places_at(*(column[rows] for column in places[:4]))._replace(
+        claim_start=start, claimed=places.claimed[kept], left=places.left[kept]
+    )
+
+
+def _replaced(peaks: Peaks, rows: np.ndarray, hosts: Peaks, taken: np.ndarray) -> Peaks:
+    """The peaks, with those of `rows` that are `taken` giving way to their hosts."""
+    values, place = peaks.values, peaks.values["place"][rows]
+    # The odds stay those at the place, since its other peaks are weighed against them.
+    for name in values.keys() - {"place", "log_odds", "log_odds_at_peak"}:
+        values[name][rows[taken]] = hosts.values[name][taken]
+    stays = ~np.isin(peaks.members["place"], place[taken])
+    comes = taken[hosts.members["place"]]
+    new = hosts.members | {"place": place[hosts.members["place"]]}
+    members = {k: np.concatenate([old[stays], new[k][comes]]) for k, old in peaks.members.items()}
+    order = np.argsort(members["place"], kind="stable")
+    return Peaks(values, {name: column[order] for name, column in members.items()})

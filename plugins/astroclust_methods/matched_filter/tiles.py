@@ -17,6 +17,7 @@ from astroclust.method import MEMBER_PROBABILITY, STORED_PROBABILITY, Owns
 from astroclust.sky import geometry
 from astroclust_methods.matched_filter import percolation
 from astroclust_methods.matched_filter.finder import (
+    CLUSTER_LOG_ODDS,
     MOST_PEAKS,
     RIVAL_ODDS,
     Finder,
@@ -41,8 +42,6 @@ _LIMIT_GRID_ARCMIN = 2.0
 _LIMIT_NOISE_MAG = 0.15
 # Past this a position says too little to pick one cluster, and the tile's margin ends.
 _LARGEST_ERROR_ARCMIN = 4.0
-# A further peak with these ln odds is a cluster too.
-_CLUSTER_LOG_ODDS = 7.0
 _PEAK_VALUES = (
     "score",
     "z_phot",
@@ -166,7 +165,7 @@ class Filter:
         if not found:
             return None
         peaks, members = as_tables(tile, galaxies, found)
-        kept = (peaks["richness"] >= least_richness) & owns(peaks["center_ra"], peaks["center_dec"])
+        kept = (peaks["richness"] >= least_richness) & owns(peaks["ra"], peaks["dec"])
         if not kept.any():
             return None
         self._withhold_richness(peaks)
@@ -174,9 +173,7 @@ class Filter:
         members["position"] = (np.cumsum(kept) - 1)[members["position"]]
         values = {name: peaks[name][kept] for name in (*_PEAK_VALUES, "masked_fraction")}
         z_max = depth_limits(self.colors.base, self.background, peaks["shift"][kept])[0]
-        positions = Positions(
-            values["center_ra"], values["center_dec"], np.full(kept.sum(), np.nan)
-        )
+        positions = Positions(peaks["ra"][kept], peaks["dec"][kept], np.full(kept.sum(), np.nan))
         return positions, Detections(values | {"z_max": np.minimum(z_max, self.z[-1])}, members)
 
     def _withhold_richness(self, peaks: Columns) -> None:
@@ -215,9 +212,10 @@ def as_tables(
     members = {name: values[order] for name, values in members.items()}
     ra, dec = geometry.from_plane(peaks["east"], peaks["north"], tile.ra, tile.dec)
     seen = peaks["central"] >= 0
-    for center, name in ((ra, "ra"), (dec, "dec")):
-        center[seen] = tile.columns[name][galaxies.row[peaks["central"][seen]]]
-        peaks[f"center_{name}"] = center
+    for place, name in ((ra, "ra"), (dec, "dec")):
+        place[seen] = tile.columns[name][galaxies.row[peaks["central"][seen]]]
+        # Members are counted round the place, but only a central galaxy makes it a centre.
+        peaks[name], peaks[f"center_{name}"] = place, np.where(seen, place, np.nan)
     kept = members["inside"] & (members["probability"] >= STORED_PROBABILITY)
     chance = members["center_probability"][kept]
     return peaks, {
@@ -234,7 +232,7 @@ def first_peaks(peaks: Columns, n_positions: int) -> Columns:
     for name, column in values.items():
         column[peaks["position"][first]] = peaks[name][first]
     behind = values["score"][peaks["position"]] - peaks["score"]
-    is_cluster = (peaks["log_odds"] > _CLUSTER_LOG_ODDS) & (peaks["score"] > 0)
+    is_cluster = (peaks["log_odds"] > CLUSTER_LOG_ODDS) & (peaks["score"] > 0)
     doubted = peaks["position"][~first & (is_cluster | (behind < -np.log(RIVAL_ODDS)))]
     values["ambiguous"] = np.where(np.isnan(values["score"]), np.nan, 0)
     values["ambiguous"][doubted] = 1
