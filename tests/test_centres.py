@@ -26,11 +26,10 @@ def rich():
     )
 
 
-def confirmed(db, galaxies, candidates):
+def clustered(db, galaxies, candidates):
     astroclust.import_galaxies(galaxies, survey="sdss", db=db)
     astroclust.import_candidates(candidates, db=db)
-    astroclust.cluster(db=db, workers=1)
-    return astroclust.confirm(db=db, workers=1)
+    return astroclust.cluster(db=db, workers=1)
 
 
 def beside(clusters, error_arcsec):
@@ -43,7 +42,7 @@ def beside(clusters, error_arcsec):
 
 @pytest.mark.parametrize("error_arcsec", [10.0, 180.0])
 def test_a_candidate_on_the_outskirts_is_judged_by_its_position_error(cli, rich, error_arcsec):
-    found = confirmed(cli.db, rich.galaxies, beside(rich.clusters, error_arcsec))
+    found = clustered(cli.db, rich.galaxies, beside(rich.clusters, error_arcsec))
     hosts = vstack([rich.clusters] * 2)
     miss = geometry.separation_arcmin(
         numbers(found, "center_ra"), numbers(found, "center_dec"), hosts["ra"], hosts["dec"]
@@ -51,27 +50,26 @@ def test_a_candidate_on_the_outskirts_is_judged_by_its_position_error(cli, rich,
     on_host = miss < 0.01
     assert on_host.mean() >= 0.7
     assert np.allclose(numbers(found, "center_offset_arcmin")[on_host], 5, atol=0.01)
-    is_confirmed = np.array(found["status"] == "confirmed")[on_host]
+    score = numbers(found, "score")[on_host]
     doubted = np.char.find(doubts(found), "kpc away")[on_host] >= 0
     if error_arcsec < 60:
-        assert is_confirmed.mean() < 0.25
+        assert np.median(score) < -2
         assert doubted.all()
     else:
-        # Random positions with such errors find these clusters too, so not all are confirmed.
-        assert (found["score"][on_host] > 2).all()
-        assert is_confirmed.mean() > 0.5
+        assert (score > 2).all()
         assert not doubted.any()
 
 
 def test_a_cluster_without_bright_galaxies_has_no_centre(cli, rich):
     galaxies = rich.galaxies[rich.galaxies["mag_total"] > 19]
-    found = confirmed(cli.db, galaxies, rich.clusters["name", "ra", "dec"])
+    clustered(cli.db, galaxies, rich.clusters["name", "ra", "dec"])
+    found = astroclust.confirm(db=cli.db, workers=1)
     assert (found["status"] == "confirmed").all()
     assert (found["n_members"] > 10).all()
     assert all(np.isnan(numbers(found, name)).all() for name in CENTER)
     assert all("no central galaxy" in text for text in doubts(found))
     assert cli.value("SELECT count(center_ra) FROM peaks WHERE peak = 1") == 0
-    cli("export", "out.csv")
+    cli("export", "--out", "out.csv")
     assert Table.read(cli.folder / "out.csv")["center_ra"].mask.all()
 
     blind = astroclust.search(db=cli.db, workers=1)
