@@ -23,7 +23,8 @@ from astroclust.pipeline.importing import ImportReport, survey_name
 from astroclust.pipeline.partitioned import galaxy_batches, read_entries
 from astroclust.pipeline.progress import Progress, silent
 from astroclust.pipeline.storing import merged_notes
-from astroclust.science.repeats import SAME_PHOTOMETRY_ARCSEC, close_pairs, merge_repeats
+from astroclust.pipeline.tiles import concatenate
+from astroclust.science.repeats import merge_repeats, same_galaxy
 from astroclust.sky import geometry, pixels
 from astroclust.sources import files
 from astroclust.sources.partitions import Layout, claim_of, find_layout
@@ -53,7 +54,7 @@ class _Scan:
     #: The columns that have any value.
     known: list[str] = field(default_factory=list)
     id_hashes: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
-    #: The cells that hold a pair of rows close enough to be one galaxy.
+    #: The cells that hold a galaxy which the file lists under two ids.
     crowded: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     counts: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
@@ -279,19 +280,20 @@ def _scan(
             f"{path} and {first} differ in {', '.join(uses) or 'the order of their columns'}. "
             "All the files of a survey need the same columns."
         )
-    parts = []
+    parts, measured = [], []
     for batch in galaxy_batches(reading, options.deredden, options.filters):
         parts.append((batch.pop("row"), batch.pop("healpix"), _hash_ids(batch.pop("id"))))
         scan.known += [key for key, values in batch.items() if np.isfinite(values).any()]
+        measured.append({k: v for k, v in batch.items() if k.startswith(("ra", "dec", "mag_"))})
         scan.unproven_ra += [batch["ra"].min(), batch["ra"].max()]
     rows, healpix, hashes = map(np.concatenate, zip(*parts, strict=True))
     _check_claim(scan, path, rows, healpix)
+    twice = healpix[same_galaxy(concatenate(measured))]
+    scan.crowded = np.unique(pixels.coarsen(twice, pixels.INDEX_ORDER, pixels.CELL_ORDER))
     repeats = _repeats(path, rows, healpix, hashes)
     file.repeats.extend(rows[repeats].tolist())
     rows, healpix, scan.id_hashes = (np.delete(a, repeats) for a in (rows, healpix, hashes))
     cells = pixels.coarsen(healpix, pixels.INDEX_ORDER, pixels.CELL_ORDER)
-    places = pixels.position_of(healpix, pixels.INDEX_ORDER)
-    scan.crowded = np.unique(cells[close_pairs(*places, SAME_PHOTOMETRY_ARCSEC)])
     distinct, starts = np.unique(cells, return_index=True)
     _, from_end = np.unique(cells[::-1], return_index=True)
     scan.spans = {"cell": distinct, "start_row": rows[starts], "stop_row": rows[::-1][from_end] + 1}

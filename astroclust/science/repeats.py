@@ -40,7 +40,7 @@ def close_pairs(ra: np.ndarray, dec: np.ndarray, radius_arcsec: float) -> np.nda
     from scipy.spatial import KDTree
 
     points = geometry.unit_vectors(ra, dec).reshape(-1, 3)
-    tree = KDTree(points, balanced_tree=False, compact_nodes=False)
+    tree = KDTree(points, leafsize=24, balanced_tree=False)
     return tree.query_pairs(float(geometry.chord(radius_arcsec / 60)), output_type="ndarray").T
 
 
@@ -120,7 +120,7 @@ def merge_repeats(
         All n rows with the values filled in, and for each the row that stands for it.
     """
     kept_as = np.arange(len(galaxies["ra"]))
-    a, b = _same_galaxy(galaxies, velocity_list)
+    a, b = same_galaxy(galaxies, velocity_list)
     settled = np.zeros(len(kept_as), bool) if settled is None else settled
     paired = np.union1d(a, b)
     ids = galaxies["id"][paired].astype(str)
@@ -138,7 +138,7 @@ def merge_repeats(
     return _filled(galaxies, repeats, kept_as[repeats]), kept_as
 
 
-def _same_galaxy(galaxies: Mapping[str, np.ndarray], velocity_list: bool) -> np.ndarray:
+def same_galaxy(galaxies: Mapping[str, np.ndarray], velocity_list: bool = False) -> np.ndarray:
     """The pairs of rows, shape (2, n), that are one galaxy."""
     ra, dec = galaxies["ra"], galaxies["dec"]
     a, b = pairs = close_pairs(ra, dec, reach_arcsec(velocity_list))
