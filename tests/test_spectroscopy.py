@@ -6,6 +6,7 @@ from pytest import approx
 import astroclust
 from astroclust.pipeline.reviewing import review
 from astroclust.science import spectroscopy
+from astroclust.science.columns import numbers
 from astroclust.science.doubts import doubts
 from astroclust.science.spectral_evidence import weigh_spectra
 from astroclust.sky.cosmology import C_KM_S
@@ -106,4 +107,10 @@ def test_real_spectra_against_real_photometry(cli, data, folders):
     assert dusty["z_best"] == approx(0.2164, abs=0.001) and dusty["n_spec"] >= 15
     assert "against z_phot" in dusty["doubts"]
     if "sdss_field" in folders:
-        assert rows["F22"]["z_best"] == approx(0.416, abs=0.04)
+        assert rows["F22"]["doubts"]
+    # A lone spectrum far from z_phot may give the redshift only if it is the central galaxy's.
+    members = astroclust.memberships(db=cli.db)
+    central = members["z_spec"][members["center_probability"].filled(0) > 0.5].compressed()
+    z_spec, z_phot, error = (numbers(table, k) for k in ("z_spec", "z_phot", "z_phot_err"))
+    lone = (numbers(table, "n_spec") == 1) & (abs(z_spec - z_phot) > 2 * error)
+    assert np.isin(z_spec[lone], central).all()
