@@ -1,9 +1,12 @@
 """Listing imports and taking them back."""
 
+import numpy as np
 import pytest
 from astropy.table import Table
 
 import astroclust
+from archive_servers import load_surveys
+from archive_tools import archives  # noqa: F401
 from astroclust import AstroclustError
 
 FIRST = "id,ra,dec,mag_r\n1,100,1,20\n2,100.1,1,21\n"
@@ -68,3 +71,20 @@ def test_runs_outlive_all_their_inputs_and_say_so(filled, sky):
     assert "before the removal of" in (filled.folder / "report" / "index.html").read_text("utf-8")
     astroclust.import_galaxies(sky.galaxies[:20], survey="s82", db=db)
     assert astroclust.status(db=db)["galaxies"] == 20
+
+
+def test_a_fetch_merges_duplicates_and_can_be_removed_and_repeated(cli, archives, sky):  # noqa: F811
+    once = {name: np.ma.filled(sky.galaxies[name].data) for name in sky.galaxies.colnames}
+    twice = {name: np.tile(values, 2) for name, values in once.items()}
+    spectra = {name: np.ma.filled(sky.spectra[name].data) for name in sky.spectra.colnames}
+    astroclust.import_candidates(sky.candidates[:1], db=cli.db)
+    counts = []
+    load_surveys(archives, twice, spectra, ["sdss"])
+    for _ in range(2):
+        cli("fetch", "--survey", "sdss", "--randoms", 0, "--radius", 4)
+        counts.append(cli.value("SELECT count(*) FROM galaxies"))
+        assert cli.value("SELECT count(DISTINCT healpix) FROM galaxies") == counts[-1]
+        for number in astroclust.imports(db=cli.db)["id"][:0:-1].tolist():
+            astroclust.remove_import(number, db=cli.db)
+        assert cli.value("SELECT count(*) FROM galaxies") == 0
+    assert counts[0] == counts[1] > 50

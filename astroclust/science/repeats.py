@@ -32,6 +32,10 @@ _SAME_VELOCITY = ((MATCH_ARCSEC, np.inf), (5.0, 300.0), (SAME_VELOCITY_ARCSEC, 1
 #: Only the nearby galaxies are so large. The widest limit holds below this cz, in km/s, and
 #: shrinks with distance beyond it.
 _NEARBY_KM_S = 3000.0
+#: A list with fewer repeats than this is not a stack, so its pairs beyond the following
+#: separation are real. Our choices.
+_STACKED_PAIRS = 5
+_UNSTACKED_ARCSEC = 5.0
 _REDSHIFTS = ("z_spec", "z_spec_err", "cz", "cz_err")
 
 
@@ -166,6 +170,8 @@ def same_galaxy(galaxies: Mapping[str, np.ndarray], velocity_list: bool = False)
         for limit_arcsec, limit_km_s in _SAME_VELOCITY:
             within = arcsec <= np.clip(size, MATCH_ARCSEC, limit_arcsec)
             same |= within & (abs(cz[a] - cz[b]) <= limit_km_s)
+        if same.sum() < _STACKED_PAIRS:
+            same &= arcsec <= _UNSTACKED_ARCSEC
     return pairs[:, same]
 
 
