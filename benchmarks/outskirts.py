@@ -1,4 +1,4 @@
-"""False candidates 5 arcmin from rich clusters: how many are confirmed, and what their rows say."""
+"""False candidates beside clusters: how many are confirmed, and what their rows say."""
 
 import time
 
@@ -10,15 +10,14 @@ from tools import DATA, scratch
 import astroclust
 from astroclust.sky import geometry
 
-OFFSET_ARCMIN = 5.0
 DIRECTIONS = 4
 
 
-def measure(title, base, hosts, z):
+def measure(title, base, hosts, z, offset_arcmin):
     """The hosts themselves are not in the list."""
     turn = np.random.default_rng(0).random(len(hosts))
     steps = [
-        OFFSET_ARCMIN * np.exp(2j * np.pi * (turn + k / DIRECTIONS)) for k in range(DIRECTIONS)
+        offset_arcmin * np.exp(2j * np.pi * (turn + k / DIRECTIONS)) for k in range(DIRECTIONS)
     ]
     places = [geometry.from_plane(s.real, s.imag, hosts["ra"], hosts["dec"]) for s in steps]
     start = time.process_time()
@@ -42,9 +41,9 @@ def measure(title, base, hosts, z):
 if __name__ == "__main__":
     with scratch() as folder:
         truth = Table.read(DATA / "sdss_field/truth.csv")
-        rich = truth[truth["richness_redmapper"] > 20]
+        rich = truth[truth["richness_redmapper"] > 12]
         base = catalog(folder, "sdss", DATA / "sdss_field/galaxies.csv.gz", "sdss")
-        measure("sdss_field", base, rich, rich["z_true"])
+        measure("sdss_field, 3 arcmin", base, rich, rich["z_true"], 3.0)
         sky = astroclust.simulate_sky(
             area_deg2=8,
             seed=5,
@@ -55,4 +54,4 @@ if __name__ == "__main__":
             projected_fraction=0,
         )
         base = catalog(folder, "rich", sky.galaxies, "sdss")
-        measure("simulated", base, sky.clusters, sky.clusters["z"])
+        measure("simulated, 5 arcmin", base, sky.clusters, sky.clusters["z"], 5.0)
