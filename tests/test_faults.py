@@ -209,7 +209,7 @@ def test_migrations_apply_from_any_step_or_not_at_all(cli, monkeypatch):
     for done in range(1, len(steps)):
         cli.db.unlink()
         migrate(steps[:done])
-        cli.rows("INSERT INTO surveys (name, kind) VALUES ('mine', 'photometry')")
+        cli.rows("INSERT INTO surveys (name, kind, n_galaxies) VALUES ('mine', 'photometry', 1)")
         before = cli.db.read_bytes()
         assert cli.rows(schema) != whole
         with pytest.raises(sqlite3.OperationalError, match="absent"):

@@ -88,7 +88,7 @@ def calibrate(
         like=record,
         candidates=positions,
     )
-    require_same_scores(setup.task, record, found)
+    require_same_scores(setup.task, record, found, scheduler)
     summary: dict[str, float | None] = {
         "n_randoms": randoms,
         "seed": seed,

@@ -68,11 +68,19 @@ class _Job:
 
 
 def measure(
-    task: Task, positions: Positions, *, title: str, workers: int | None, progress: Progress
+    task: Task,
+    positions: Positions,
+    *,
+    title: str,
+    workers: int | None,
+    progress: Progress,
+    scheduler: str | None = None,
 ) -> Tables:
     """Tables of what was found. Their `number` is the position's index, and rises."""
     with open_checkpoints(None) as checkpoints:
-        runner = Runner(checkpoints=checkpoints, workers=workers, progress=progress)
+        runner = Runner(
+            checkpoints=checkpoints, workers=workers, scheduler=scheduler, progress=progress
+        )
         return join_tables(measure_by_tile(task, positions, runner, title=title))
 
 

@@ -19,7 +19,7 @@ _MOST_CANDIDATES = 50
 _TOLERANCE = 1e-3
 
 
-def require_same_scores(task: Task, run: Run, found: Columns) -> None:
+def require_same_scores(task: Task, run: Run, found: Columns, scheduler: str | None) -> None:
     """Measure some of a run's candidates again, and refuse if their scores have changed.
 
     Names and version numbers cannot tell: code is edited under one version, a method may read
@@ -33,13 +33,20 @@ def require_same_scores(task: Task, run: Run, found: Columns) -> None:
         The run that they will judge.
     found
         Its detections, with `candidate`, `status`, `score` and the positions.
+    scheduler
+        The Dask scheduler whose workers will measure the randoms, if any.
     """
     rows = _rows_to_repeat(found)
     if not len(rows):
         return
     positions = Positions(found["ra"], found["dec"], found["position_err_arcsec"])[rows]
     tables = measure(
-        replace(task, at_randoms=True), positions, title="Checking", workers=1, progress=silent
+        replace(task, at_randoms=True),
+        positions,
+        title="Checking",
+        workers=None if scheduler else 1,
+        scheduler=scheduler,
+        progress=silent,
     )
     before = found["score"][rows]
     now = tables["detections"].get("score", np.full(len(rows), np.nan))
