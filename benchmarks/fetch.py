@@ -17,8 +17,8 @@ from pathlib import Path
 import numpy as np
 from tools import astroclust_cli, scratch
 
-from astroclust.pipeline.fetching import fetch
-from astroclust.sources.archives.regions import Box
+from astroclust.api.fetch import fetch
+from astroclust.ingest.archives.regions import Box
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from archive_servers import Archives, load_surveys, plain_galaxies

@@ -17,12 +17,12 @@ from astropy.table import Table
 from tools import DATA, astroclust_cli, scratch
 
 import astroclust
-from astroclust.pipeline.comparing import compare
-from astroclust.pipeline.starts import VIRGO
+from astroclust.api.compare import compare
+from astroclust.engine.velocity_start import VIRGO
 from astroclust.simulation.nearby import simulate_nearby_cluster
 from astroclust.sky.cosmology import C_KM_S
 from astroclust.sky.geometry import from_plane, separation_arcmin
-from astroclust_methods.nearby.phase_space import PhaseSpace
+from astroclust_methods.velocities.phase_space import PhaseSpace
 
 METHODS = ("phase-space", "caustic", "shifting-gapper")
 HUCHRA = DATA / "virgo" / "huchra2007.csv"

@@ -1,6 +1,6 @@
 """Write a small simulated catalog with every kind of row, for the tests of later releases.
 
-With a release installed, run: python scripts/write_released_catalog.py tests/released/COMMIT.db.xz
+With a release installed, run it with the argument tests/catalog/released/COMMIT.db.xz
 """
 
 import lzma

@@ -6,9 +6,9 @@ from astropy.table import Table
 
 import astroclust
 from archive_servers import Archives, load_surveys, plain_galaxies
-from astroclust.pipeline.fetching import fetch
+from astroclust.api.fetch import fetch
+from astroclust.ingest.archives import services
 from astroclust.sky.geometry import separation_arcmin
-from astroclust.sources.archives import services
 
 #: Two cones that overlap, one of them across RA 0, and one apart.
 CENTERS = [(359.97, 0.0), (0.2, 0.1), (359.5, -0.3)]

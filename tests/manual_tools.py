@@ -5,9 +5,9 @@ from astropy.table import Table, vstack
 
 import astroclust
 from archive_servers import FIRST_COADD_ID, load_surveys
+from astroclust.ingest.archives.regions import ALL_SKY
+from astroclust.ingest.archives.shipped import read_shipped
 from astroclust.sky import geometry
-from astroclust.sources.archives.regions import ALL_SKY
-from astroclust.sources.archives.shipped import read_shipped
 
 #: The candidate that the pages review.
 REVIEWED = "3XMM J002223.3+001201"

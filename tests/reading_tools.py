@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from astroclust.errors import AstroclustError
-from astroclust.sources.files import read
+from astroclust.ingest.files import read
 
 
 def load(folder, source, kind="galaxies", **mapping):

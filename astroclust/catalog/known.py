@@ -8,7 +8,7 @@ import numpy as np
 from sqlite_utils import Database
 
 from astroclust.catalog.rows import insert_columns, insert_row, to_columns
-from astroclust.science.matching import KnownCatalog, crossmatch
+from astroclust.reviews.matching import KnownCatalog, crossmatch
 
 if TYPE_CHECKING:
     from astroclust.catalog.runs import Run

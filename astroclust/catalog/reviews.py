@@ -9,7 +9,7 @@ from sqlite_utils import Database
 from astroclust.catalog.decisions import Decision, standing
 from astroclust.catalog.rows import insert_row, to_columns
 from astroclust.catalog.spectra import read_spectra
-from astroclust.science.matching import same_detection
+from astroclust.reviews.matching import same_detection
 from astroclust.science.redshifts import MAX_DZ_SPECTRA, differ
 from astroclust.science.repeats import distinct_spectra
 from astroclust.science.spectral_evidence import weigh_spectra

@@ -12,6 +12,7 @@ from astroclust.catalog import known, reviews
 from astroclust.catalog.rows import insert_columns, insert_row, to_columns, update_columns
 from astroclust.columns import ReadColumns
 from astroclust.errors import AstroclustError, UsageError
+from astroclust.run_kinds import RUN_KINDS, RunKind
 from astroclust.sky.cosmology import Cosmology
 
 
@@ -33,6 +34,10 @@ class Run:
     rule: str | None
     max_p_false: float | None
     created_at: str
+
+    @property
+    def kind(self) -> RunKind:
+        return RUN_KINDS[self.command]
 
     @property
     def cosmology(self) -> Cosmology:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from astroclust.pipeline.progress import Progress, silent
+from astroclust.progress import Progress, silent
 
 if TYPE_CHECKING:
     from astropy.table import Table

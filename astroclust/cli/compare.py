@@ -39,7 +39,7 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Score a run's members against labels or another run."""
-    from astroclust.pipeline.comparing import compare
+    from astroclust.api.compare import compare
 
     table = compare(
         labels,

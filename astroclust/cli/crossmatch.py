@@ -46,7 +46,7 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Compare with known clusters: known, new, or in conflict."""
-    from astroclust.pipeline import crossmatching
+    from astroclust.api import crossmatch
 
     given = {"catalog": catalog, "name": name, "radius_kpc": radius_kpc, "max_dz": max_dz}
     chosen: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
@@ -55,11 +55,11 @@ def command(
     if remove is not None:
         if file or catalog:
             raise UsageError("--remove needs a call of its own.")
-        crossmatching.remove_crossmatch(remove, db=db)
+        crossmatch.remove_crossmatch(remove, db=db)
         say(f"Removed {remove}.")
         return
     columns = options.pairs(column, "--column")
-    table = crossmatching.crossmatch(file, columns=columns, **chosen, run=run, db=db)
+    table = crossmatch.crossmatch(file, columns=columns, **chosen, run=run, db=db)
     for note in table.meta["notes"]:
         say(note)
     show_results(table, as_json=as_json, columns=[c for c in _COLUMNS if c in table.colnames])

@@ -62,9 +62,9 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Fetch candidates, galaxies and spectra from the archives."""
-    from astroclust.pipeline.fetching import IncompleteFetchError, fetch
-    from astroclust.pipeline.fetching_checks import check_archives
-    from astroclust.sources.archives.regions import Box, Cone
+    from astroclust.api.fetch import IncompleteFetchError, fetch
+    from astroclust.ingest.archives.availability import check_archives
+    from astroclust.ingest.archives.regions import Box, Cone
 
     if check:
         table = check_archives(timeout_seconds=min(timeout, 30.0))

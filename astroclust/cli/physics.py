@@ -22,7 +22,7 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Show X-ray luminosities, masses and radii."""
-    from astroclust.pipeline.fluxes import set_flux_band
+    from astroclust.api.physics import set_flux_band
     from astroclust.science.physics import QUANTITIES, doubted, lacking_a_band, relations
 
     if band:

@@ -35,7 +35,7 @@ def command(
             raise UsageError("--candidate chooses sheets, so it needs --out DIR.")
         _summarise(run, db, as_json)
         return
-    from astroclust.report.writing import write_report
+    from astroclust.api.report import write_report
 
     with progress_bars() as progress:
         written = write_report(

@@ -56,8 +56,8 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Accept, reject or correct candidates by eye."""
+    from astroclust.api import review
     from astroclust.catalog.queries import decisions
-    from astroclust.pipeline import reviewing
 
     if (accept and reject) or (center and center_galaxy):
         raise UsageError("Give one of --accept and --reject, and one of the ways to a centre.")
@@ -81,7 +81,7 @@ def command(
     elif candidate is None:
         if deciding or undo:
             raise UsageError("Name the candidate, as in `astroclust review NAME --accept`.")
-        table = reviewing.doubtful(run, db=db)
+        table = review.doubtful(run, db=db)
         say(f"Doubtful in run {table.meta['run']}: {len(table):,}.")
         say_if_stale(table.meta["run"], db)
         if listing or as_json:
@@ -90,11 +90,11 @@ def command(
         elif len(table):
             _step(table["candidate"].tolist(), by, table.meta["run"], db)
     elif deciding:
-        _show(reviewing.review(candidate, **decision, reviewer=by, run=run, db=db), as_json)
+        _show(review.review(candidate, **decision, reviewer=by, run=run, db=db), as_json)
     elif undo:
-        _show(reviewing.undo_review(candidate, reviewer=by, run=run, db=db), as_json)
+        _show(review.undo_review(candidate, reviewer=by, run=run, db=db), as_json)
     elif as_json:
-        _show(reviewing.result_of(candidate, run=run, db=db), as_json)
+        _show(review.result_of(candidate, run=run, db=db), as_json)
     else:
         _present(candidate, run, db)
     if candidate is not None and not log:
@@ -102,7 +102,7 @@ def command(
 
 
 def _show(result: "Table", as_json: bool = False) -> None:
-    from astroclust.science.doubts import doubts
+    from astroclust.reviews.doubts import doubts
 
     show_results(result, as_json=as_json, columns=_SHOWN)
     lines = {"Note": result["review_note"].tolist()[0], "Doubts": doubts(result)[0]}
@@ -112,11 +112,11 @@ def _show(result: "Table", as_json: bool = False) -> None:
 
 
 def _present(candidate: str, run: int | None, db: Path | None) -> None:
-    from astroclust.pipeline import reviewing
+    from astroclust.api import review
 
-    result = reviewing.result_of(candidate, run=run, db=db)
+    result = review.result_of(candidate, run=run, db=db)
     _show(result)
-    if len(peaks := reviewing.peaks(candidate, run=run, db=db)) > 1:
+    if len(peaks := review.peaks(candidate, run=run, db=db)) > 1:
         show(peaks)
     ra, dec = result["ra"][0], result["dec"][0]
     print(f"https://www.legacysurvey.org/viewer?ra={ra:.5f}&dec={dec:.5f}&zoom=14")
@@ -124,7 +124,7 @@ def _present(candidate: str, run: int | None, db: Path | None) -> None:
 
 def _step(candidates: list[str], by: str | None, run: int, db: Path | None) -> None:
     """Each decision is stored as it is typed, so stopping loses nothing."""
-    from astroclust.pipeline import reviewing
+    from astroclust.api import review
 
     say(_KEYS)
     place, presented = 0, None
@@ -144,14 +144,14 @@ def _step(candidates: list[str], by: str | None, run: int, db: Path | None) -> N
             if key in ("", "b"):
                 place = max(0, place + (-1 if key else 1))
             elif key in ("u", "undo"):
-                _show(reviewing.undo_review(candidate, reviewer=by, run=run, db=db))
+                _show(review.undo_review(candidate, reviewer=by, run=run, db=db))
             else:
                 decision = _parse(line)
-                _show(reviewing.review(candidate, **decision, reviewer=by, run=run, db=db))
+                _show(review.review(candidate, **decision, reviewer=by, run=run, db=db))
                 place += "verdict" in decision
         except UsageError as error:
             say(str(error))
-    say(f"\nStill doubtful: {len(reviewing.doubtful(run, db=db)):,}.")
+    say(f"\nStill doubtful: {len(review.doubtful(run, db=db)):,}.")
 
 
 def _parse(line: str) -> dict[str, Any]:

@@ -40,7 +40,7 @@ def diff(
     as_json: Json = False,
 ) -> None:
     """Show what differs between two runs."""
-    from astroclust.pipeline.history import diff_runs
+    from astroclust.api.runs import diff_runs
 
     table = diff_runs(a, b, db=db or context.obj["db"])
     for name, pair in table.meta["settings"].items():
@@ -59,7 +59,7 @@ def delete(
     db: Db = None,
 ) -> None:
     """Delete a run. Decisions made in review are kept."""
-    from astroclust.pipeline.history import delete_run
+    from astroclust.api.runs import delete_run
 
     db = db or context.obj["db"]
     if not yes:

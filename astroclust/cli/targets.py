@@ -37,7 +37,7 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """List galaxies for spectroscopic follow-up."""
-    from astroclust.pipeline.targeting import targets
+    from astroclust.api.targets import targets
 
     table = targets(
         run,

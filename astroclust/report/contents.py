@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sqlite_utils import Database
 
+from astroclust.api.calibrate import purity
 from astroclust.catalog import queries, runs, surveys
 from astroclust.catalog.database import CatalogPath
 from astroclust.catalog.staleness import later_inputs
 from astroclust.exports.columns import STATUSES
-from astroclust.pipeline.calibration import purity
+from astroclust.reviews.doubts import doubts, most_doubtful_first
 from astroclust.science.accuracy import redshift_scores
 from astroclust.science.columns import numbers, texts
-from astroclust.science.doubts import doubts, most_doubtful_first
 
 if TYPE_CHECKING:
     from astropy.table import Table

@@ -11,7 +11,7 @@ from sqlite_utils import Database
 from astroclust.catalog import reporting
 from astroclust.catalog.runs import Run
 from astroclust.columns import Columns
-from astroclust.pipeline.tiles import SurveyStore, own_spectra
+from astroclust.engine.tiles import SurveyStore, own_spectra
 from astroclust.report.contents import Result, number_of
 from astroclust.science.repeats import distinct_spectra
 from astroclust.sky import geometry, pixels

@@ -1,0 +1,189 @@
+"""One method at many positions, as independent tile jobs. Candidates and randoms both go here."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from astroclust.catalog.checkpoints import open_checkpoints
+from astroclust.engine.detection_rows import Tables, describe
+from astroclust.engine.jobs import Parts, Runner
+from astroclust.engine.plugin_output import checked_rows, checked_values
+from astroclust.engine.tiles import SurveyStore, concatenate
+from astroclust.errors import AstroclustError
+from astroclust.field import Positions, Tile
+from astroclust.method import Detections, Method
+from astroclust.progress import Progress
+from astroclust.registry import blaming
+from astroclust.science import density
+from astroclust.science.depth import local_depth_mag
+from astroclust.sky import geometry, pixels
+from astroclust.sky.cosmology import Cosmology
+
+#: A position has data when this share of the circle of this radius round it is covered.
+COVERED_RADIUS_ARCMIN = 1.5
+COVERED_SHARE = 0.5
+DENSITY_REDSHIFTS = (density.BIN_EDGES[1:] + density.BIN_EDGES[:-1]) / 2
+_LEAST_MARGIN_ARCMIN = 10.0
+_LARGEST_FIELD_ARCMIN = 180.0
+_POSITIONS_A_JOB = 5000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """What all the jobs of a run share."""
+
+    store: SurveyStore
+    method_name: str
+    #: Already prepared for the survey.
+    method: Method
+    cosmology: Cosmology
+    seed: int
+    #: Randoms need their scores and the field's densities, but no members.
+    at_randoms: bool = False
+
+    def load(
+        self, pixel: int, threads: int, beyond_arcmin: float = 0.0
+    ) -> tuple[Tile, dict[str, np.ndarray]]:
+        """A tile with the margin that the method needs, and its spectra."""
+        margin = max(self.method.field_radius_arcmin, _LEAST_MARGIN_ARCMIN)
+        if not margin <= _LARGEST_FIELD_ARCMIN:
+            raise AstroclustError(f"A field's radius is at most {_LARGEST_FIELD_ARCMIN:g} arcmin.")
+        return self.store.load(
+            pixel,
+            pixels.TILE_ORDER,
+            margin + beyond_arcmin,
+            self.cosmology,
+            seed=self.seed,
+            threads=threads,
+        )
+
+
+@dataclass(frozen=True)
+class _Job:
+    pixel: int
+    positions: Positions
+    numbers: np.ndarray
+
+
+def measure(
+    task: Task,
+    positions: Positions,
+    *,
+    title: str,
+    workers: int | None,
+    progress: Progress,
+    scheduler: str | None = None,
+) -> Tables:
+    """Tables of what was found. Their `number` is the position's index, and rises."""
+    with open_checkpoints(None) as checkpoints:
+        runner = Runner(
+            checkpoints=checkpoints, workers=workers, scheduler=scheduler, progress=progress
+        )
+        return join_tables(measure_by_tile(task, positions, runner, title=title))
+
+
+def measure_by_tile(task: Task, positions: Positions, runner: Runner, *, title: str) -> Parts:
+    """The tables of `measure`, a job at a time, so that they need not fit in memory."""
+    tiles = pixels.pixel_of(positions.ra, positions.dec, pixels.TILE_ORDER)
+    order = np.argsort(tiles, kind="stable")
+    jobs = [
+        _Job(int(tiles[numbers[0]]), positions[numbers], numbers)
+        for in_tile in np.split(order, np.flatnonzero(np.diff(tiles[order])) + 1)
+        for numbers in np.array_split(in_tile, -(-len(in_tile) // _POSITIONS_A_JOB))
+    ]
+    # With the longest first, no core is left with much to do at the end.
+    jobs.sort(key=lambda job: -len(job.numbers))
+    sizes = [len(job.numbers) for job in jobs]
+    return runner.run(partial(_measure_tile, task), jobs, title=title, sizes=sizes)
+
+
+def join_tables(parts: Iterable[Tables]) -> Tables:
+    """The tables of several jobs as one set, in the order of `number`."""
+    parts, tables = list(parts), {}
+    for name in {name: None for part in parts for name in part}:
+        if columns := concatenate([part.get(name, {}) for part in parts]):
+            order = np.argsort(columns["number"], kind="stable")
+            tables[name] = {key: values[order] for key, values in columns.items()}
+    return tables
+
+
+def _measure_tile(task: Task, job: _Job, threads: int) -> Tables:
+    tile, spectra = task.load(job.pixel, threads)
+    has_data = covered_fraction(tile, job.positions.ra, job.positions.dec) >= COVERED_SHARE
+    parts = [
+        {"detections": _placed(tile, job.positions[~has_data], job.numbers[~has_data], "no_data")}
+    ]
+    if has_data.any():
+        positions = job.positions[has_data]
+        with blaming(task.method_name):
+            found = task.method.detect_many(tile, positions)
+        parts.append(as_tables(task, tile, spectra, positions, job.numbers[has_data], found))
+    return join_tables(parts)
+
+
+def covered_fraction(tile: Tile, ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
+    east, north = geometry.to_plane(ra, dec, tile.ra, tile.dec)
+    return tile.coverage.fraction(east, north, COVERED_RADIUS_ARCMIN)
+
+
+def as_tables(
+    task: Task,
+    tile: Tile,
+    spectra: dict[str, np.ndarray],
+    positions: Positions,
+    numbers: np.ndarray,
+    found: Detections,
+) -> Tables:
+    """What a method found at positions that have data, as rows for the catalog."""
+    with blaming(task.method_name):
+        found = checked_values(found, len(positions))
+        tables = {"detections": dict(found.values)}
+        if not task.at_randoms:
+            found = checked_rows(found, len(positions), len(tile))
+            tables = describe(tile, spectra, positions, found)
+    if task.store.record.is_registered and not task.at_randoms:
+        tables["galaxies"] = {k: v[found.members["row"]] for k, v in tile.columns.items()}
+        tables["galaxies"]["position"] = found.members["position"]
+    for name in tables.keys() - {"detections"}:
+        tables[name]["number"] = numbers[tables[name].pop("position")]
+    detections = tables["detections"]
+    detections |= _placed(tile, positions, numbers, "unjudged")
+    east, north = geometry.to_plane(positions.ra, positions.dec, tile.ra, tile.dec)
+    detections["depth_mag"] = local_depth_mag(tile, east, north)
+    if {"z_phot", "mag_i"} <= tile.columns.keys():
+        if task.at_randoms:
+            tables["field_densities"] = _field_densities(tile, positions, numbers)
+        else:
+            wide, core = density.tile_densities(tile, positions, detections["z_phot"][:, None])
+            detections |= {"density_500kpc": wide[:, 0], "density_1arcmin": core[:, 0]}
+    return tables
+
+
+def _placed(
+    tile: Tile, positions: Positions, numbers: np.ndarray, status: str
+) -> dict[str, np.ndarray]:
+    return {
+        "number": numbers,
+        **vars(positions),
+        "covered_fraction": covered_fraction(tile, positions.ra, positions.dec),
+        "status": np.full(len(numbers), status, object),
+    }
+
+
+def _field_densities(
+    tile: Tile, positions: Positions, numbers: np.ndarray
+) -> dict[str, np.ndarray]:
+    z = np.tile(DENSITY_REDSHIFTS, (len(positions), 1))
+    wide, core = density.tile_densities(tile, positions, z)
+    # A circle that runs off the covered sky would read as an empty field.
+    radius = density.aperture_arcmin(z, tile.cosmology)
+    east, north = geometry.to_plane(positions.ra, positions.dec, tile.ra, tile.dec)
+    covered = np.column_stack([tile.coverage.fraction(east, north, r) for r in radius.T])
+    return {
+        "number": np.repeat(numbers, z.shape[1]),
+        "z": z.ravel(),
+        "density_500kpc": np.where(covered >= 0.95, wide, np.nan).ravel(),
+        "density_1arcmin": core.ravel(),
+    }

@@ -1,0 +1,80 @@
+"""Checking that a method, as it is now, is the one that made a run."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from astroclust.catalog.runs import Run
+from astroclust.columns import Columns
+from astroclust.engine.measurement import Task, measure
+from astroclust.errors import AstroclustError
+from astroclust.field import Positions
+from astroclust.progress import silent
+from astroclust.sky import pixels
+
+# Our own choices. Each tile has to be loaded, which costs more than its candidates do.
+_MOST_TILES = 4
+_MOST_CANDIDATES = 50
+# Relative; it allows for another processor's rounding, and is too small to move a p_false.
+_TOLERANCE = 1e-3
+
+
+def require_same_scores(task: Task, run: Run, found: Columns, scheduler: str | None) -> None:
+    """Measure some of a run's candidates again, and refuse if their scores have changed.
+
+    Names and version numbers cannot tell: code is edited under one version, a method may read
+    a model from a file, and most upgrades change no score.
+
+    Parameters
+    ----------
+    task
+        The method that is about to measure the randoms.
+    run
+        The run that they will judge.
+    found
+        Its detections, with `candidate`, `status`, `score` and the positions.
+    scheduler
+        The Dask scheduler whose workers will measure the randoms, if any.
+    """
+    rows = _rows_to_repeat(found)
+    if not len(rows):
+        return
+    positions = Positions(found["ra"], found["dec"], found["position_err_arcsec"])[rows]
+    tables = measure(
+        replace(task, at_randoms=True),
+        positions,
+        title="Checking",
+        workers=None if scheduler else 1,
+        scheduler=scheduler,
+        progress=silent,
+    )
+    before = found["score"][rows]
+    now = tables["detections"].get("score", np.full(len(rows), np.nan))
+    # A score near zero is held to the precision of a typical one.
+    scored = np.abs(before[np.isfinite(before)])
+    typical = np.median(scored) if len(scored) else 0.0
+    same = np.isclose(now, before, rtol=_TOLERANCE, atol=_TOLERANCE * typical, equal_nan=True)
+    if not same.all():
+        first = np.argmin(same)
+        raise AstroclustError(
+            f"The method {run.method!r} no longer gives the scores of run {run.id}: "
+            f"{found['candidate'][rows[first]]} had {_in_words(before[first])} and now has "
+            f"{_in_words(now[first])}. Its code, version or model has changed, so random "
+            "positions would not be comparable. Run `astroclust cluster` again."
+        )
+
+
+def _rows_to_repeat(found: Columns) -> np.ndarray:
+    """Candidates from the lowest score to the highest, in the tiles that hold the most scores."""
+    rows = np.flatnonzero(found["status"] != "no_data")
+    tiles = pixels.pixel_of(found["ra"][rows], found["dec"][rows], pixels.TILE_ORDER)
+    _, tile_of = np.unique(tiles, return_inverse=True)
+    n_scored = np.bincount(tile_of[np.isfinite(found["score"][rows])], minlength=len(rows))
+    rows = rows[np.isin(tile_of, np.argsort(-n_scored, kind="stable")[:_MOST_TILES])]
+    rows = rows[np.argsort(found["score"][rows], kind="stable")]
+    spread = np.linspace(0, len(rows) - 1, min(len(rows), _MOST_CANDIDATES))
+    return np.sort(rows[spread.round().astype(int)])
+
+
+def _in_words(score: float) -> str:
+    return "no score" if np.isnan(score) else f"{score:.5g}"

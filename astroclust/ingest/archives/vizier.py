@@ -1,0 +1,202 @@
+"""Reading a catalog from VizieR."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from astropy import units
+from astropy.coordinates import SkyCoord
+from astropy.io.votable.tree import TableElement
+from astropy.table import MaskedColumn, Table, vstack
+from astroquery.vizier import VizierClass
+from requests import Response
+
+from astroclust.columns import Columns
+from astroclust.ingest.archives import replies
+from astroclust.ingest.archives.regions import ALL_SKY, Box, Patch, Piece, covered
+from astroclust.ingest.archives.services import (
+    VIZIER,
+    ArchiveError,
+    Client,
+    TransientError,
+    TruncatedError,
+    failure_text,
+)
+from astroclust.ingest.archives.vizier_catalogs import CATALOGS, Catalog, Value
+from astroclust.ingest.files.quantities import conversion
+from astroclust.sky.geometry import wrap_ra
+
+_LONGEST_STRIP_DEG = 30.0
+_SMALLEST_SPLIT_DEG = 0.01
+#: Keeps our columns apart from the catalog's own.
+_OURS = "astroclust:"
+
+
+@dataclass(frozen=True)
+class Answer:
+    #: Under our names, with `name`, `ra` and `dec`.
+    columns: Columns
+    #: The catalog's own columns, masked where empty.
+    extra: dict[str, np.ndarray]
+    queries: list[str]
+
+
+class _OtherTableError(ArchiveError):
+    """The id is unknown, or its tables are not the ones expected."""
+
+
+def query_text(catalog: Catalog, source: str, box: Box) -> str:
+    """The request for the cone round a box."""
+    cone = box.enclosing_cone()
+    vizier = VizierClass(columns=["**", "_RAJ2000", "_DEJ2000"], row_limit=-1)
+    filters = {catalog.positive: ">0"} if catalog.positive else {}
+    if cone == ALL_SKY:
+        return vizier.query_constraints_async(catalog=source, get_query_payload=True, **filters)
+    return vizier.query_region_async(
+        SkyCoord(cone.ra, cone.dec, unit="deg"),
+        radius=cone.radius_arcmin * units.arcmin,
+        catalog=source,
+        column_filters=filters,
+        frame="icrs",
+        get_query_payload=True,
+    )
+
+
+def strips(patches: Sequence[Patch]) -> Iterator[Piece]:
+    """A long, thin box in parts, since the cone round the whole would be vast."""
+    stack = [Piece((patch,)) for patch in patches]
+    while stack:
+        piece = stack.pop()
+        short, long = sorted(piece.box.sides_deg)
+        if long > max(_LONGEST_STRIP_DEG, 3 * short):
+            stack += piece.halves()
+        else:
+            yield piece
+
+
+def read_catalog(client: Client, catalog: Catalog, patches: Sequence[Patch]) -> Answer:
+    """The catalog's rows in the patches, each name once."""
+    for source in catalog.ids:
+        try:
+            return _read_source(client, catalog, source, patches)
+        except ArchiveError as error:
+            if not isinstance(error, _OtherTableError) or source == catalog.ids[-1]:
+                raise ArchiveError(f"{catalog.name}: {failure_text(VIZIER, error)}") from None
+    raise AssertionError("a catalog needs an id")
+
+
+def check(client: Client) -> None:
+    catalog = CATALOGS["mcxc"]
+    query = query_text(catalog, catalog.ids[0], Box(187.6, 187.8, 12.3, 12.5))
+    _ask(client, catalog, catalog.ids[0], query)
+
+
+def _read_source(client: Client, catalog: Catalog, source: str, patches: Sequence[Patch]) -> Answer:
+    stack, queries, parts = list(strips(patches)), [], []
+    while stack:
+        piece = stack.pop()
+        query = query_text(catalog, source, piece.box)
+        try:
+            tables = _ask(client, catalog, source, query)
+        except TruncatedError:
+            if max(piece.box.sides_deg) < _SMALLEST_SPLIT_DEG:
+                raise
+            stack += piece.halves()
+            continue
+        queries.append(query)
+        for table in tables:
+            parts.append(table[covered(piece.patches, table[_OURS + "ra"], table[_OURS + "dec"])])
+    if not parts:
+        empty = {name: np.empty(0) for name in ("ra", "dec", *catalog.values)}
+        return Answer({"name": np.empty(0, object), **empty}, {}, queries)
+    rows = vstack(parts)
+    # Of the rows of one object, the one with most of our values counts.
+    known = sum(np.isfinite(rows[_OURS + name].data).astype(int) for name in catalog.values)
+    rows = rows[np.argsort(-np.asarray(known), kind="stable")]
+    rows = rows[np.unique(rows[_OURS + "name"].data, return_index=True)[1]]
+    ours = [name for name in rows.colnames if name.startswith(_OURS)]
+    columns = {name.removeprefix(_OURS): np.asarray(rows[name]) for name in ours}
+    extra = {name: rows[name].data for name in rows.colnames if name not in ours}
+    return Answer(columns, extra, queries)
+
+
+def _ask(client: Client, catalog: Catalog, source: str, query: str) -> list[Table]:
+    def read(response: Response) -> list[Table]:
+        try:
+            document = replies.read_votable(response)
+        except ArchiveError as error:
+            unknown = "not found" in str(error) and not isinstance(error, TransientError)
+            raise (_OtherTableError(str(error)) if unknown else error) from None
+        tables = list(document.iter_tables())
+        for table in tables:
+            if not f"{table.name}/".lower().startswith(f"{source}/".lower()):
+                raise ArchiveError(f"it sent {replies.excerpt(str(table.name))} for {source}")
+        filled = [table for table in tables if len(table.array)]
+        usable = [rows for table in filled if (rows := _rows(catalog, table)) is not None]
+        if filled and not usable:
+            needed = ", ".join("/".join(names) for names in _needed(catalog))
+            found = replies.excerpt(", ".join(column.name for column in filled[0].fields))
+            raise _OtherTableError(f"no table of {source} has the columns {needed}; it has {found}")
+        return usable
+
+    return client.ask(VIZIER, lambda session, url: session.post(url, data=query), read)
+
+
+def _needed(catalog: Catalog) -> list[tuple[str, ...]]:
+    needed = [("_RAJ2000",), ("_DEJ2000",), catalog.name_columns]
+    needed += [value.names for value in catalog.values.values() if value.required]
+    return needed + ([(catalog.positive,)] if catalog.positive else [])
+
+
+def _rows(catalog: Catalog, table: TableElement) -> Table | None:
+    """Our columns beside the table's own; None if it lacks one that is needed."""
+    cells = {name: _as_printed(v) for name, v in replies.cells_of(table).items() if v.ndim == 1}
+    spelled = {name.lower(): name for name in reversed(cells)}
+
+    def find(names: Sequence[str]) -> str | None:
+        exact = [name for name in names if name in cells]
+        return next(iter(exact + [spelled[n.lower()] for n in names if n.lower() in spelled]), None)
+
+    if not all(map(find, _needed(catalog))):
+        return None
+    ra, dec = (replies.as_floats(cells.pop(name)) for name in ("_RAJ2000", "_DEJ2000"))
+    names = replies.as_text(cells[str(find(catalog.name_columns))])
+    ours = {"ra": wrap_ra(ra), "dec": dec}
+    ours["name"] = np.array(
+        [
+            f"{catalog.prefix} {name or f'J{x:08.4f}{y:+08.4f}'}"
+            if re.match(r"[JG]\d|[\d+-]*$", name)
+            else name
+            for name, x, y in zip(names, ra, dec, strict=True)
+        ],
+        object,
+    )
+    unit_of = {column.name: str(column.unit or "") for column in table.fields}
+    for name, value in catalog.values.items():
+        ours[name] = np.full(len(ra), value.otherwise)
+        if theirs := find(value.names):
+            numbers = replies.as_floats(cells[theirs]) * _factor(value, unit_of[theirs])
+            known = np.isfinite(numbers) & (value.signed | (numbers > 0))
+            ours[name][known] = numbers[known]
+    # As objects, since one name can have different types in a catalog's tables.
+    rows = Table({name: MaskedColumn(values.astype(object)) for name, values in cells.items()})
+    rows.add_columns(list(ours.values()), names=[_OURS + name for name in ours])
+    wanted = np.isfinite(ra) & (np.abs(dec) <= 90)
+    if catalog.positive:
+        wanted &= replies.as_floats(cells[str(find([catalog.positive]))]) > 0
+    return rows[wanted]
+
+
+def _factor(value: Value, stated_unit: str) -> float:
+    if value.unit is None:
+        return value.factor
+    unit = stated_unit or value.usual_unit
+    return value.factor * ((unit and conversion(unit, value.unit)) or np.nan)
+
+
+def _as_printed(values: np.ma.MaskedArray) -> np.ma.MaskedArray:
+    """Single precision widened so that 0.2141 stays 0.2141."""
+    if values.dtype != np.float32:
+        return values
+    return np.ma.array(values.data.astype(str).astype(float), mask=np.ma.getmaskarray(values))

@@ -1,0 +1,92 @@
+"""Which of a file's columns give one of ours, and the `--column` option that says so."""
+
+import difflib
+import re
+import shlex
+from dataclasses import dataclass
+
+from astroclust.errors import UsageError
+from astroclust.ingest.files.raw import RawColumn, RawTable
+
+
+@dataclass(frozen=True)
+class Choice:
+    #: One column, or the parts of a sexagesimal angle.
+    columns: tuple[RawColumn, ...]
+    #: The place in a vector column, from 0.
+    element: int | None = None
+    #: The unit that the user gave, which overrides the file's.
+    given_unit: str = ""
+    #: The unit that the column's name implies.
+    implied_unit: str = ""
+    by_user: bool = False
+    dereddened: bool = False
+
+    @property
+    def theirs(self) -> str:
+        element = "" if self.element is None else f"[{self.element}]"
+        return ",".join(column.label for column in self.columns) + element
+
+    @property
+    def unit(self) -> str:
+        in_name = "arcmin" if self.columns[0].key.endswith("arcmin") else ""
+        return self.given_unit or self.columns[0].unit or self.implied_unit or in_name
+
+
+def option(ours: str, theirs: str) -> str:
+    """The option as it must be typed in a shell."""
+    return "--column " + shlex.quote(f"{ours}={theirs}")
+
+
+def listing(table: RawTable) -> str:
+    labels = [column.label[:40] for column in table.columns]
+    return ", ".join(labels[:40]) + (f" and {len(labels) - 40} more" if len(labels) > 40 else "")
+
+
+def _named(table: RawTable, text: str) -> list[RawColumn]:
+    text = text.strip()
+    number = re.fullmatch(r"#?([0-9]{1,6})", text)
+    return (
+        [column for column in table.columns if column.label == text]
+        or [column for column in table.columns if column.label.lower() == text.lower()]
+        or [column for column in table.columns if number and column.index + 1 == int(number[1])]
+    )
+
+
+def parse_choice(table: RawTable, ours: str, text: str) -> Choice | None:
+    """Read `NAME`, `3`, `A,B,C` or `NAME[1]`, each with an optional `:unit`; None for `none`."""
+
+    def wrong(problem: str) -> UsageError:
+        return UsageError(f"{option(ours, text)}: {problem}")
+
+    def find(label: str) -> RawColumn:
+        found = _named(table, label)
+        if len(found) > 1:
+            numbers = " or ".join(str(column.index + 1) for column in found)
+            raise wrong(f"{table.name} has several such columns. Give its number: {numbers}.")
+        if not found:
+            close = difflib.get_close_matches(label, [column.label for column in table.columns], 1)
+            hint = f" Did you mean {close[0]}?" if close else ""
+            raise wrong(f"{table.name} has no column {label!r}.{hint} It has: {listing(table)}.")
+        return found[0]
+
+    names, unit, element = text, "", None
+    if not _named(table, names):
+        if text.strip().lower() in ("", "none", "-"):
+            return None
+        if ":" in text:
+            names, _, unit = text.rpartition(":")
+    if not _named(table, names) and (match := re.fullmatch(r"(.+)\[([0-9]{1,6})\]", names)):
+        names, element = match[1], int(match[2])
+    columns = tuple(map(find, [names] if _named(table, names) else names.split(",")))
+    if len(columns) > {"ra": 3, "dec": 4}.get(ours, 1):
+        raise wrong("only ra (up to 3) and dec (up to 4, with its sign) take several columns.")
+    for column in columns:
+        if element is not None and not column.length:
+            raise wrong(f"{column.label} is not a vector column.")
+        if column.length and (element is None or element >= column.length):
+            raise wrong(
+                f"{column.label} holds {column.length} values in each row. Name one, from "
+                f"{column.label}[0] to {column.label}[{column.length - 1}]."
+            )
+    return Choice(columns, element, given_unit=unit.strip(), by_user=True)

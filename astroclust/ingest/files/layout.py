@@ -1,0 +1,211 @@
+"""Find the table in delimited text: its separator, its header and the line where rows begin."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+from statistics import median
+
+from astroclust.errors import AstroclustError
+from astroclust.ingest.files.aliases import FAMILIAR_KEYS
+from astroclust.ingest.files.raw import RawColumn, check_width
+
+#: Stands for any run of blanks and tabs.
+BLANKS = " "
+#: Lines with no content: separators alone, rules of dashes, code fences.
+EMPTY_LINE = r'^([\s,;|:+="-]*|```\w*\s*)$'
+
+#: Not comments, though they begin like one: #N/A, #DIV/0!, #NAME?
+ERROR_CELL = r"^\s*#(N/A|[A-Z/0]+[!?])"
+
+_SAMPLE_ROWS = 300
+_NUMERIC = re.compile(r"[-+\u2212]?[.,]?\d[\d\s.,:hdms°'\"\u2032\u2033]*([eED][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_UNIT = re.compile(
+    r"[\[(\"]?(deg\w*|°|rad|hours?|(?-i:h)|hh|mm|ss(\.s+)?|dd+(\.d+)?"
+    r"|h+[: ]m+[: ]s\S*|d+[: ]m+[: ]s\S*"
+    r"|mag|km ?/ ?s|km s-1|arcsec|arcmin|erg.*)[\])\"]?",
+    re.IGNORECASE,
+)
+_PROSE = {"by", "in", "of", "the", "and", "for", "with", "from", "are", "is", "on", "to"}
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    columns: list[RawColumn]
+    #: The line that names the columns, and its text; 0 if there is none.
+    header_line: int
+    header_text: str
+    first_row_line: int
+    #: The counts of fields that a row may have: with and without a trailing separator.
+    widths: frozenset[int]
+    decimal_comma: bool
+    title_lines: list[int]
+
+    def fits(self, text: str) -> bool:
+        """Whether a line has the fields of a row, and numbers enough for a position."""
+        row = _Row(0, _split(text, self.separator))
+        return len(row.cells) in self.widths and row.numbers >= 2
+
+
+@dataclass(frozen=True)
+class _Row:
+    line: int
+    cells: list[str]
+
+    @property
+    def numbers(self) -> int:
+        return sum(len(cell) < 50 and bool(_NUMERIC.fullmatch(cell)) for cell in self.cells)
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+    @property
+    def reach(self) -> int:
+        """The count of fields, less the empty ones at the end."""
+        return max((i + 1 for i, cell in enumerate(self.cells) if cell), default=0)
+
+    @property
+    def familiar(self) -> int:
+        return len({RawColumn(0, cell).key for cell in self.cells} & FAMILIAR_KEYS)
+
+
+def _split(text: str, separator: str) -> list[str]:
+    if separator == BLANKS:
+        text = text.replace("\t", " ").strip()
+    cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
+
+
+def _separator(texts: list[str]) -> str:
+    """The one that cuts most lines into the same number of fields."""
+
+    agreeing = {}
+    for separator in "\t;|," + BLANKS:
+        widths = Counter(len(_split(text, separator)) for text in texts)
+        agreeing[separator] = max((n for width, n in widths.items() if width > 1), default=0)
+    best = max("\t;|,", key=agreeing.__getitem__)
+    # Blanks are in names and titles too, so they must win clearly; but tabs also stand for blanks.
+    return BLANKS if agreeing[BLANKS] > agreeing[best] * (1 if best == "\t" else 2.5) else best
+
+
+def _has_decimal_commas(rows: list[_Row]) -> bool:
+    # 1,234 and 1.234 could be whole numbers, so they have no vote.
+    cells = [cell for row in rows for cell in row.cells if not _THOUSANDS.fullmatch(cell)]
+    marks = Counter(
+        match[1]
+        for cell in cells
+        if (match := re.fullmatch(r"[-+]?[\d: ]*([.,])\d+([eE][-+]?\d+)?", cell))
+    )
+    return marks[","] > marks["."]
+
+
+def _header(above: list[_Row], comments: list[_Row], width: int, reach: int) -> _Row | None:
+    """The row above the numbers that reads most like column names."""
+    plain = [
+        row
+        for row in above
+        if (row.familiar >= 2 and not _PROSE & set(row.cells))
+        or (len(row.cells) >= width - 1 and row.filled >= min(2, width) and not row.numbers)
+    ]
+    commented = [
+        row
+        for row in reversed(comments)
+        if row.reach <= width
+        and len(row.cells) >= reach
+        and row.familiar >= 1
+        and not _PROSE & {cell.lower() for cell in row.cells}
+    ]
+    return max(
+        plain + commented,
+        key=lambda row: (row.reach <= width <= len(row.cells) + 1, row.familiar, row.filled),
+        default=None,
+    )
+
+
+def find_layout(name: str, lines: list[str]) -> Layout:
+    """The layout of a file that begins with these lines."""
+    texts: dict[int, str] = {}
+    remarks: dict[int, str] = {}
+    separator = None
+    for number, text in enumerate(lines, 1):
+        if not texts and (stated := re.fullmatch(r'"?sep=(.)"?\s*', text)):
+            separator = stated[1]
+        elif text.lstrip().startswith("#") and not re.match(ERROR_CELL, text):
+            remarks[number] = text.lstrip().lstrip("#")
+        elif not re.match(EMPTY_LINE, text, re.ASCII):
+            texts[number] = text
+            if len(texts) == _SAMPLE_ROWS:
+                break
+    if not texts:
+        raise AstroclustError(f"{name} has no rows: it is empty or holds only comments.")
+    for mark in "\t;|,":
+        check_width(name, max(text.count(mark) for text in texts.values()))
+    separator = separator or _separator(list(texts.values()))
+    rows = [_Row(number, _split(text, separator)) for number, text in texts.items()]
+    check_width(name, max(len(row.cells) for row in rows))
+    # Counted from the end, so that titles lose a tie.
+    width = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
+
+    counts = [row.numbers for row in rows]
+    usual = median([count for count in counts if count] or [0])
+    start = next(
+        (
+            i
+            for i, (row, count) in enumerate(zip(rows, counts, strict=True))
+            if count and count >= min(2, usual) and 2 * len(row.cells) > width and row.familiar < 2
+            if separator != BLANKS or len(row.cells) == width or 2 * count >= len(row.cells)
+        ),
+        len(rows),
+    )
+    start_line = rows[min(start, len(rows) - 1)].line
+    comments = [_Row(n, _split(text, separator)) for n, text in remarks.items() if n < start_line]
+    if sum(map(bool, counts)) * 2 < len(rows) - 8 or not any(counts):
+        # A table of words: nothing but position sets the header apart.
+        start = 1 + next((i for i, row in enumerate(rows) if row.filled >= min(2, width)), 0)
+    reach = max(row.reach for row in rows if len(row.cells) == width)
+    header = _header(rows[:start], comments[-20:], width, reach)
+
+    units: list[str] = []
+    if header is None:
+        titles = [row for row in rows[:start] if len(row.cells) != width or row.filled < 2]
+        body = rows[len(titles) :] if titles == rows[: len(titles)] else rows
+        first_line = body[0].line if body else rows[-1].line + 1
+        names = [""] * reach
+    else:
+        body = [row for row in rows if row.line > header.line]
+        first_line = header.line + 1
+        below = [row for row in comments if row.line == header.line + 1] or body[:1]
+        if below and any(counts) and _holds_units(below[0], lines):
+            units, first_line = below[0].cells, below[0].line + 1
+            body = [row for row in body if row.line >= first_line]
+        used = max([row.reach for row in body if len(row.cells) == width] or [0])
+        names = header.cells[: max(header.reach, used)]
+    # VizieR describes each column in a comment.
+    about = {text.split("\t")[1]: text for text in remarks.values() if text.startswith("Column\t")}
+    units = units + [""] * len(names)
+    # A field more than the header names may be a trailing separator, if most rows have it.
+    widths = {len(names), width} if width > len(names) else {len(names)}
+    return Layout(
+        separator=separator,
+        columns=[
+            RawColumn(i, text, units[i], description=about.get(text, ""))
+            for i, text in enumerate(names)
+        ],
+        header_line=header.line if header else 0,
+        header_text=lines[header.line - 1] if header else "",
+        first_row_line=first_line,
+        widths=frozenset(widths),
+        decimal_comma=_has_decimal_commas(body),
+        title_lines=[n for n in texts if n < (header.line if header else first_line)],
+    )
+
+
+def _holds_units(row: _Row, lines: list[str]) -> bool:
+    if row.numbers:
+        return False
+    # VizieR rules off its units, whatever they are.
+    ruled = row.line < len(lines) and lines[row.line].startswith("--")
+    return ruled or any(_UNIT.fullmatch(cell) for cell in row.cells)

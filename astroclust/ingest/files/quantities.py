@@ -1,0 +1,267 @@
+"""Magnitudes, redshifts, velocities and fluxes: their units, their range, their signs for none."""
+
+import re
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from astroclust.errors import AstroclustError
+from astroclust.ingest.files.cells import ColumnPiece
+from astroclust.ingest.files.choices import Choice, option
+from astroclust.ingest.files.raw import RawTable
+
+_MAG_PER_FRACTION = 2.5 / np.log(10)
+_NINES = (99, 99.9, 99.99, 99.999, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999)
+_SMALL_NINES = (9.9, 9.99, 9.999, 9.9999)
+#: Real velocities too, so they mean "none" only where a file is full of them.
+_DOUBTFUL_CZ = (-99.99, -99.9, -99, -9, -1, 99, 99.9, 99.99, 999, 9999)
+_AB_ZERO_POINTS = {"nanomaggies": 22.5, "nanomaggy": 22.5, "nmgy": 22.5, "maggies": 0, "mgy": 0}
+
+
+def _among(values: np.ndarray, marks: tuple[float, ...]) -> np.ndarray:
+    """Equal to a mark, in double or in single precision."""
+    return np.isin(values, np.concatenate([marks, np.array(marks, dtype=np.float32)]))
+
+
+def _no_redshift(z: np.ndarray) -> np.ndarray:
+    return (z == 0) | _among(z, (-1, -9)) | _among(np.abs(z), _NINES + _SMALL_NINES)
+
+
+@dataclass(frozen=True)
+class Rule:
+    what: str
+    low: float
+    high: float
+    means_none: Callable[[np.ndarray], np.ndarray]
+    unit: str = ""
+
+
+_MAGNITUDE = Rule(
+    "an apparent magnitude",
+    0,
+    60,
+    # The bounds take in a 99 or a -9999 from which extinction was subtracted; 37.5 is DES's mark.
+    lambda m: (
+        (m <= -90)
+        | ((m >= 90) & (m <= 100))
+        | _among(m, (0, -1, -9, -9.9, -9.99, -9.999, 37.5, *_NINES))
+    ),
+)
+_ESTIMATE = Rule("a redshift", 0, 10, lambda z: ((z <= 0) & (z > -0.5)) | _no_redshift(z))
+_REDSHIFT_ERROR = Rule("a redshift error", 0, 90, lambda e: (e <= 0) | _no_redshift(e))
+_FLUX = Rule(
+    "an X-ray flux", 0, 1e-6, lambda f: (f <= 0) | _among(f, (99, 999, 9999)), "erg/(s cm2)"
+)
+_RULES = {
+    "z_phot": _ESTIMATE,
+    "z_known": _ESTIMATE,
+    "z_spec": Rule("a redshift", -0.02, 15, _no_redshift),
+    "z_phot_err": _REDSHIFT_ERROR,
+    "z_spec_err": _REDSHIFT_ERROR,
+    "cz": Rule(
+        "a velocity",
+        -6000,
+        3e6,
+        lambda v: _among(v, (0, 99999, 999999)) | ((v <= -999) & _among(-v, _NINES)),
+        "km/s",
+    ),
+    "cz_err": Rule("a velocity error", 0, 3e6, lambda e: (e <= 0) | _among(e, _NINES[7:]), "km/s"),
+    "ebv": Rule("a reddening E(B-V)", 0, 90, lambda e: (e < 0) | _among(e, _NINES)),
+    "position_err_arcsec": Rule(
+        "a position error", 0, 7200, lambda e: (e <= 0) | _among(e, _NINES[4:]), "arcsec"
+    ),
+    "flux": _FLUX,
+    "flux_err": _FLUX,
+}
+_MAGNITUDE_ERROR = Rule("a magnitude error", 0, 90, lambda e: (e < 0) | (e >= 90))
+
+
+def conversion(unit: str, target: str) -> float | None:
+    """The factor from a unit as files spell it to ours; None if there is none."""
+    spelled = unit.replace("ergs", "erg").replace("/sec", "/s").replace("µ", "u").replace("μ", "u")
+    if not unit or spelled.lower() in (target.lower(), "cgs"):
+        return 1.0
+    if len(unit) > 60:
+        return None
+    from astropy import units
+
+    for style in ("generic", "cds", "fits", "vounit"):
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                parsed = units.Unit(spelled, format=style)
+                # A bare factor such as 1e-14 scales our own unit.
+                factor = float(parsed.to(target) if parsed.bases else parsed.scale)
+        except (ValueError, TypeError, ArithmeticError, AttributeError):
+            continue
+        return factor if 0 < factor < np.inf else None
+    return None
+
+
+class Quantity:
+    """Reads one of our numeric columns piece by piece."""
+
+    def __init__(self, table: RawTable, ours: str, choice: Choice, of: "Quantity | None") -> None:
+        """`of` is the value whose error this is."""
+        self.table, self.ours, self.choice, self.of = table, ours, choice, of
+        self.rule = _RULES.get(ours) or (_MAGNITUDE_ERROR if of else _MAGNITUDE)
+        self.factor = 1.0
+        #: Set where magnitudes, or their errors, are made from fluxes.
+        self.zero_point: float | None = None
+        self._marks: tuple[float, ...] | None = None
+        self._example = ""
+        self.how = self.rule.what.split(" ", 1)[1]
+        unit = choice.unit
+        if self.rule is _MAGNITUDE:
+            self._set_zero_point(unit)
+            self.how = "dereddened " * choice.dereddened + self.how.removeprefix("apparent ")
+        elif self.rule is _MAGNITUDE_ERROR:
+            assert of
+            key = choice.columns[0].key
+            hint = choice.given_unit or key
+            self.error_form = next((form for form in ("ivar", "snr") if form in hint), "")
+            in_mag = unit == "mag" or ("mag" in key and "mag" not in of.choice.columns[0].key)
+            is_flux = of.zero_point is not None and not in_mag
+            checked = choice.given_unit or (
+                is_flux and not self.error_form and of.choice.columns[0].unit
+            )
+            if checked and unit not in (
+                "",
+                "mag",
+                "ivar",
+                "snr",
+                of.choice.unit,
+                of.choice.columns[0].unit,
+            ):
+                raise self._wrong_unit(of.choice.unit or "mag")
+            self.zero_point = of.zero_point if is_flux else None
+            forms = {"ivar": "inverse variance", "snr": "signal to noise", "": "flux error"}
+            if self.error_form or is_flux:
+                self.how += f" from {forms[self.error_form]}"
+        elif self.rule.unit:
+            # An error is in its value's unit, unless it has one of its own.
+            unit = unit or (of.choice.unit if of else "")
+            factor = conversion(unit, self.rule.unit)
+            if factor is None:
+                raise self._wrong_unit(self.rule.unit)
+            self.factor = factor
+            self.how = self.rule.unit + (f", from {unit}" if factor != 1 else "")
+        elif choice.given_unit or (ours.startswith("z_") and "km" in unit):
+            raise AstroclustError(
+                f"{table.name}: {ours} takes no unit, but column {choice.theirs} has {unit!r}. "
+                "Velocities go in --column cz=NAME."
+            )
+
+    def _wrong_unit(self, example: str) -> AstroclustError:
+        return AstroclustError(
+            f"{self.table.name}: {self.choice.unit!r} is not a unit for {self.ours} (column "
+            f"{self.choice.theirs}). Give one, as in "
+            f"{option(self.ours, f'{self.choice.theirs}:{example}')}, "
+            f"or leave it out with --column {self.ours}=none."
+        )
+
+    def _set_zero_point(self, unit: str) -> None:
+        if match := re.fullmatch(r"zp\s*=?\s*(-?\d{1,2}(\.\d*)?)", unit.lower()):
+            self.zero_point = float(match[1])
+        elif unit.lower() in _AB_ZERO_POINTS:
+            self.zero_point = _AB_ZERO_POINTS[unit.lower()]
+        elif unit.endswith("Jy") and (jansky := conversion(unit, "Jy")):
+            self.zero_point = 8.9 - 2.5 * np.log10(jansky)
+        elif not re.fullmatch(r"|ab|vega|dered|(ab ?)?mag(s|nitudes?)?( ?\(?ab\)?)?", unit.lower()):
+            raise self._wrong_unit("mag")
+        if self.zero_point is not None:
+            self.how = f"magnitude from flux, zero point {self.zero_point:g}"
+
+    def __call__(self, column: ColumnPiece, value: ColumnPiece | None) -> np.ndarray:
+        """`value` is the piece whose errors `column` holds."""
+        values = column.numbers()
+        with np.errstate(all="ignore"):
+            if self.rule is _MAGNITUDE_ERROR and value is not None:
+                values = self._magnitude_errors(values, value)
+            elif self.zero_point is not None:
+                self.table.notes.count(
+                    f"{self.ours}: fluxes of zero or less, which have no magnitude",
+                    column.lines[values <= 0],
+                )
+                values = self.zero_point - 2.5 * np.log10(np.where(values > 0, values, np.nan))
+            none = np.isinf(values) | self.rule.means_none(values)
+            if self.ours == "cz":
+                none |= _among(values, self._cz_marks(values))
+            self._note(column, values, none)
+            values[none] = np.nan
+            values *= self.factor
+        self._check(column, values)
+        return values
+
+    def _note(self, column: ColumnPiece, values: np.ndarray, none: np.ndarray) -> None:
+        if none.any():
+            self._example = self._example or f"{values[none][0]:g}"
+            self.table.notes.count(
+                f"{self.ours}: values such as {self._example} taken as missing", column.lines[none]
+            )
+
+    def _magnitude_errors(self, errors: np.ndarray, value: ColumnPiece) -> np.ndarray:
+        if self.error_form == "snr":
+            return _MAG_PER_FRACTION / errors
+        if self.error_form == "ivar":
+            errors = errors**-0.5
+        if self.zero_point is None:
+            return errors
+        fluxes = value.numbers()
+        return _MAG_PER_FRACTION * errors / np.where(fluxes > 0, fluxes, np.nan)
+
+    def _cz_marks(self, cz: np.ndarray) -> tuple[float, ...]:
+        if self._marks is None:
+            self._marks = ()
+            for mark in _DOUBTFUL_CZ:
+                count = _among(cz, (mark,)).sum()
+                nearby = (np.abs(cz - mark) < 50).sum() - count
+                if count >= 3 and count > nearby:
+                    self._marks += (mark,)
+        return self._marks
+
+    def _check(self, column: ColumnPiece, values: np.ndarray) -> None:
+        rule, ours, theirs = self.rule, self.ours, self.choice.theirs
+        fix = f"Correct it, or leave the column out with --column {ours}=none."
+        if rule is _MAGNITUDE and self.zero_point is None:
+            fix += f" For fluxes, give the unit, as in {option(ours, theirs + ':nanomaggies')}."
+        elif rule is _FLUX:
+            fix += f" If it has another unit, give that, as in {option(ours, theirs + ':1e-14')}."
+        elif ours == "z_spec":
+            fix += f" For velocities, use {option('cz', theirs)}."
+        span = f"{rule.low:g} to {rule.high:g} {rule.unit}".strip()
+        column.refuse(
+            (values < rule.low) | (values > rule.high), f"is not {rule.what}, {span}. {fix}"
+        )
+
+        known = ~np.isnan(values)
+        if self.choice.given_unit or self.zero_point is not None or not known.any():
+            return
+        if rule is _MAGNITUDE and 2 * (values < 6).sum() > known.sum():
+            column.refuse(
+                values < 6,
+                f"is too bright for a galaxy, like most of the column. For redshifts, use "
+                f"{option('z_spec', theirs)} or {option('z_phot', theirs)}; for fluxes, "
+                f"{option(ours, theirs + ':nanomaggies')}; else {option(ours, theirs + ':mag')}.",
+            )
+        if rule is _MAGNITUDE and 5 * (values > 35).sum() > known.sum():
+            column.refuse(
+                values > 35,
+                f"is too faint for a magnitude, like much of the column. For fluxes, use "
+                f"{option(ours, theirs + ':nanomaggies')}; else {option(ours, theirs + ':mag')}.",
+            )
+        if ours == "cz" and not self.choice.unit and 2 * (values > 450_000).sum() > known.sum():
+            column.refuse(
+                values > 450_000,
+                f"is too large for km/s, like most of the column. Say which with "
+                f"{option(ours, theirs + ':m/s')} or {option(ours, theirs + ':km/s')}.",
+            )
+        # Some lists give a velocity for near galaxies and a redshift for far ones.
+        if ours == "cz" and (np.abs(values) < 7).sum() >= min(known.sum(), 3 + known.sum() / 10):
+            column.refuse(
+                np.abs(values) < 7,
+                f"is too small for km/s, like much of the column. For redshifts, use "
+                f"{option('z_spec', theirs)}; else {option(ours, theirs + ':km/s')}.",
+            )

@@ -1,0 +1,254 @@
+"""Putting a batch of rows in the catalog, so that nothing is stored twice."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from math import dist
+from typing import Protocol
+
+import numpy as np
+from sqlite_utils import Database
+
+from astroclust.catalog import candidates, galaxies, surveys
+from astroclust.catalog.rows import to_json
+from astroclust.errors import AstroclustError
+from astroclust.hashing import hash_of
+from astroclust.ingest.files import Batch
+from astroclust.ingest.repeats import merge_new_galaxies
+from astroclust.science.repeats import SAME_GALAXY_ARCSEC
+from astroclust.sky import geometry, pixels
+
+MOST_CANDIDATES = 2_000_000
+#: A name that comes again within this is the same candidate.
+_SAME_CANDIDATE_ARCSEC = 3.0
+#: Up to this far it is that candidate with a revised position, and beyond it a namesake.
+_REVISED_ARCMIN = 10.0
+#: Rounding to 0.001 degrees, or another release's astrometry, moves a galaxy less than this.
+_SHIFTED_ARCSEC = 2.0
+_SHIFTS_SAMPLED = 1_000
+
+
+class Origin(Protocol):
+    """Where rows come from, for an error message."""
+
+    name: str
+    #: What `Batch.lines` counts.
+    place: str
+
+
+@dataclass
+class Tally:
+    """The running count of an import."""
+
+    read: int = 0
+    added: int = 0
+    updated: int = 0
+    #: Rows left out, by reason.
+    skipped: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+    #: Rows that repeated a galaxy under another id.
+    merged: int = 0
+    #: The cells that have gained galaxies since repeats were last merged.
+    cells: set[int] = field(default_factory=set)
+
+    def note_matches(self, survey: str, matched: int) -> None:
+        if matched:
+            self.notes.append(f"{matched:,} galaxies of {survey} match a spectrum by position.")
+
+    def all_notes(self) -> list[str]:
+        skipped = [f"Skipped {n:,}: {why}." for why, n in self.skipped.items() if n]
+        return skipped + merged_notes(self.merged) + self.notes
+
+
+def merged_notes(merged: int) -> list[str]:
+    return (
+        [f"Merged {merged:,} duplicates: galaxies listed again under another id."] if merged else []
+    )
+
+
+def position_names(ra: np.ndarray, dec: np.ndarray, decimals: int) -> np.ndarray:
+    """Names such as J187.7059+12.3911."""
+    name = f"J{{:0{decimals + 4}.{decimals}f}}{{:+0{decimals + 4}.{decimals}f}}".format
+    return np.array(list(map(name, ra.tolist(), dec.tolist())), object)
+
+
+def store_galaxy_rows(
+    db: Database, survey: str, import_id: int, batch: Batch, reading: Origin, tally: Tally
+) -> None:
+    """Add new galaxies. One stored earlier, under its id or at its position, is updated.
+
+    `merge_galaxy_rows` must follow the last batch.
+    """
+    columns = dict(batch.columns)
+    ra, dec = columns["ra"], columns["dec"]
+    ids = np.array(columns.get("id", np.full(len(ra), "")), object)
+    unnamed = ids == ""
+    ids[unnamed] = position_names(ra[unnamed], dec[unnamed], 6)
+    healpix = pixels.pixel_of(ra, dec)
+    cells = pixels.coarsen(healpix, pixels.INDEX_ORDER, pixels.CELL_ORDER)
+    seen = np.flatnonzero(np.isin(cells, surveys.cells_of(db, survey, before_import=import_id)))
+    stored = galaxies.nearest_stored(
+        db, survey, ra[seen], dec[seen], SAME_GALAXY_ARCSEC, before_import=import_id
+    )
+    ids[seen[stored != ""]] = stored[stored != ""]
+    if len(new := seen[stored == ""]) >= max(5, len(seen) // 20):
+        new = new[:: 1 + len(new) // _SHIFTS_SAMPLED]
+        near = galaxies.nearest_stored(
+            db, survey, ra[new], dec[new], _SHIFTED_ARCSEC, before_import=import_id
+        )
+        if (twins := (near != "") & (near != ids[new])).mean() > 0.5:
+            raise AstroclustError(
+                f"{reading.name}, {reading.place} {batch.lines[new[twins][0]]}: this and most "
+                f"other new rows lie within {_SHIFTED_ARCSEC:g} arcsec of galaxies of {survey} "
+                "with other ids, and would count them twice. Give the stored ids with "
+                "--column id=NAME, or name another --survey."
+            )
+    try:
+        added, updated = galaxies.store_galaxies(
+            db, survey, import_id, columns | {"id": ids, "healpix": healpix}
+        )
+    except galaxies.IdClashError as clash:
+        raise AstroclustError(
+            f"{reading.name}, {reading.place} {batch.lines[clash.row]}: the id {ids[clash.row]} "
+            f"is also that of a galaxy of {survey} at another position. If ids are not unique, "
+            "--column id=none names the galaxies by position."
+        ) from None
+    tally.added += added
+    tally.updated += updated
+    if added:
+        tally.cells.update(np.unique(cells).tolist())
+    tally.skipped["already stored, under the same id or position"] += len(ids) - added - updated
+    if added or updated:
+        surveys.add_cells(db, survey, import_id, np.unique(cells))
+        numbers = {name: values for name, values in columns.items() if name != "id"}
+        known = [name for name, values in numbers.items() if np.isfinite(values).any()]
+        surveys.record_change(
+            db, survey, cause=hash_of(numbers), columns=["id", *known], added=added
+        )
+
+
+def merge_galaxy_rows(db: Database, survey: str, import_id: int, tally: Tally) -> None:
+    """Merge the galaxies that the batches stored so far have listed twice."""
+    if tally.cells:
+        merged = merge_new_galaxies(db, survey, import_id, np.array(sorted(tally.cells)))
+        tally.added -= merged
+        tally.merged += merged
+        tally.cells.clear()
+
+
+def store_candidate_rows(
+    db: Database, import_id: int, batch: Batch, tally: Tally, *, file: Origin | None = None
+) -> None:
+    """Add new candidates. A name that is taken by one elsewhere on the sky gets a number.
+
+    A user's `file` may be a revision of a stored list, so its rows must not double that list's.
+    """
+    stored = candidates.read_candidates(db)
+    columns = dict(batch.columns)
+    ra, dec = columns["ra"], columns["dec"]
+    if len(stored["ra"]) + len(ra) > MOST_CANDIDATES:
+        raise AstroclustError(
+            f"A catalog holds at most {MOST_CANDIDATES:,} candidates. If these are galaxies, "
+            "use `astroclust import galaxies`."
+        )
+    names = np.array(columns.get("name", np.full(len(ra), "")), object)
+    unnamed = names == ""
+    twin = _name_at(ra[unnamed], dec[unnamed], stored)
+    names[unnamed] = np.where(twin != "", twin, position_names(ra[unnamed], dec[unnamed], 4))
+    if file:
+        names = _stored_names(names, ra, dec, stored, tally)
+    final, added = _distinct_names(names, ra, dec, stored)
+    if file:
+        _refuse_moved(names, final, batch, stored, file)
+    if renamed := final[final != names].tolist():
+        tally.notes.append(
+            f"{len(renamed):,} names are taken by a candidate elsewhere on the sky and got a "
+            f"number, as in {renamed[0]!r}."
+        )
+    extra = [np.ma.asarray(values).tolist() for values in batch.extra.values()]
+    if extra:
+        columns["extra"] = np.array(
+            [to_json(dict(zip(batch.extra, row, strict=True))) for row in zip(*extra, strict=True)],
+            object,
+        )
+    # Of rows that repeat a candidate, the first counts.
+    first = np.sort(np.unique(final, return_index=True)[1])
+    rows = {key: values[first] for key, values in (columns | {"name": final}).items()}
+    changed = candidates.store_candidates(db, import_id, rows)
+    tally.added += added
+    tally.updated += changed - added
+    tally.skipped["already stored, under the same name and position"] += len(final) - changed
+
+
+def _name_at(ra: np.ndarray, dec: np.ndarray, stored: dict[str, np.ndarray]) -> np.ndarray:
+    """The name of the stored candidate within 0.5 arcsec of each position, or ""."""
+    twin = geometry.nearest_within(ra, dec, stored["ra"], stored["dec"], 0.5 / 60)
+    return np.append(stored["name"], "")[twin]
+
+
+def _stored_names(
+    names: np.ndarray, ra: np.ndarray, dec: np.ndarray, stored: dict[str, np.ndarray], tally: Tally
+) -> np.ndarray:
+    """A new name at the position of a stored candidate that the file does not name is its alias."""
+    twins, known, listed = _name_at(ra, dec, stored), set(stored["name"]), set(names)
+    aliases = [
+        row
+        for row in np.flatnonzero(twins != "")
+        if names[row] not in known and twins[row] not in listed
+    ]
+    if aliases:
+        tally.notes.append(
+            f"{len(aliases):,} rows are stored candidates under other names, which they keep: "
+            f"{names[aliases[0]]!r} is {twins[aliases[0]]!r}."
+        )
+    names = names.copy()
+    names[aliases] = twins[aliases]
+    return names
+
+
+def _refuse_moved(
+    names: np.ndarray, final: np.ndarray, batch: Batch, stored: dict[str, np.ndarray], file: Origin
+) -> None:
+    """Earlier results rest on a candidate's position, so it can be neither moved nor doubled."""
+    index, listed = {name: k for k, name in enumerate(stored["name"])}, set(final)
+    rows = [
+        row
+        for row in np.flatnonzero(final != names)
+        if names[row] in index and names[row] not in listed and final[row] not in index
+    ]
+    old = [index[name] for name in names[rows]]
+    moved = geometry.separation_arcmin(
+        batch.columns["ra"][rows], batch.columns["dec"][rows], stored["ra"][old], stored["dec"][old]
+    )
+    for k in np.flatnonzero(moved < _REVISED_ARCMIN)[:1]:
+        raise AstroclustError(
+            f"{file.name}, {file.place} {batch.lines[rows[k]]}: {names[rows[k]]!r} is stored "
+            f"{60 * moved[k]:.0f} arcsec from here. Import revised positions into a new catalog "
+            "with --db, or give the row another name if it is another candidate."
+        )
+
+
+def _distinct_names(
+    names: np.ndarray, ra: np.ndarray, dec: np.ndarray, stored: dict[str, np.ndarray]
+) -> tuple[np.ndarray, int]:
+    """The name of each row's candidate, and how many of those are new."""
+
+    def key(point: list[float]) -> tuple[float, ...]:
+        return tuple(round(value, 9) for value in point)
+
+    limit = float(geometry.chord(_SAME_CANDIDATE_ARCSEC / 60))
+    points = geometry.unit_vectors(stored["ra"], stored["dec"]).tolist()
+    place: dict[str, list[float]] = dict(zip(stored["name"], points, strict=True))
+    numbered = {(name.rpartition(" #")[0], key(point)): name for name, point in place.items()}
+    last: Counter[str] = Counter()
+    final = []
+    for name, point in zip(names, geometry.unit_vectors(ra, dec).tolist(), strict=True):
+        chosen = name
+        if dist(place.setdefault(name, point), point) > limit:
+            chosen = numbered.get((name, key(point)), "")
+            while not chosen:
+                last[name] += 1
+                if (trial := f"{name} #{last[name] + 1}") not in place:
+                    chosen = numbered[name, key(point)] = trial
+                    place[trial] = point
+        final.append(chosen)
+    return np.array(final, object), len(place) - len(points)

@@ -1,1 +1,0 @@
-"""The steps that users call: each joins the catalog to the science."""

@@ -1,0 +1,31 @@
+"""The kinds of run. Code asks a run's kind what holds for it, and never compares commands."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunKind:
+    """What sets the runs of one command apart."""
+
+    command: str
+    #: What the method is given of each galaxy.
+    data: Literal["photometry", "velocities"]
+    #: Whether it has a row for each of the catalog's candidates.
+    lists_candidates: bool = False
+    #: Whether it finds its own positions, so that its names mean nothing in another run.
+    is_blind: bool = False
+    #: What p_false is measured on: the method at random positions, or on shuffled galaxies.
+    null_sample: Literal["randoms", "shuffled"] | None = None
+
+    @property
+    def uses_velocities(self) -> bool:
+        return self.data == "velocities"
+
+
+CLUSTER = RunKind(
+    command="cluster", data="photometry", lists_candidates=True, null_sample="randoms"
+)
+SEARCH = RunKind(command="search", data="photometry", is_blind=True, null_sample="shuffled")
+VIRGO = RunKind(command="virgo", data="velocities")
+RUN_KINDS = {kind.command: kind for kind in (CLUSTER, SEARCH, VIRGO)}

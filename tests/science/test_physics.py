@@ -1,0 +1,158 @@
+import numpy as np
+import pytest
+from astropy import units
+from astropy.cosmology import FlatLambdaCDM
+from astropy.table import Table
+from pytest import approx
+
+import astroclust
+from astroclust import Cosmology, UsageError
+from astroclust.api.physics import set_flux_band
+from astroclust.api.review import review
+from astroclust.science import plasma, scaling
+from astroclust.science.physics import QUANTITIES, relations
+from review_tools import judged, run
+
+
+@pytest.fixture
+def ran(cli, tmp_path_factory):
+    return judged(cli, tmp_path_factory)
+
+
+def test_mcxc_luminosities_give_back_its_masses_and_radii(data):
+    mcxc = Table.read(data / "cluster_catalogs" / "mcxc.fits", unit_parse_strict="silent")
+    # Most MACS entries have masses that were not derived from their luminosities.
+    mcxc = mcxc[~np.char.startswith(np.asarray(mcxc["OName"], str), "MACS")]
+    assert len(mcxc) > 1700
+    lx, z, m500, r500 = (np.asarray(mcxc[name]) for name in ("L500", "z", "M500", "R500"))
+    mass = scaling.m500_from_luminosity(lx * 1e44, z, Cosmology())
+    assert mass / 1e14 == approx(m500, rel=0.05)
+    assert scaling.r500_kpc(mass, z, Cosmology()) / 1000 == approx(r500, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("band", "tolerance"), [((0.5, 2), 0.01), ((0.2, 12), 0.01), ((2, 10), 0.05)]
+)
+def test_a_luminosity_gives_back_its_flux(band, tolerance):
+    cosmology = Cosmology()
+    flux, z = np.meshgrid(np.logspace(-16, -11, 30), np.linspace(0.01, 1.5, 30))
+    lx = scaling.luminosity_erg_s(flux, *band, z, cosmology)
+    kt = scaling.temperature_kev(scaling.m500_from_luminosity(lx, z, cosmology), z, cosmology)
+    seen = plasma.band_share(band[0] * (1 + z), band[1] * (1 + z), kt)
+    sphere = 4 * np.pi * FlatLambdaCDM(70, 0.3).luminosity_distance(z).to_value(units.cm) ** 2
+    assert lx * seen / plasma.band_share(0.1, 2.4, kt) / sphere / flux == approx(1, rel=tolerance)
+
+
+def test_lines_keep_a_groups_band_ratio_near_a_clusters():
+    ratios = scaling.k_correction(0, np.array([1.0, 2.0, 5.0, 8.0]), 0.5, 2.0)
+    assert ratios == approx(1.62, rel=0.07)
+    assert plasma.bremsstrahlung(0.1, 2.4, 1.0) / plasma.bremsstrahlung(0.5, 2.0, 1.0) > 2
+
+
+def test_the_relations_at_their_pivots_and_under_another_h0():
+    usual, other = Cosmology(), Cosmology(h0=100)
+    assert scaling.m200m_from_richness(40, 0.35, usual) == approx(3.081e14)
+    assert scaling.m200_from_dispersion(1082.9, 0, other) == approx(1e15)
+    masses = [
+        scaling.m500_from_luminosity(scaling.luminosity_erg_s(1e-13, 0.5, 2, 0.3, c), 0.3, c)
+        for c in (usual, other)
+    ]
+    assert masses[1] / masses[0] == approx(0.7)
+
+
+def test_a_flux_needs_its_band(ran):
+    assert "4 fluxes give no luminosity" in ran("physics").stderr
+    [pair, _, blank, _] = ran.json("physics", "--band", 0.5, 2)
+    assert pair["lx_erg_s"] == approx(scaling.luminosity_erg_s(1e-13, 0.5, 2, 0.203, Cosmology()))
+    assert pair["lx_erg_s_err"] / pair["lx_erg_s"] == approx(0.1, rel=0.2)
+    assert blank["lx_erg_s"] is None
+
+    ran.write("more.csv", "name,ra,dec,flux\npair,359.999,-0.1,3e-13\nother,0.2,0.2,1e-13\n")
+    astroclust.import_candidates(ran.folder / "more.csv", db=ran.db)
+    assert astroclust.results(db=ran.db)["lx_erg_s"].mask[:2].tolist() == [True, False]
+    with pytest.raises(UsageError, match="--source"):
+        set_flux_band(0.2, 2.3, db=ran.db)
+    assert set_flux_band(0.2, 2.3, source="more.csv", db=ran.db) == 2
+    table = astroclust.results(db=ran.db)
+    assert table["flux_max_kev"][:2].tolist() == [2.3, 2]
+    assert table["flux_err"][:2].tolist() == [None, 1e-14]
+    with pytest.raises(UsageError, match="keV"):
+        set_flux_band(500, 2000, db=ran.db)
+
+
+def test_masses_follow_the_redshift_or_vanish(ran):
+    set_flux_band(0.5, 2, db=ran.db)
+    first = astroclust.results(db=ran.db)[0]
+    [moved] = review("pair", z=0.503, db=ran.db)
+    assert moved["lx_erg_s"] > 6 * first["lx_erg_s"]
+    assert moved["m200m_richness_msun"] is moved["m200_sigma_msun"] is np.ma.masked
+    assert review("pair", z=0.25, db=ran.db)["m200m_richness_msun"].mask.all()
+    [chosen] = table = review("pair", peak=2, db=ran.db)
+    assert chosen["m500_lx_msun"] == approx(moved["m500_lx_msun"])
+    assert chosen["m200m_richness_msun"] == approx(
+        scaling.m200m_from_richness(20, 0.503, Cosmology())
+    )
+    assert chosen["m200_sigma_msun"] > 3 * first["m200_sigma_msun"]
+    assert "Evrard" in relations(table)["m200_sigma_msun"]
+
+
+def test_no_mass_where_a_relation_does_not_hold(ran):
+    table = run(ran.db, scale="counts")
+    assert table["m200m_richness_msun"].mask.all()
+    assert list(relations(table)) == ["m200_sigma_msun"]
+    ran.rows("UPDATE detections SET sigma_v = 4600")
+    assert not relations(astroclust.results(db=ran.db))
+
+
+def test_a_redshift_that_may_be_no_clusters_gives_no_mass(ran):
+    set_flux_band(0.5, 2, db=ran.db)
+    ran.rows("UPDATE detections SET status = 'unconfirmed' WHERE number = 0")
+    assert not relations(astroclust.results(db=ran.db)[:1])
+    assert len(relations(review("pair", z=0.203, db=ran.db))) == 5
+    assert not relations(review("pair", verdict="reject", db=ran.db))
+    assert len(relations(review("pair", verdict="accept", db=ran.db))) == 5
+
+
+@pytest.mark.parametrize(
+    ("change", "lost", "reason"),
+    [
+        ("detections SET richness = 1.5", {"m200m_richness_msun"}, "richness: 1.5 is outside"),
+        ("detections SET sigma_v = 90", {"m200_sigma_msun"}, "sigma_v: 90 is outside"),
+        ("candidates SET flux = 1e-17", {"m500_lx_msun", "r500_kpc"}, "no mass from L_X"),
+        ("candidates SET z_known = 0.74", set(QUANTITIES), "z_known 0.740 conflicts"),
+        ("detections SET z_spec_rival = 0.1, n_spec_rival = 9", set(QUANTITIES), "rival 0.100"),
+    ],
+)
+def test_a_withheld_value_has_its_reason(ran, change, lost, reason):
+    set_flux_band(0.5, 2, db=ran.db)
+    assert astroclust.results(db=ran.db)["withheld"].mask.all()
+    ran.rows(f"UPDATE {change}")
+    set_flux_band(0.5, 2, db=ran.db)
+    table = astroclust.results(db=ran.db)
+    assert set(QUANTITIES) - set(relations(table[:1])) == lost
+    assert all(table[f"{name}_err"].mask[0] for name in lost)
+    assert reason in table["withheld"][0]
+    # Where there was nothing to give, nothing is withheld.
+    assert table["withheld"].mask[2:].all()
+
+
+def test_a_review_settles_a_conflict_of_redshifts(ran):
+    ran.rows("UPDATE candidates SET z_known = 0.74")
+    pair = ran.json("physics", "--band", 0.5, 2)[0]
+    assert pair["lx_erg_s"] is None and "z_known 0.740" in pair["withheld"]
+    assert not relations(review("pair", note="to look at", db=ran.db))
+    accepted = review("pair", verdict="accept", db=ran.db)
+    assert len(relations(accepted)) == 5 and accepted["withheld"].mask.all()
+
+
+def test_a_fit_to_velocities_has_one_mass(cli):
+    galaxies = astroclust.simulate_nearby_cluster(seed=1)
+    start = {"center": (150, 2), "cz_km_s": 9000}
+    astroclust.virgo(galaxies, method="shifting-gapper", **start, db=cli.db)
+    table = astroclust.export(cli.folder / "one.ecsv", db=cli.db)
+    [row] = table
+    by_cluster = scaling.m200_from_dispersion(row["sigma_v"], row["z_spec"], Cosmology())
+    assert row["m200_msun"] == approx(by_cluster, rel=1e-3)
+    assert table["m200_sigma_msun"].mask.all() and table["withheld"].mask.all()
+    cited = {citation["reference"].split()[0] for citation in table.meta["citations"]}
+    assert {"Evrard", "Fadda", "Dressler"} <= cited

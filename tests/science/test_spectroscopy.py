@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+from astropy.table import Table
+from pytest import approx
+
+import astroclust
+from astroclust.api.review import review
+from astroclust.reviews.doubts import doubts
+from astroclust.science import spectroscopy
+from astroclust.science.columns import numbers
+from astroclust.science.spectral_evidence import weigh_spectra
+from astroclust.sky.cosmology import C_KM_S
+from review_tools import CANDIDATES, run, tables
+
+
+def weigh(members=(), others=(), z_phot=0.3):
+    """Members are (z_spec, probability, center_probability); others are redshifts."""
+    member_z, probability, central = np.reshape(np.array(members, float), (-1, 3)).T
+    z = np.append(member_z, others)
+    spectra = {"ra": 10 + 1e-3 * np.arange(len(z)), "dec": 0 * z, "z_spec": z, "z_spec_err": 0 * z}
+    listed = {name: column[: len(member_z)] for name, column in spectra.items()}
+    listed |= {"probability": probability, "center_probability": central}
+    cosmology = astroclust.Cosmology()
+    return weigh_spectra(
+        listed, spectra, (10, 0), z_phot=z_phot, z_phot_err=0.015, cosmology=cosmology
+    )
+
+
+def around(z, n):
+    return z + np.linspace(-0.003, 0.003, n)
+
+
+def test_one_spectrum_counts_only_where_it_fits_the_photometry():
+    assert weigh([(0.31, 0.96, 0)])["z_spec"] == 0.31
+    stray = weigh([(0.255, 0.96, 0)])
+    assert (stray["n_spec"], stray["z_spec_rival"], stray["n_spec_rival"]) == (0, 0.255, 1)
+    assert weigh([(0.255, 1, 1)])["z_spec"] == 0.255
+    far_central = weigh([(0.1, 1, 1)])
+    assert (far_central["n_spec"], far_central["z_spec_rival"]) == (0, 0.1)
+
+
+def test_agreeing_members_overrule_z_phot_and_a_lone_spectrum_at_it():
+    found = weigh([(0.3, 0.99, 0), *((z, 0.9, 0) for z in around(0.2, 8))], around(0.2, 8))
+    assert (found["n_spec"], found["z_spec"]) == (16, approx(0.2))
+    assert np.isnan(found["z_spec_rival"])
+
+
+def test_a_foreground_cluster_is_flagged_and_not_adopted():
+    found = weigh([(0.3, 1, 1)], around(0.1, 40))
+    assert (found["z_spec"], found["n_spec_rival"]) == (0.3, 40)
+    assert found["z_spec_rival"] == approx(0.1)
+    assert weigh([], around(0.1, 40))["n_spec"] == 0
+    assert weigh([], around(0.31, 8))["n_spec"] == 8
+
+
+@pytest.mark.parametrize("errors", [[400], [30, 30, 30, 1200]])
+def test_the_dispersion_is_free_of_the_errors_of_measurement(errors):
+    rng = np.random.default_rng(1)
+    error = np.resize(errors, 40)
+    per_km_s = 1.4 / C_KM_S
+    fits = [
+        spectroscopy.kinematics(
+            0.4 + rng.normal(0, np.hypot(500, error)) * per_km_s, error * per_km_s
+        )
+        for _ in range(150)
+    ]
+    sigma, sigma_err = np.transpose([(fit.sigma_v, fit.sigma_v_err) for fit in fits])
+    assert sigma.mean() == approx(500, rel=0.04)
+    assert sigma_err.mean() == approx(sigma.std(), rel=0.25)
+
+
+def test_no_dispersion_where_the_errors_explain_the_spread():
+    found = spectroscopy.kinematics(around(0.3, 9), np.full(9, 0.01))
+    assert np.isnan(found.sigma_v)
+    assert found.z_spec_err == approx(0.01 / 3, rel=0.05)
+
+
+def test_a_peak_chosen_in_review_is_weighed_like_the_first(cli):
+    galaxies, spectra = tables()
+    spectra = Table({**spectra.columns, "z_spec_err": np.full(len(spectra), 0.002)})
+    astroclust.import_galaxies(galaxies, survey="made-up", db=cli.db)
+    astroclust.import_spectra(spectra, db=cli.db)
+    pair = Table(rows=[("pair", *CANDIDATES["pair"][:2])], names=["name", "ra", "dec"])
+    astroclust.import_candidates(pair, db=cli.db)
+    [first] = run(cli.db, shift=0.12, furthest_first=True)
+    run(cli.db, shift=0.12)
+    [chosen] = review("pair", peak=2, db=cli.db)
+    assert (first["z_phot"], first["z_best"]) == approx((0.62, 0.503))
+    z = np.array(spectra["z_spec"][6:12])
+    without_errors = spectroscopy.kinematics(z).sigma_v
+    assert np.hypot(first["sigma_v"], 0.002 * C_KM_S / 1.503) == approx(without_errors, rel=1e-3)
+    for name in ("z_spec", "z_spec_err", "n_spec", "sigma_v", "sigma_v_err"):
+        assert chosen[name] == approx(first[name])
+
+
+@pytest.mark.parametrize("folders", [["sdss_cones"], ["sdss_field", "sdss_cones"]])
+def test_real_spectra_against_real_photometry(cli, data, folders):
+    for folder in folders:
+        [galaxies] = (data / folder).glob("galaxies.*")
+        astroclust.import_galaxies(galaxies, survey="sdss", db=cli.db)
+        astroclust.import_candidates(data / folder / "candidates.csv", db=cli.db)
+        astroclust.import_spectra(data / folder / "spectra.csv", db=cli.db)
+    table = astroclust.cluster(workers=1, db=cli.db)
+    table["doubts"] = doubts(table)
+    rows = {row["candidate"]: row for row in table}
+    dusty = rows["c328p33+0p19"]
+    assert dusty["z_best"] == approx(0.2164, abs=0.001) and dusty["n_spec"] >= 15
+    assert "against z_phot" in dusty["doubts"]
+    if "sdss_field" in folders:
+        assert rows["F22"]["doubts"]
+    # A lone spectrum far from z_phot may give the redshift only if it is the central galaxy's.
+    members = astroclust.memberships(db=cli.db)
+    central = members["z_spec"][members["center_probability"].filled(0) > 0.5].compressed()
+    z_spec, z_phot, error = (numbers(table, k) for k in ("z_spec", "z_phot", "z_phot_err"))
+    lone = (numbers(table, "n_spec") == 1) & (abs(z_spec - z_phot) > 2 * error)
+    assert np.isin(z_spec[lone], central).all()
