@@ -21,14 +21,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from astroclust import Survey
 from astroclust.columns import ReadColumns
+from astroclust.engine import plugin_output
 from astroclust.errors import AstroclustError
 from astroclust.field import Field, Positions, Tile
-from astroclust.method import Detection, Method, VelocityFit, checked_probability
+from astroclust.method import Detection, Method, Owns, VelocityFit, checked_probability
 from astroclust.registry import parameter_fields, type_of
+from astroclust.run_kinds import RUN_KINDS
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import Cosmology
+from astroclust.survey import Survey
 
 __all__ = ["Check", "check_method", "example_field", "method_checks"]
 
@@ -70,6 +72,8 @@ def method_checks(method: Method) -> list[Check]:
         checks += [bound(clause, command) for clause in clauses]
     if "cluster" in method.commands:
         checks.append(bound(_many_positions))
+    if "search" in method.commands:
+        checks += [bound(_search_repeatable), bound(_search_ownership)]
     return checks
 
 
@@ -142,9 +146,16 @@ def _require(condition: object, complaint: str) -> None:
 
 
 def _prepared(method: Method, command: str) -> Method:
-    ready = method.prepare(Survey.from_columns(_galaxies(command), name="sdss"))
-    _require(isinstance(ready, Method), "prepare must return the method to run")
+    survey = Survey.from_columns(_galaxies(command), name="sdss")
+    ready = plugin_output.checked_method(method.prepare(survey))
+    plugin_output.checked_provenance(ready)
     return ready
+
+
+def _measure(ready: Method, field: Field, command: str) -> Detection | VelocityFit:
+    if RUN_KINDS[command].uses_velocities:
+        return plugin_output.checked_fit(ready.fit_velocities(field), field)
+    return plugin_output.checked_detection(ready.detect(field), field)
 
 
 def _outcome(ready: Method, columns: ReadColumns, command: str, *, ra: float = _RA) -> ReadColumns:
@@ -155,25 +166,15 @@ def _outcome(ready: Method, columns: ReadColumns, command: str, *, ra: float = _
         if not near.any():
             return {}
         field = _field(_take(columns, np.sort(field.rows[near])), command, ra=ra)
-    found = ready.fit_velocities(field) if command == "virgo" else ready.detect(field)
-    kind = VelocityFit if command == "virgo" else Detection
-    _require(isinstance(found, kind), f"it must give a {kind.__name__}")
-    _require(found.members.shape == (len(field),), "is_member must have one value a galaxy")
+    found = _measure(ready, field, command)
     numbers = {name: np.array(float(value)) for name, value in found.numbers().items()}
-    for name, value in numbers.items():
-        _require(not np.isinf(value), f"{name} is infinite; unknown is NaN")
-        if name.endswith("_err") or name in ("z_phot", "richness", "sigma_v"):
-            _require(not value < 0, f"{name} is negative; unknown is NaN")
-    _require(
-        not (found.center_ra < 0 or found.center_ra >= 360 or abs(found.center_dec) > 90),
-        "the centre must have RA in [0, 360) and Dec in [-90, 90]",
-    )
+    _require(not (found.center_ra < 0 or found.center_ra >= 360), "it must give RA in [0, 360)")
     json.dumps(dict(found.details))
     back = np.argsort(field.rows)
     return numbers | {
         "center_ra": (numbers["center_ra"] - ra + 180) % 360 - 180,
         "membership": checked_probability(ready.membership(field), field)[back],
-        "probability": checked_probability(found.probability, field)[back],
+        "probability": np.asarray(found.probability, float)[back],
         "is_member": found.members[back],
     }
 
@@ -195,8 +196,9 @@ def _declaration(method: Method) -> None:
     # A dataclass without a docstring is given its signature as one.
     summary = (kind.__doc__ or "").strip()
     _require(summary and not summary.startswith(f"{kind.__name__}("), "it needs a docstring")
-    _require(0 < method.field_radius_arcmin < np.inf, "field_radius_arcmin must be above 0")
-    _require({"cluster", "virgo"} & set(method.commands), "commands must hold cluster or virgo")
+    _require(
+        RUN_KINDS.keys() & set(method.commands), f"commands must hold {' or '.join(RUN_KINDS)}"
+    )
 
 
 def _parameters(method: typing.Any) -> None:
@@ -220,8 +222,7 @@ def _parameters(method: typing.Any) -> None:
 
 def _clean_refusal(method: Method, command: str) -> None:
     try:
-        ready, field = _prepared(method, command), example_field(command)
-        ready.fit_velocities(field) if command == "virgo" else ready.detect(field)
+        _measure(_prepared(method, command), example_field(command), command)
     except AstroclustError:
         return
 
@@ -291,6 +292,9 @@ def _many_positions(method: Method) -> None:
     ra, dec = geometry.from_plane([0, 3, 0, -2], [0, 1, 600, -3], _RA, _DEC)
     positions = Positions(ra, dec, np.full(4, np.nan))
     together = ready.detect_many(tile, positions)
+    plugin_output.checked_rows(
+        plugin_output.checked_values(together, len(positions)), len(positions), len(tile)
+    )
     _require(np.all(np.diff(together.members["position"]) >= 0), "members must rise by position")
     if ready.uses_whole_tile:
         for index in range(len(positions)):
@@ -305,6 +309,40 @@ def _many_positions(method: Method) -> None:
     when = "between detect and detect_many"
     _require_same(one_by_one.values, together.values, when)
     _require_same(members[0], members[1], when)
+
+
+def _searched(ready: Method, owns: Owns) -> ReadColumns:
+    """The positions and numbers that a search of the example tile gives, checked."""
+    tile = Tile(_galaxies("cluster"), _RA, _DEC, Cosmology())
+    found = plugin_output.checked_search(ready.search(tile, owns))
+    if found is None:
+        return {"ra": np.empty(0), "dec": np.empty(0)}
+    positions, detections = found
+    plugin_output.checked_rows(detections, len(positions), len(tile))
+    return {"ra": positions.ra, "dec": positions.dec, **detections.values}
+
+
+def _everywhere(ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
+    return np.ones(len(ra), bool)
+
+
+def _search_repeatable(method: Method) -> None:
+    ready = _prepared(method, "cluster")
+    first = _searched(ready, _everywhere)
+    again = _searched(pickle.loads(pickle.dumps(ready)), _everywhere)
+    _require_same(first, again, "between searches; use tile.seed")
+
+
+def _search_ownership(method: Method) -> None:
+    ready = _prepared(method, "cluster")
+    south = _searched(ready, lambda ra, dec: dec < _DEC)["dec"]
+    north = _searched(ready, lambda ra, dec: dec >= _DEC)["dec"]
+    _require((south < _DEC).all() and (north >= _DEC).all(), "it must report only what it owns")
+    _require_same(
+        {"the list": np.sort(_searched(ready, _everywhere)["dec"])},
+        {"the list": np.sort(np.append(south, north))},
+        "when two tiles share the sky",
+    )
 
 
 _CLAUSES = (

@@ -1,4 +1,7 @@
-"""Checking what a method returns, before any of it is used. Call these inside `blaming`."""
+"""Checking what a method returns, in a run and in the contract suite alike.
+
+In a run, call these inside `blaming`, so that the error names the method.
+"""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -10,9 +13,10 @@ import numpy as np
 from astroclust.catalog.rows import to_json
 from astroclust.errors import AstroclustError
 from astroclust.field import Field, Positions
-from astroclust.method import Detections, Method, VelocityFit
+from astroclust.method import Detection, Detections, Method, VelocityFit, checked_probability
 
 _Kind = TypeVar("_Kind")
+_Membership = TypeVar("_Membership", Detection, VelocityFit)
 _ALWAYS = ("score", "z_phot", "z_phot_err", "richness", "center_ra", "center_dec")
 _OF_MEMBERS = ("position", "row", "probability", "is_member")
 _NEVER_NEGATIVE = ("z_phot", "richness", "sigma_v", "r200_kpc", "m200_msun")
@@ -86,11 +90,20 @@ def checked_search(found: Any) -> tuple[Positions, Detections] | None:
 
 
 def checked_fit(found: Any, field: Field) -> VelocityFit:
-    fit = _require(found, VelocityFit)
-    if fit.is_member is not None and np.shape(fit.is_member) != (len(field),):
+    return _checked_membership(found, VelocityFit, field)
+
+
+def checked_detection(found: Any, field: Field) -> Detection:
+    return _checked_membership(found, Detection, field)
+
+
+def _checked_membership(found: Any, kind: type[_Membership], field: Field) -> _Membership:
+    result = _require(found, kind)
+    checked_probability(result.probability, field)
+    if result.members.shape != (len(field),):
         raise AstroclustError(f"is_member must have a value for each of the {len(field)} galaxies")
-    _check_numbers({name: np.array(float(value)) for name, value in fit.numbers().items()})
-    return fit
+    _check_numbers({name: np.array(float(value)) for name, value in result.numbers().items()})
+    return result
 
 
 def _require(value: Any, kind: type[_Kind]) -> _Kind:

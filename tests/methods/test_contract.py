@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 import pytest
 
-from astroclust import AstroclustError, Method
+from astroclust import AstroclustError, Method, Positions
 from astroclust.testing import check_method, method_checks
 from astroclust_methods.papers.kmeans import KMeans
 from astroclust_methods.papers.spectral import Spectral
@@ -75,7 +75,30 @@ def test_good_methods_pass(method):
     check_method(method)
 
 
+def searching(place):
+    """A search that finds one cluster, at `place(tile)`, whoever owns it."""
+
+    def search(self, tile, owns):
+        positions = Positions(*np.array([[*place(tile), np.nan]]).T)
+        found = Good.detect_many(self, tile, positions)
+        return positions, replace(found, values={"score": np.ones(1)})
+
+    return variant(
+        commands=("search",), search=search, __reduce__=lambda self: (searching, (place,))
+    )
+
+
+def at_center(tile):
+    return tile.ra, tile.dec
+
+
+def anywhere(tile):
+    return tile.ra, tile.dec + np.random.default_rng().random() / 60
+
+
 BAD = [
+    ("search_ownership", "only what it owns", searching(at_center)),
+    ("search_repeatable", "seed", searching(anywhere)),
     ("declaration", "frozen=True", Undecorated()),
     ("declaration", "docstring", variant(__doc__=None)),
     ("parameters", "must be a float", variant(__annotations__={"bands": tuple}, bands=("g",))),
@@ -85,7 +108,11 @@ BAD = [
     ("cluster-shapes_and_ranges", "unknown is NaN", detecting(z_phot=-1.0)),
     ("cluster-shapes_and_ranges", "RA in", detecting(center_ra=-0.1)),
     ("cluster-shapes_and_ranges", "JSON", detecting(details={"spectrum": np.ones(3)})),
-    ("cluster-shapes_and_ranges", "prepare must", variant(prepare=lambda self, survey: None)),
+    (
+        "cluster-shapes_and_ranges",
+        "Method from prepare",
+        variant(prepare=lambda self, survey: None),
+    ),
     ("virgo-shapes_and_ranges", "needs colours", variant(membership=refuse_velocities)),
     ("virgo-deterministic", "seed", giving(lambda f: np.random.default_rng().random(len(f)))),
     ("cluster-picklable", "pickle", variant()),
