@@ -13,7 +13,6 @@ from sqlite_utils import Database
 
 from astroclust.catalog import fetches, galaxies, surveys
 from astroclust.catalog.database import CatalogPath, catalog_path, open_catalog, writing
-from astroclust.catalog.spectra import match_spectra
 from astroclust.columns import Columns
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.ingest.archives import catalog_fetch as lists
@@ -25,6 +24,7 @@ from astroclust.ingest.archives.stages import Stage
 from astroclust.ingest.archives.surveys import SURVEYS, ArchiveSurvey, survey_named
 from astroclust.ingest.archives.vizier_catalogs import Catalog, catalog_named
 from astroclust.ingest.archives.wanted_sky import WantedSky
+from astroclust.ingest.spectra import match_spectra
 from astroclust.progress import Progress, silent
 
 CUTS = ("basic", "clean", "paper")

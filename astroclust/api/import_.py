@@ -16,6 +16,7 @@ from astroclust.errors import AstroclustError, UsageError
 from astroclust.ingest import files, unit_checks
 from astroclust.ingest.extinction import dereddened, require_one_scale
 from astroclust.ingest.rows import Tally, merge_galaxy_rows, store_candidate_rows, store_galaxy_rows
+from astroclust.ingest.spectra import count_changes, match_spectra
 from astroclust.photometry import filters_named, filters_of
 from astroclust.progress import Progress, silent
 
@@ -154,7 +155,7 @@ def import_galaxies(
             if job.id is not None:
                 merge_galaxy_rows(catalog, name, job.id, job.tally)
                 require_one_scale(catalog, name, job.id, reading, deredden=deredden)
-                job.tally.note_matches(name, spectra.match_spectra(catalog, name))
+                job.tally.note_matches(name, match_spectra(catalog, name))
             has_ebv = any(use.ours == "ebv" for use in reading.columns)
             if has_ebv and not (deredden or reading.dereddened):
                 job.tally.notes.append("Magnitudes are as given; --deredden would apply ebv.")
@@ -242,8 +243,8 @@ def import_spectra(
             tally = job.tally
             for survey in surveys.all_surveys(catalog).values():
                 if survey.kind == "photometry":
-                    tally.note_matches(survey.name, spectra.match_spectra(catalog, survey.name))
-            tally.added, tally.updated = spectra.count_changes(catalog, job.id)
+                    tally.note_matches(survey.name, match_spectra(catalog, survey.name))
+            tally.added, tally.updated = count_changes(catalog, job.id)
             tally.skipped["already stored"] = tally.read - tally.added - tally.updated
             if tally.updated:
                 tally.notes.append(f"{tally.updated:,} redshifts replace those imported earlier.")

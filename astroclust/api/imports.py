@@ -6,9 +6,10 @@ from typing import Any
 
 from sqlite_utils import Database
 
-from astroclust.catalog import imports, partitions, removal, replaced, runs, spectra, surveys
+from astroclust.catalog import imports, partitions, removal, replaced, runs, surveys
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.errors import AstroclustError, UsageError
+from astroclust.ingest.spectra import match_spectra
 
 
 def remove_import(number: int, *, db: CatalogPath = None) -> list[str]:
@@ -94,7 +95,7 @@ def _take_back(db: Database, record: Mapping[str, Any]) -> list[str]:
                 "withdrawn with its photo-z. Run `astroclust train` again."
             )
         if survey.kind == "photometry":
-            spectra.match_spectra(db, survey.name)
+            match_spectra(db, survey.name)
         if (withdrawn or survey.name == name) and not survey.is_registered:
             removal.recount_survey(db, survey.name, cause=f"removed {record['sha256']}")
     if table == "candidates":

@@ -1,4 +1,4 @@
-"""Storing spectra, and matching them to galaxies."""
+"""Storing spectra, and their copies on the galaxies that they belong to."""
 
 from collections.abc import Mapping
 
@@ -7,11 +7,10 @@ from sqlite_utils import Database
 
 from astroclust.catalog import galaxies
 from astroclust.catalog.rows import as_rows, in_ranges, insert_columns, to_columns
-from astroclust.science.repeats import MATCH_ARCSEC, distinct_spectra, latest_spectra
-from astroclust.sky import geometry, pixels
+from astroclust.science.repeats import latest_spectra
+from astroclust.sky import pixels
 from astroclust.sky.cosmology import C_KM_S
 
-_MATCHED_AT_ONCE = 100_000
 #: A later file beats an earlier one. A fetch beats no file, since it must not undo a correction.
 _PRECEDENCE = "iif(import_id IN (SELECT id FROM imports WHERE query IS NOT NULL), 0, import_id)"
 
@@ -23,39 +22,16 @@ def store_spectra(db: Database, import_id: int, columns: Mapping[str, np.ndarray
     return insert_columns(db, "spectra", rows, "ON CONFLICT DO NOTHING")
 
 
-def count_changes(db: Database, import_id: int) -> tuple[int, int]:
-    """How many of an import's spectra are of new galaxies, and how many correct a redshift."""
-    stored = _read(db, None)
-    is_new = stored["precedence"] == import_id
-    new = {name: values[is_new] for name, values in stored.items()}
-    old = distinct_spectra(latest_spectra({k: values[~is_new] for k, values in stored.items()}))
-    twin = geometry.nearest_within(new["ra"], new["dec"], old["ra"], old["dec"], MATCH_ARCSEC / 60)
-    same = np.ones(len(twin), bool)
-    for name in ("z_spec", "z_spec_err"):
-        before = np.append(old[name], np.nan)[twin]
-        same &= (before == new[name]) | np.isnan(before) & np.isnan(new[name])
-    overruling = db.execute(
-        "SELECT spectrum_id FROM galaxies INDEXED BY galaxies_by_spectrum "
-        "WHERE spectrum_id IS NOT NULL AND coalesce(own_z_spec, cz / ?) != z_spec",
-        [C_KM_S],
-    )
-    corrects = ~same & (twin >= 0) | np.isin(new["id"], overruling.fetchall())
-    return int(np.sum(~same & ~corrects)), int(corrects.sum())
-
-
 def any_spectra(db: Database) -> bool:
     return db.execute("SELECT 1 FROM spectra LIMIT 1").fetchone() is not None
 
 
 def read_spectra(db: Database, ranges: np.ndarray | None = None) -> dict[str, np.ndarray]:
-    """The spectra in HEALPix index ranges (by default all), in sky order.
-
-    Those that a later import has replaced are left out.
-    """
-    return latest_spectra(_read(db, ranges))
+    return latest_spectra(stored_spectra(db, ranges))
 
 
-def _read(db: Database, ranges: np.ndarray | None) -> dict[str, np.ndarray]:
+def stored_spectra(db: Database, ranges: np.ndarray | None = None) -> dict[str, np.ndarray]:
+    """Every spectrum in HEALPix index ranges (by default all), with its `precedence`."""
     if ranges is None:
         ranges = pixels.index_ranges(np.arange(12), 0)
     source, spans = in_ranges("spectra", ranges)
@@ -65,11 +41,18 @@ def _read(db: Database, ranges: np.ndarray | None) -> dict[str, np.ndarray]:
     return to_columns(db.execute(sql, [spans]))
 
 
-def match_spectra(db: Database, survey: str) -> int:
-    """Give each galaxy the spectrum at its position, unless it has a later redshift of its own.
+def overruling_ids(db: Database) -> list[int]:
+    """The spectra that stand in for a different redshift of a galaxy's own."""
+    rows = db.execute(
+        "SELECT spectrum_id FROM galaxies INDEXED BY galaxies_by_spectrum "
+        "WHERE spectrum_id IS NOT NULL AND coalesce(own_z_spec, cz / ?) != z_spec",
+        [C_KM_S],
+    )
+    return [spectrum_id for (spectrum_id,) in rows]
 
-    All matches are made afresh, so galaxies and spectra may come in any order. Gives their number.
-    """
+
+def detach_all(db: Database, survey: str) -> None:
+    """Give a survey's galaxies their own redshifts back."""
     db.execute(
         "UPDATE galaxies INDEXED BY galaxies_by_spectrum "
         "SET z_spec = own_z_spec, z_spec_err = own_z_spec_err, spectrum_id = NULL, "
@@ -77,18 +60,17 @@ def match_spectra(db: Database, survey: str) -> int:
         "WHERE survey = ? AND spectrum_id IS NOT NULL",
         [survey],
     )
-    spectra = distinct_spectra(read_spectra(db))
-    matched = 0
-    for start in range(0, len(spectra["id"]), _MATCHED_AT_ONCE):
-        part = {name: array[start : start + _MATCHED_AT_ONCE] for name, array in spectra.items()}
-        galaxy = galaxies.nearest_stored(db, survey, part["ra"], part["dec"], MATCH_ARCSEC)
-        names = ("z_spec", "z_spec_err", "id", "precedence")
-        rows = {name: part[name][galaxy != ""] for name in names}
-        matched += db.conn.executemany(
-            "UPDATE galaxies SET z_spec = ?, z_spec_err = ?, spectrum_id = ?, "
-            "own_z_spec = z_spec, own_z_spec_err = z_spec_err WHERE spectrum_id IS NULL "
-            f"AND (? > {galaxies.REDSHIFT_IMPORT} OR coalesce(z_spec, cz) IS NULL) "
-            "AND id = ? AND survey = ?",
-            as_rows(rows | {"galaxy": galaxy[galaxy != ""], "survey": survey}),
-        ).rowcount
-    return matched
+
+
+def attach(
+    db: Database, survey: str, galaxy_ids: np.ndarray, spectra: Mapping[str, np.ndarray]
+) -> int:
+    """Copy each spectrum to its galaxy, unless that has a later redshift. Gives the copies made."""
+    rows = {name: spectra[name] for name in ("z_spec", "z_spec_err", "id", "precedence")}
+    return db.conn.executemany(
+        "UPDATE galaxies SET z_spec = ?, z_spec_err = ?, spectrum_id = ?, "
+        "own_z_spec = z_spec, own_z_spec_err = z_spec_err WHERE spectrum_id IS NULL "
+        f"AND (? > {galaxies.REDSHIFT_IMPORT} OR coalesce(z_spec, cz) IS NULL) "
+        "AND id = ? AND survey = ?",
+        as_rows(rows | {"galaxy": galaxy_ids, "survey": survey}),
+    ).rowcount
