@@ -6,9 +6,9 @@ import numpy as np
 from sqlite_utils import Database
 
 from astroclust import defaults
+from astroclust.api.results import results
 from astroclust.catalog import runs, surveys
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
-from astroclust.catalog.queries import results
 from astroclust.catalog.staleness import later_inputs
 from astroclust.columns import Columns
 from astroclust.engine.jobs import tile_jobs

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from astroclust import defaults
+from astroclust.api.results import results
 from astroclust.catalog.candidates import read_candidates
 from astroclust.catalog.database import CatalogPath, open_catalog
-from astroclust.catalog.queries import results
 from astroclust.engine.detection_rows import Tables
 from astroclust.engine.jobs import tile_jobs
 from astroclust.engine.measurement import join_tables, measure_by_tile

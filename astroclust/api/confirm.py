@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 from astroclust import defaults
 from astroclust.api.calibrate import calibrate
+from astroclust.api.results import results
 from astroclust.catalog import runs
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
-from astroclust.catalog.queries import results
 from astroclust.catalog.staleness import later_inputs
 from astroclust.engine.randoms import TooLittleSkyError
 from astroclust.engine.verdicts import RULES, judge

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sqlite_utils import Database
 
+from astroclust.api.results import results
 from astroclust.catalog import known, runs
 from astroclust.catalog.candidates import read_candidates
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
-from astroclust.catalog.queries import results
 from astroclust.columns import Columns
 from astroclust.engine.tiles import concatenate
 from astroclust.errors import AstroclustError, UsageError

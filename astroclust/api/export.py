@@ -9,11 +9,11 @@ import numpy as np
 from astropy.table import Column, MaskedColumn, Table
 
 from astroclust.catalog import provenance as stored
-from astroclust.catalog import queries
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.rows import to_column, to_json
 from astroclust.catalog.runs import Run, find_run
 from astroclust.catalog.staleness import later_inputs
+from astroclust.engine.results import read_densities, read_memberships, read_results
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.exports import cells, layouts, seal
 from astroclust.exports.columns import MEMBERSHIPS, RESULTS, SEARCH_P_FALSE, STATUSES, describe
@@ -71,7 +71,7 @@ def export(
     statuses = statuses or (["confirmed"] if kind == "table3" else [])
 
     if kind == "table2":
-        table = layouts.paper_densities(queries.densities(record.id, db=db))
+        table = layouts.paper_densities(read_densities(record.id, db=db))
     else:
         table = _members(record, db) if members else _results(record, db)
     if kind == "results" and (count := lacking_a_band(table)):
@@ -149,7 +149,7 @@ def _refuse_input(path: Path, imported: set[str]) -> None:
 
 
 def _results(run: Run, db: CatalogPath) -> Table:
-    table = queries.results(run.id, db=db)
+    table = read_results(run.id, db=db)
     if run.command != "cluster":
         describe(table, RESULTS)
         if run.command == "search":
@@ -185,7 +185,7 @@ def _as_column(values: list[Any]) -> Column:
 
 
 def _members(run: Run, db: CatalogPath) -> Table:
-    table = queries.memberships(run.id, db=db)
+    table = read_memberships(run.id, db=db)
     with open_catalog(db) as catalog:
         verdicts = stored.verdicts(catalog, run)
     place = np.searchsorted(verdicts["number"], table["number"])

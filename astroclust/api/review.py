@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import decisions, queries, reviews, runs
+from astroclust.catalog import queries, reviews, runs
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
+from astroclust.catalog.decisions import add_decision, mark_undone
+from astroclust.engine.results import read_results
 from astroclust.errors import UsageError
 from astroclust.reviews.doubts import doubts, most_doubtful_first
 from astroclust.sky import geometry
@@ -68,9 +70,9 @@ def review(
         if center is not None:
             decision |= _center(catalog, record, found, center)
         before = _standing_ids(catalog)
-        decisions.add_decision(catalog, decision)
+        add_decision(catalog, decision)
         _refresh_changed(catalog, before)
-    return queries.one_result(record.id, found["number"], db=db)
+    return read_results(record.id, number=found["number"], db=db)
 
 
 def undo_review(
@@ -83,9 +85,9 @@ def undo_review(
         before = _standing_ids(catalog)
         if (record.id, number) not in before:
             raise UsageError(f"There is no decision on {candidate} to undo.")
-        decisions.mark_undone(catalog, before[record.id, number][-1], _reviewer(reviewer))
+        mark_undone(catalog, before[record.id, number][-1], _reviewer(reviewer))
         _refresh_changed(catalog, before)
-    return queries.one_result(record.id, number, db=db)
+    return read_results(record.id, number=number, db=db)
 
 
 def doubtful(run: int | None = None, *, db: CatalogPath = None) -> "Table":
@@ -93,7 +95,7 @@ def doubtful(run: int | None = None, *, db: CatalogPath = None) -> "Table":
 
     Those that were accepted or rejected while looking at this very run are left out.
     """
-    table = queries.results(run, db=db)
+    table = read_results(run, db=db)
     table["doubts"] = doubts(table)
     with open_catalog(db) as catalog:
         record = runs.find_run(catalog, table.meta["run"])
@@ -104,6 +106,12 @@ def doubtful(run: int | None = None, *, db: CatalogPath = None) -> "Table":
         ]
     table = table[most_doubtful_first(table)]
     return table[(table["doubts"] != "") & ~np.isin(table["number"], settled)]
+
+
+def decisions(*, db: CatalogPath = None) -> "Table":
+    """Every decision made in review, oldest first, with those that were undone."""
+    with open_catalog(db) as catalog:
+        return queries.list_decisions(catalog)
 
 
 def peaks(candidate: str, *, run: int | None = None, db: CatalogPath = None) -> "Table":
@@ -120,7 +128,7 @@ def result_of(candidate: str, *, run: int | None = None, db: CatalogPath = None)
     """The one result of a candidate."""
     with open_catalog(db) as catalog:
         found = _find(catalog, runs.find_run(catalog, run), candidate)
-    return queries.one_result(found["run_id"], found["number"], db=db)
+    return read_results(found["run_id"], number=found["number"], db=db)
 
 
 def _find(catalog: Database, run: runs.Run, candidate: str) -> reviews.Row:

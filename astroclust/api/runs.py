@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from astroclust.catalog import runs
+from astroclust.catalog import queries
+from astroclust.catalog import runs as stored
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.columns import Columns
 from astroclust.reviews.matching import same_detection
@@ -28,10 +29,16 @@ _SETTINGS = (
 _Z_PHOT_STEP, _Z_SPEC_STEP, _SHARE_STEP, _LEAST_OVERLAP = 0.01, 0.001, 0.2, 0.8
 
 
+def runs(*, db: CatalogPath = None) -> "Table":
+    """One row for each run, with its numbers of results and of confirmed candidates."""
+    with open_catalog(db) as catalog:
+        return queries.list_runs(catalog)
+
+
 def delete_run(run: int, *, db: CatalogPath = None) -> None:
     """Delete a run with its results, members and randoms. Decisions made in review are kept."""
     with open_catalog(db) as catalog, writing(catalog):
-        runs.remove_run(catalog, runs.find_run(catalog, run).id)
+        stored.remove_run(catalog, stored.find_run(catalog, run).id)
 
 
 def diff_runs(a: int, b: int, *, db: CatalogPath = None) -> "Table":
@@ -43,9 +50,9 @@ def diff_runs(a: int, b: int, *, db: CatalogPath = None) -> "Table":
     from astropy.table import MaskedColumn, Table
 
     with open_catalog(db) as catalog:
-        records = [runs.find_run(catalog, run) for run in (a, b)]
-        found = [runs.read_rows(catalog, "detections", run.id, _READ) for run in records]
-        members = [runs.read_members(catalog, run.id) for run in records]
+        records = [stored.find_run(catalog, run) for run in (a, b)]
+        found = [stored.read_rows(catalog, "detections", run.id, _READ) for run in records]
+        members = [stored.read_members(catalog, run.id) for run in records]
     by_position = any(run.command == "search" for run in records)
     index = _paired(found[0], found[1], by_position=by_position)
     old, new = (_taken(columns, rows) for columns, rows in zip(found, index, strict=True))
@@ -139,7 +146,7 @@ def _changes(old: Columns, new: Columns, shift: np.ndarray, overlap: np.ndarray)
     return text
 
 
-def _settings(*records: runs.Run) -> dict[str, list[Any]]:
+def _settings(*records: stored.Run) -> dict[str, list[Any]]:
     flat: list[dict[str, Any]] = []
     for record in map(asdict, records):
         record["inputs"] = [f"{row['source']} {row['sha256'][:8]}" for row in record["inputs"]]

@@ -10,8 +10,8 @@ import numpy as np
 
 from astroclust import defaults
 from astroclust.api.cluster import better_claim
+from astroclust.api.results import results
 from astroclust.catalog.database import CatalogPath
-from astroclust.catalog.queries import results
 from astroclust.columns import Columns
 from astroclust.engine.detection_rows import Tables
 from astroclust.engine.jobs import Parts, tile_jobs

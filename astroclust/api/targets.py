@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from astroclust.api.review import result_of
-from astroclust.catalog import queries, runs, surveys
+from astroclust.catalog import runs, surveys
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.staleness import later_inputs
 from astroclust.columns import Columns
+from astroclust.engine.results import read_memberships, read_results
 from astroclust.engine.tiles import SurveyStore, concatenate, own_spectra
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.exports.columns import MEMBERSHIPS, Meaning, describe
@@ -52,7 +53,7 @@ def targets(
     from astropy.table import Table
 
     _check(mag_limit, min_separation_arcsec, min_probability, per_cluster)
-    clusters = queries.results(run, db=db)
+    clusters = read_results(run, db=db)
     run, survey = clusters.meta["run"], clusters.meta["survey"]
     if candidates:
         named = [result_of(name, run=run, db=db)["number"][0] for name in candidates]
@@ -66,7 +67,7 @@ def targets(
     band = brightness(dict.fromkeys(store.record.columns))
     if mag_limit is not None and band is None:
         raise AstroclustError(f"The galaxies of {survey} have no magnitudes to put a limit on.")
-    rows = _ranked(clusters, queries.memberships(run, db=db), store, band, min_probability)
+    rows = _ranked(clusters, read_memberships(run, db=db), store, band, min_probability)
 
     observed = _have_spectra(rows, store)
     faint = np.zeros(len(observed), bool) if mag_limit is None else ~(rows["mag"] <= mag_limit)

@@ -10,11 +10,11 @@ from threadpoolctl import threadpool_limits
 
 from astroclust import defaults
 from astroclust.api.import_ import ImportReport, import_velocities, survey_name
+from astroclust.api.results import results
 from astroclust.catalog import imports
 from astroclust.catalog.database import CatalogPath, catalog_path, open_catalog, writing
 from astroclust.catalog.fetches import fetched_targets
 from astroclust.catalog.galaxies import REDSHIFT_ORIGIN, redshift_imports
-from astroclust.catalog.queries import results
 from astroclust.catalog.rows import to_json
 from astroclust.catalog.spectra import any_spectra, read_spectra
 from astroclust.catalog.surveys import all_surveys, find_survey

@@ -57,7 +57,6 @@ def command(
 ) -> None:
     """Accept, reject or correct candidates by eye."""
     from astroclust.api import review
-    from astroclust.catalog.queries import decisions
 
     if (accept and reject) or (center and center_galaxy):
         raise UsageError("Give one of --accept and --reject, and one of the ways to a centre.")
@@ -73,7 +72,7 @@ def command(
     if deciding + undo + listing + log > 1:
         raise UsageError("A decision, --undo, --list and --log each need a call of their own.")
     if log:
-        table = decisions(db=db)
+        table = review.decisions(db=db)
         table = table if candidate is None else table[table["candidate"] == candidate]
         show_results(table, as_json=as_json, columns=_LOGGED)
         if not len(table):

@@ -7,10 +7,10 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 from astroclust.catalog import provenance as stored
-from astroclust.catalog import queries
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.rows import to_json
 from astroclust.catalog.runs import Run, find_run, read_calibration
+from astroclust.engine.results import read_results
 from astroclust.science.columns import texts
 from astroclust.science.density import MAHMOUD_2016
 from astroclust.science.physics import relations
@@ -62,7 +62,7 @@ def provenance(
         calibration = read_calibration(catalog, record.id)
         known = stored.known_catalogs(catalog)
         has_spectroscopy = stored.has_spectroscopy(catalog, record)
-    table = queries.results(record.id, db=db) if table is None else table
+    table = read_results(record.id, db=db) if table is None else table
     facts = {
         "software": f"astroclust {version('astroclust')}",
         "run": record.id,

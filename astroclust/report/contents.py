@@ -9,9 +9,10 @@ import numpy as np
 from sqlite_utils import Database
 
 from astroclust.api.calibrate import purity
-from astroclust.catalog import queries, runs, surveys
+from astroclust.catalog import runs, surveys
 from astroclust.catalog.database import CatalogPath
 from astroclust.catalog.staleness import later_inputs
+from astroclust.engine.results import read_results
 from astroclust.exports.columns import STATUSES
 from astroclust.reviews.doubts import doubts, most_doubtful_first
 from astroclust.science.accuracy import redshift_scores
@@ -41,7 +42,7 @@ class Contents:
     @classmethod
     def read(cls, catalog: Database, run: int | None, db: CatalogPath) -> "Contents":
         record = runs.find_run(catalog, run)
-        results = queries.results(record.id, db=db)
+        results = read_results(record.id, db=db)
         results["doubts"] = doubts(results)
         calibration = runs.read_calibration(catalog, record.id)
         return cls(

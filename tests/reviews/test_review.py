@@ -6,10 +6,9 @@ from pytest import approx
 import astroclust
 from astroclust import UsageError
 from astroclust.api.physics import set_flux_band
-from astroclust.api.review import doubtful, review, undo_review
+from astroclust.api.review import decisions, doubtful, review, undo_review
 from astroclust.api.runs import delete_run, diff_runs
 from astroclust.catalog import runs
-from astroclust.catalog.queries import decisions
 from astroclust.reviews.doubts import doubts, most_doubtful_first
 from astroclust.sky import geometry
 from review_tools import judged, result, run

@@ -1,0 +1,64 @@
+"""Reading what a run found."""
+
+from typing import TYPE_CHECKING
+
+from astroclust.catalog.database import CatalogPath
+from astroclust.engine.results import read_densities, read_memberships, read_results
+
+if TYPE_CHECKING:
+    from astropy.table import Table
+
+
+def results(run: int | None = None, *, db: CatalogPath = None) -> "Table":
+    """Read the results of a run, with the decisions made in review applied.
+
+    Parameters
+    ----------
+    run : int, optional
+        The run's number. The default is the latest run.
+    db : path, optional
+        The catalog. The default is $ASTROCLUST_DB, else ./astroclust.db.
+
+    Returns
+    -------
+    astropy.table.Table
+        One row for each candidate, with the columns of the view `results` and then luminosity,
+        masses and radius. Unknown values are masked.
+    """
+    return read_results(run, db=db)
+
+
+def memberships(
+    run: int | None = None, *, candidate: str | None = None, db: CatalogPath = None
+) -> "Table":
+    """Read the likely galaxies of a run's candidates.
+
+    Parameters
+    ----------
+    run, db : optional
+        As in `results`.
+    candidate : str, optional
+        The name of one candidate. The default is all of them.
+
+    Returns
+    -------
+    astropy.table.Table
+        The rows of the view `memberships`, with each candidate's likeliest galaxies first.
+    """
+    return read_memberships(run, candidate=candidate, db=db)
+
+
+def densities(run: int | None = None, *, db: CatalogPath = None) -> "Table":
+    """Read the galaxy densities around known clusters and around random positions.
+
+    Parameters
+    ----------
+    run, db : optional
+        As in `results`.
+
+    Returns
+    -------
+    astropy.table.Table
+        One row for each sample and redshift bin.
+    """
+    return read_densities(run, db=db)
