@@ -13,10 +13,10 @@ from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.rows import to_column, to_json
 from astroclust.catalog.runs import Run, find_run
 from astroclust.catalog.staleness import later_inputs
+from astroclust.column_table import MEMBERSHIPS, RESULTS, SEARCH_P_FALSE, STATUSES, describe
 from astroclust.engine.results import read_densities, read_memberships, read_results
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.exports import cells, layouts, seal
-from astroclust.exports.columns import MEMBERSHIPS, RESULTS, SEARCH_P_FALSE, STATUSES, describe
 from astroclust.exports.provenance import provenance
 from astroclust.exports.writing import format_of, write_table
 from astroclust.science.columns import numbers, texts

@@ -6,8 +6,8 @@ from difflib import get_close_matches
 import numpy as np
 from astropy.table import MaskedColumn, Table
 
+from astroclust.column_table import DENSITIES, describe
 from astroclust.errors import UsageError
-from astroclust.exports.columns import DENSITIES, describe
 from astroclust.science.columns import texts
 
 _ALWAYS = ("candidate", "galaxy", "ra", "dec", "status")

@@ -40,7 +40,7 @@ def write_table(
 ) -> list[str]:
     """Write a table of one-dimensional columns in the format of the path's extension.
 
-    Descriptions, units, UCDs (see `columns.describe`) and `meta` go with it; for CSV, into
+    Descriptions, units, UCDs (see `column_table.describe`) and `meta` go with it; for CSV, into
     `<path>.json`. Without `overwrite`, only an export that has not been edited is replaced.
     Returns notes on any text that the format made it change.
     """

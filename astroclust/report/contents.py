@@ -12,8 +12,8 @@ from astroclust.api.calibrate import purity
 from astroclust.catalog import runs, surveys
 from astroclust.catalog.database import CatalogPath
 from astroclust.catalog.staleness import later_inputs
+from astroclust.column_table import STATUSES
 from astroclust.engine.results import read_results
-from astroclust.exports.columns import STATUSES
 from astroclust.reviews.doubts import doubts, most_doubtful_first
 from astroclust.science.accuracy import redshift_scores
 from astroclust.science.columns import numbers, texts

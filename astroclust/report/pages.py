@@ -13,8 +13,8 @@ import jinja2
 import numpy as np
 
 from astroclust.catalog.database import CatalogPath
+from astroclust.column_table import COLUMNS, MEMBERSHIPS, RESULTS
 from astroclust.columns import Columns
-from astroclust.exports.columns import MEMBERSHIPS, RESULTS
 from astroclust.exports.provenance import provenance
 from astroclust.report import wording
 from astroclust.report.contents import Contents, Result, number_of
@@ -85,7 +85,7 @@ class Pages:
         templates.globals.update(
             report_id=hashlib.sha256(repr((self.contents.run, self.listed)).encode()).hexdigest(),
             meanings=RESULTS,
-            galaxy_meanings=MEMBERSHIPS,
+            galaxy_meanings=COLUMNS | MEMBERSHIPS,
             contents=self.contents,
             run=self.contents.run,
             listed=self.listed,

@@ -3,31 +3,16 @@
 import math
 import re
 import shlex
-from functools import cache
 from typing import Any
 from urllib.parse import quote, urlencode
 
 import numpy as np
 
 from astroclust.catalog.database import CatalogPath, catalog_path
+from astroclust.column_table import shown_format
 from astroclust.report.contents import Result
 
 UNKNOWN = "\N{EN DASH}"
-_FORMATS = {
-    r"(center_)?(ra|dec)": ".5f",
-    r"(z_spec|z_known|z_best|match_z).*": ".4f",
-    r"z_.*": ".3f",
-    r".*probability|.*_arcmin|.*_fraction|.*mag": ".2f",
-    r"richness.*|score": ".1f",
-    r"sigma_v.*|cz.*|.*_kpc(_err)?|velocity": ".0f",
-    r"p_false.*|f_cont": ".2g",
-    r"subcluster": ".0f",
-}
-
-
-@cache
-def _style(column: str) -> str:
-    return next((style for name, style in _FORMATS.items() if re.fullmatch(name, column)), ".3g")
 
 
 def shown(value: Any, column: str) -> str:
@@ -36,11 +21,11 @@ def shown(value: Any, column: str) -> str:
         return UNKNOWN
     if not isinstance(value, float):
         return str(value)
-    return format(value, _style(column))
+    return format(value, shown_format(column))
 
 
 def shown_all(values: np.ndarray, column: str) -> list[str]:
-    style = _style(column)
+    style = shown_format(column)
     return [UNKNOWN if math.isnan(value) else format(value, style) for value in values.tolist()]
 
 
@@ -48,7 +33,7 @@ def cell(result: Result, column: str) -> str:
     """`shown`, with the sign of an upper limit on a p_false that is at its floor."""
     value, floor = result.get(column), result.get("p_false_floor")
     at_floor = column == "p_false" and value is not None and value <= (floor or 0)
-    return "≤ " * at_floor + shown(value, column)
+    return f"≤ {shown(value, column)}" if at_floor else shown(value, column)
 
 
 def sheet_name(result: Result) -> str:

@@ -11,10 +11,10 @@ from astropy.table import MaskedColumn, Table
 from test_export_formats import FORMATS, TABLES, read, values
 
 import astroclust
+from astroclust import column_table
 from astroclust.api.crossmatch import crossmatch
 from astroclust.api.physics import set_flux_band
 from astroclust.api.review import review
-from astroclust.exports import columns
 from astroclust.exports.provenance import provenance
 
 # A 20-digit id in a CSV makes astropy say that it keeps it as text.
@@ -67,7 +67,7 @@ def assert_same(back, table, form):
         if form == "csv":
             expected = ["'=1+1" if value == "=1+1" else value for value in expected]
         if form == "mrt" and table[name].dtype.kind == "f":
-            style = (columns.MEMBERSHIPS | columns.RESULTS)[name].style
+            style = (column_table.MEMBERSHIPS | column_table.RESULTS)[name].style
             step = 0.5001 * 10 ** -int(style[1:-1])
             close = {"abs" if "f" in style else "rel": step}
             expected = [value and pytest.approx(value, **close) for value in expected]
@@ -110,9 +110,9 @@ def test_uneven_extra_columns_come_along(judged, form):
 
 def test_every_column_is_described(judged):
     for table, meanings in (
-        (astroclust.results(db=judged.db), columns.RESULTS),
-        (astroclust.memberships(db=judged.db), columns.MEMBERSHIPS),
-        (astroclust.densities(db=judged.db), columns.DENSITIES),
+        (astroclust.results(db=judged.db), column_table.RESULTS),
+        (astroclust.memberships(db=judged.db), column_table.MEMBERSHIPS),
+        (astroclust.densities(db=judged.db), column_table.DENSITIES),
     ):
         assert set(table.colnames) - set(meanings) == set()
 

@@ -18,8 +18,8 @@ from astropy.utils import minversion
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from astroclust import AstroclustError, UsageError
-from astroclust.exports import cells, columns, write_table
+from astroclust import AstroclustError, UsageError, column_table
+from astroclust.exports import cells, write_table
 
 NAMES = ["<script>", "=1+1", "a_b%&", "../x", "+30 12", "007", "-5", '#a,"b"', r"\input{x}", "[a]*"]
 READERS = {"mrt": "ascii.mrt", "vot": "votable", "tex": "ascii.latex"}
@@ -38,7 +38,7 @@ def sample(names=NAMES):
     table["own"] = (count - 3) / 7
     table["long"] = MaskedColumn(1237663784734294017 + count, mask=count == 1)
     table["review"] = MaskedColumn(np.full(len(names), "peak 2"), mask=count > 0)
-    return columns.describe(table, columns.RESULTS)
+    return column_table.describe(table, column_table.RESULTS)
 
 
 def read(path):
@@ -119,15 +119,15 @@ def test_a_spreadsheet_runs_nothing(tmp_path):
 
 
 def test_fits_and_votable_are_valid_and_carry_ucds(tmp_path):
-    table = Table({name: [1.0] for name in columns.RESULTS}, meta={"run": 3})
-    columns.describe(table, columns.RESULTS)
+    table = Table({name: [1.0] for name in column_table.RESULTS}, meta={"run": 3})
+    column_table.describe(table, column_table.RESULTS)
     for form in FORMATS:
         write_table(table, tmp_path / f"t.{form}")
     with fits.open(tmp_path / "t.fits") as hdus:
         hdus.verify("exception")
         assert hdus[1].header[f"TUCD{table.colnames.index('ra') + 1}"] == "pos.eq.ra;meta.main"
     parsed = votable.parse(tmp_path / "t.vot", verify="exception").get_first_table()
-    assert [field.ucd for field in parsed.fields] == [m.ucd for m in columns.RESULTS.values()]
+    assert [field.ucd for field in parsed.fields] == [m.ucd for m in column_table.RESULTS.values()]
     for form in ("fits", "vot", "mrt", "ecsv"):
         back = read(tmp_path / f"t.{form}")
         assert [c.unit for c in back.itercols()] == [c.unit for c in table.itercols()]

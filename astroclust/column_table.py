@@ -1,0 +1,262 @@
+"""The one table of columns: what each means, its unit and UCD, and the digits that it gets.
+
+The terminal, the report and the exports all read it.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from astropy.table import Table
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """What a column holds, and how it is printed."""
+
+    description: str
+    #: The IVOA's Unified Content Descriptor.
+    ucd: str
+    #: As astropy parses it.
+    unit: str = ""
+    #: For MRT and LaTeX: `.Nf` or `.Ne`. Empty for text and whole numbers.
+    style: str = ""
+    #: The heading in LaTeX, where the column's name will not do.
+    latex: str = ""
+    #: For the terminal and the report, where that differs from `style`.
+    shown: str = ""
+    #: The publication of the scaling relation that gives the value.
+    source: str = ""
+
+
+M = Meaning
+_Z, _Z_PHOT, _SIGMA = "src.redshift", "src.redshift.phot", "phys.veloc.dispersion"
+_ANGLE, _RADIUS, _CZ = "pos.angDistance", "phys.size.radius", "spect.dopplerVeloc.opt"
+_RA, _DEC, _P = "pos.eq.ra", "pos.eq.dec", "stat.probability"
+_DENSITY, _PER_ARCMIN2, _SHARE = "src.density", "arcmin-2", "stat.value;arith.ratio"
+
+# fmt: off
+_VALUES = {
+    "run_id": M("Number of the run", "meta.id;meta.dataset"),
+    "number": M("Place of the candidate in the run", "meta.record"),
+    "candidate": M("Name of the candidate", "meta.id;meta.main", latex="Name"),
+    "ra": M("Right ascension of the candidate (ICRS)", f"{_RA};meta.main", "deg", ".6f", "RA",
+            shown=".5f"),
+    "dec": M("Declination of the candidate (ICRS)", f"{_DEC};meta.main", "deg", ".6f", "Dec",
+             shown=".5f"),
+    "status": M("Verdict: confirmed, unconfirmed, unjudged, no_data, or rejected in review",
+                "meta.code.status", latex="Status"),
+    "z_phot": M("Photometric redshift", _Z_PHOT, "", ".4f", r"$z_\mathrm{phot}$", shown=".3f"),
+    "z_spec": M("Spectroscopic redshift, from clipped spectra", _Z, "", ".5f",
+                r"$z_\mathrm{spec}$", shown=".4f"),
+    "n_spec": M("Number of spectra behind z_spec", "meta.number", latex=r"$N_\mathrm{spec}$"),
+    "z_spec_weighted": M("Unclipped weighted mean of the members' spectra", _Z, "", ".5f",
+                         shown=".4f"),
+    "z_spec_rival": M("Redshift of spectra that disagree with the adopted one", _Z, "", ".5f",
+                      shown=".4f"),
+    "n_spec_rival": M("Number of spectra behind z_spec_rival", "meta.number"),
+    "withheld": M("Why a luminosity or mass is not given", "meta.note"),
+    "z_best": M("Redshift to quote", f"{_Z};meta.main", "", ".5f",
+                r"$z_\mathrm{best}$", shown=".4f"),
+    "z_best_origin": M("Origin of z_best: spectroscopic, photometric or review", "meta.code",
+                       latex="Origin"),
+    "z_known": M("Redshift imported with the candidate", _Z, "", ".5f", r"$z_\mathrm{pub}$",
+                 shown=".4f"),
+    "sigma_v": M("Rest-frame velocity dispersion", _SIGMA, "km/s", ".0f", r"$\sigma_v$"),
+    "richness": M("Richness, as the method defines it", "src.density", "", ".1f", r"$\lambda$"),
+    "n_members": M("Number of member galaxies", "meta.number", latex=r"$N_\mathrm{mem}$"),
+    "score": M("Ranking statistic of the method", "stat.value", "", ".3f", shown=".1f"),
+    "p_false": M("Share of random positions that score as high", _P, "", ".2e",
+                 r"$p_\mathrm{false}$", shown=".3g"),
+    "p_false_floor": M("Least p_false that the random positions can show", f"{_P};stat.min", "",
+                       ".2e", shown=".3g"),
+    "f_cont": M("Contamination of a sample cut at this richness and redshift", _SHARE, "",
+                ".2e", r"$f_\mathrm{cont}$", shown=".3g"),
+    "center_ra": M("Right ascension of the optical centre (ICRS)", _RA, "deg", ".6f",
+                   r"RA$_\mathrm{opt}$", shown=".5f"),
+    "center_dec": M("Declination of the optical centre (ICRS)", _DEC, "deg", ".6f",
+                    r"Dec$_\mathrm{opt}$", shown=".5f"),
+    "center_err_arcmin": M("Uncertainty of the optical centre", "stat.error;pos.eq", "arcmin",
+                           ".3f", shown=".2f"),
+    "center_offset_arcmin": M("Angle from the candidate to the optical centre", _ANGLE, "arcmin",
+                              ".3f", shown=".2f"),
+    "center_offset_kpc": M("Distance from the candidate to the optical centre, at z_best",
+                           "pos.distance", "kpc", ".0f"),
+    "ambiguous": M("1 if a second redshift is nearly as likely, or is a cluster too",
+                   "meta.code.qual"),
+    "shares_members_with": M("Neighbour with a better claim to the members", "meta.id.assoc"),
+    "covered_fraction": M("Share of the sky within 1.5 arcmin that the survey covers",
+                          _SHARE, "", ".3f", shown=".2f"),
+    "masked_fraction": M("Share of the cluster lost to the mask", _SHARE, "", ".3f", shown=".2f"),
+    "depth_mag": M("Local 10-sigma limiting magnitude", "phot.mag;stat.max", "mag", ".2f"),
+    "z_max": M("Redshift beyond which the survey is too shallow", f"{_Z};stat.max", "", ".3f"),
+    "density_500kpc": M("Density of members within 500 kpc", _DENSITY, _PER_ARCMIN2, ".3f",
+                        shown=".3g"),
+    "density_1arcmin": M("Density of members within 1 arcmin", _DENSITY, _PER_ARCMIN2, ".3f",
+                         shown=".3g"),
+    "flag_500kpc": M("1 if density_500kpc passes the density rule", "meta.code"),
+    "flag_1arcmin": M("1 if density_1arcmin passes the density rule", "meta.code"),
+    "cz": M("Mean radial velocity of the members", _CZ, "km/s", ".0f", "$cz$"),
+    "r200_kpc": M("Radius of 200 times the critical density", _RADIUS, "kpc", ".0f", "$R_{200}$"),
+    "m200_msun": M("Mass within r200_kpc", "phys.mass", "solMass", ".2e", "$M_{200}$", shown=".3g"),
+    "details": M("The method's own values, as JSON", "meta.note"),
+    "computed_status": M("Verdict before any review", "meta.code.status"),
+    "peak": M("Redshift peak in use; other than 1 where chosen in review", "meta.code"),
+    "review": M("What was decided by eye; empty where all is as computed", "meta.code"),
+    "review_note": M("Note made in review", "meta.note"),
+    "review_warning": M("Why a decision may no longer fit this run", "meta.note"),
+    "reviewed_by": M("Who made the latest decision", "meta.curation"),
+    "reviewed_at": M("Time of the latest decision (UTC)", "time.processing"),
+    "match_status": M("Against the catalogs compared: known, new or conflict", "meta.code",
+                      latex="Match"),
+    "match_catalog": M("Catalog of the matched cluster", "meta.ref"),
+    "match_name": M("Name of the matched cluster", "meta.id.cross"),
+    "match_z": M("Redshift of the matched cluster", _Z, "", ".5f", shown=".4f"),
+    "match_offset_arcmin": M("Angle to the matched cluster", _ANGLE, "arcmin", ".3f", shown=".2f"),
+    "match_offset_kpc": M("Projected distance to the matched cluster", "pos.distance", "kpc",
+                          ".0f"),
+    "compared_with": M("Catalogs that the cross-match compared", "meta.ref"),
+    "position_err_arcsec": M("Position error, 1 sigma on each axis", "stat.error;pos.eq",
+                             "arcsec", ".2f", shown=".1f"),
+    "flux": M("X-ray flux, as imported", "phot.flux;em.X-ray", "erg/(s cm2)", ".3e",
+              r"$F_\mathrm{X}$", shown=".3g"),
+    "flux_min_kev": M("Lower edge of the band of flux", "em.energy;stat.min", "keV", ".2f"),
+    "flux_max_kev": M("Upper edge of the band of flux", "em.energy;stat.max", "keV", ".2f"),
+}
+
+_MCXC = "Piffaretti et al. 2011, A&A 534, A109"
+#: The luminosities and masses that scaling relations give.
+PHYSICAL = {
+    "lx_erg_s": M("X-ray luminosity at rest-frame 0.1-2.4 keV, K-corrected at the M-T temperature",
+                  "phys.luminosity;em.X-ray", "erg / s", ".3e", r"$L_\mathrm{X}$", shown=".3g",
+                  source="Arnaud et al. 2005, A&A 441, 893"),
+    "m500_lx_msun": M("M500c from the X-ray luminosity", "phys.mass", "solMass", ".2e",
+                      "$M_{500}$", shown=".3g", source=_MCXC),
+    "r500_kpc": M("R500c from the X-ray luminosity", _RADIUS, "kpc", ".0f", "$R_{500}$",
+                  source=_MCXC),
+    "m200m_richness_msun": M("M200m from the richness", "phys.mass", "solMass", ".2e",
+                             r"$M_\mathrm{200m}(\lambda)$", shown=".3g",
+                             source="McClintock et al. 2019, MNRAS 482, 1352"),
+    "m200_sigma_msun": M("M200c from the velocity dispersion", "phys.mass", "solMass", ".2e",
+                         r"$M_{200}(\sigma)$", shown=".3g",
+                         source="Evrard et al. 2008, ApJ, 672, 122"),
+}
+_VALUES |= {
+    name: replace(meaning, description=f"{meaning.description} ({meaning.source})")
+    for name, meaning in PHYSICAL.items()
+}
+
+MEMBERSHIPS = {
+    **{name: _VALUES[name] for name in ("run_id", "number")},
+    "candidate": M("Name of the candidate", "meta.id.parent", latex="Cluster"),
+    "galaxy": M("The survey's own id of the galaxy", "meta.id;meta.main", latex="Galaxy"),
+    "ra": replace(_VALUES["ra"], description="Right ascension of the galaxy (ICRS)"),
+    "dec": replace(_VALUES["dec"], description="Declination of the galaxy (ICRS)"),
+    "probability": M("Probability of membership", _P, "", ".3f", r"$p_\mathrm{mem}$"),
+    "is_member": M("1 if counted as a member", "meta.code.member", latex="Member"),
+    "center_probability": M("Probability of being the central galaxy", _P, "", ".3f", shown=".2f"),
+    "separation_arcmin": M("Angle from the candidate's position", _ANGLE, "arcmin", ".3f",
+                           shown=".2f"),
+    "mag": M("Magnitude in r, else the total magnitude or the first band", "phot.mag", "mag",
+             ".3f", "$m$", shown=".2f"),
+    "z_phot": replace(_VALUES["z_phot"], description="Photometric redshift of the galaxy"),
+    "z_spec": replace(_VALUES["z_spec"], description="Spectroscopic redshift of the galaxy"),
+    "cz": replace(_VALUES["cz"], description="Radial velocity of the galaxy"),
+    "subcluster": M("Component that the galaxy belongs to", "meta.code.member", shown=".0f"),
+    "status": replace(_VALUES["status"], description="Verdict on the candidate"),
+    "review": _VALUES["review"],
+}
+
+DENSITIES = {
+    "run_id": _VALUES["run_id"],
+    "sample": M("Sample: known, random or random_clipped", "meta.code.class"),
+    "bin": M("Number of the redshift bin", "meta.id", latex="Bin"),
+    "z_min": M("Lower edge of the bin", f"{_Z};stat.min", "", ".2f", r"$z_\mathrm{min}$"),
+    "z_max": M("Upper edge of the bin", f"{_Z};stat.max", "", ".2f", r"$z_\mathrm{max}$"),
+    "n": M("Number of clusters or positions in the bin", "meta.number", latex="$N$"),
+    "mean_500kpc": M("Mean density within 500 kpc", f"{_DENSITY};stat.mean", _PER_ARCMIN2, ".2f",
+                     r"$\mu_\mathrm{500\,kpc}$", shown=".3g"),
+    "std_500kpc": M("Standard deviation of the density within 500 kpc", f"stat.stdev;{_DENSITY}",
+                    _PER_ARCMIN2, ".2f", r"$\sigma_\mathrm{500\,kpc}$", shown=".3g"),
+    "mean_1arcmin": M("Mean density within 1 arcmin", f"{_DENSITY};stat.mean", _PER_ARCMIN2,
+                      ".2f", r"$\mu_\mathrm{1\,arcmin}$", shown=".3g"),
+    "std_1arcmin": M("Standard deviation of the density within 1 arcmin", f"stat.stdev;{_DENSITY}",
+                     _PER_ARCMIN2, ".2f", r"$\sigma_\mathrm{1\,arcmin}$", shown=".3g"),
+}
+
+TARGETS = MEMBERSHIPS | {
+    "priority": M("Rank among the cluster's targets; 1 is first", "meta.code"),
+    "is_central": M("1 for the galaxy at the cluster's centre", "meta.code"),
+    "z_cluster": M("Best redshift of the cluster", _Z, "", ".4f"),
+}
+
+# Columns that only the terminal and the report show.
+_SUMMARIES = {
+    "bias": M("Bias of z_phot, over 1 + z", "stat.error.sys", shown=".4f"),
+    "nmad": M("Robust scatter of z_phot, over 1 + z", "stat.mad", shown=".4f"),
+    "rms": M("Root mean square error of z_phot, over 1 + z", "stat.rms", shown=".4f"),
+    "expected_false": M("Number of chance matches to expect", "meta.number", shown=".1f"),
+    "velocity": M("Rest-frame velocity about z_spec", _CZ, "km/s", shown=".0f"),
+}
+# fmt: on
+
+# A method may add values of its own. The last word of a name tells its unit, or the first its kind.
+_SHOWN_BY_WORD = {
+    "arcsec": ".1f",
+    "arcmin": ".2f",
+    "kpc": ".0f",
+    "z": ".3f",
+    "cz": ".0f",
+    "richness": ".1f",
+}
+
+STATUSES = ("confirmed", "unconfirmed", "unjudged", "rejected", "no_data")
+#: In a search, p_false is measured on shuffled galaxies and means something else.
+SEARCH_P_FALSE = "False-detection rate of the best cut on score that keeps this detection"
+
+#: Each measured value may have an uncertainty, named `<value>_err`.
+RESULTS = _VALUES | {
+    f"{name}_err": replace(
+        value,
+        description=f"Uncertainty of {name}"
+        + (", without the relation's scatter" if name in PHYSICAL else ""),
+        ucd=f"stat.error;{value.ucd.removesuffix(';meta.main')}",
+        latex=r"$\pm$",
+    )
+    for name, value in _VALUES.items()
+    if value.style and not value.ucd.startswith("stat.error")
+}
+COLUMNS = _SUMMARIES | DENSITIES | TARGETS | RESULTS
+
+
+@cache
+def shown_format(name: str) -> str:
+    """The format of a column's floats in the terminal and the report, such as ``".3f"``."""
+    meaning = COLUMNS.get(name)
+    if meaning and (known := meaning.shown or meaning.style):
+        return known
+    words = name.removesuffix("_err").split("_")
+    return _SHOWN_BY_WORD.get(words[-1]) or _SHOWN_BY_WORD.get(words[0], ".3g")
+
+
+def describe(table: "Table", meanings: dict[str, Meaning]) -> "Table":
+    """Give the table's columns their descriptions, units and UCDs, in place.
+
+    Parameters
+    ----------
+    table : astropy.table.Table
+        A column that is not in `meanings` is left as it is.
+    meanings : dict
+        `RESULTS`, `MEMBERSHIPS`, `DENSITIES` or `TARGETS`.
+
+    Returns
+    -------
+    astropy.table.Table
+        The same table.
+    """
+    for name in meanings.keys() & table.colnames:
+        meaning, column = meanings[name], table[name]
+        column.description, column.unit = meaning.description, meaning.unit or None
+        column.meta.update(ucd=meaning.ucd, style=meaning.style, latex=meaning.latex)
+    return table
