@@ -7,3 +7,20 @@ import numpy as np
 Columns = dict[str, np.ndarray]
 #: For an argument that is only read.
 ReadColumns = Mapping[str, np.ndarray]
+#: Columns by the name of the catalog table that they go to.
+Tables = dict[str, Columns]
+
+
+def concatenate(parts: list[Columns]) -> Columns:
+    """Join tables end to end. A column that a part lacks is unknown there."""
+    parts = [part for part in parts if part]
+    joined = {}
+    for name, example in {k: v for part in parts for k, v in part.items()}.items():
+        unknown = None if example.dtype == object else np.nan
+        joined[name] = np.concatenate(
+            [
+                part[name] if name in part else np.full(len(next(iter(part.values()))), unknown)
+                for part in parts
+            ]
+        )
+    return joined

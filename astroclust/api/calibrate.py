@@ -12,6 +12,7 @@ from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.catalog.staleness import later_inputs
 from astroclust.columns import Columns
 from astroclust.engine.jobs import tile_jobs
+from astroclust.engine.purity import purity_by_cut
 from astroclust.engine.randoms import Randoms, measure_randoms
 from astroclust.engine.record import check_seed, keep_fits, set_up
 from astroclust.engine.sameness import require_same_scores
@@ -38,7 +39,6 @@ _COMPARED = [
     "z_phot",
     "richness",
 ]
-_PURITY_CUTS = np.array([0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2])
 
 
 def calibrate(
@@ -175,17 +175,19 @@ def _density_bins(sample: str, rows: Columns, clip_sigma: float | None) -> Colum
 
 
 def purity(run: int | None = None, *, db: CatalogPath = None) -> "Table":
-    """For several cuts on p_false: candidates kept, false entries expected, and purity."""
-    from astropy.table import Table
+    """Show what several cuts on p_false would keep.
 
+    Parameters
+    ----------
+    run
+        A calibrated run or a search; by default, the latest run.
+    db
+        The catalog.
+
+    Returns
+    -------
+    astropy.table.Table
+        For each cut: the candidates kept, the false entries expected, and the purity.
+    """
     with open_catalog(db) as catalog:
-        record = runs.find_run(catalog, run)
-        if runs.read_calibration(catalog, record.id) is None:
-            raise AstroclustError(f"Run {record.id} is not calibrated: run `astroclust calibrate`.")
-        found = runs.read_rows(catalog, "detections", record.id, ["p_false", "p_false_floor"])
-    cuts = np.union1d(_PURITY_CUTS, [record.max_p_false or defaults.MAX_P_FALSE])
-    floor = np.fmin.reduce(found["p_false_floor"], initial=np.nan)
-    table = significance.purity_table(
-        found["p_false"], cuts[~(cuts < floor)], of_search=record.command == "search"
-    )
-    return Table(table, meta={"run": record.id})
+        return purity_by_cut(catalog, runs.find_run(catalog, run))

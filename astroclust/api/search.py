@@ -80,7 +80,20 @@ def search(
         }
         tables = {"calibrations": {k: np.array([v]) for k, v in calibration.items()}}
         rest = _renumbered(parts.only("members", "galaxies"), first, number)
-        run_id = write_run(setup, tables | {"randoms": shuffled, "detections": found}, parts=rest)
+        run_id = write_run(
+            setup,
+            tables
+            | {
+                "shuffles": {
+                    "n_detections": np.array([n_shuffled]),
+                    "area_deg2": np.array([area / 3600]),
+                },
+                "shuffled_detections": shuffled,
+                "randoms": shuffled,
+                "detections": found,
+            },
+            parts=rest,
+        )
     table = results(run_id, db=db)
     table.meta.update(shuffled=n_shuffled, sky_deg2=area / 3600)
     return table

@@ -9,7 +9,7 @@ from sqlite_utils import Database
 
 from astroclust.catalog import galaxies, partitions, spectra, surveys
 from astroclust.catalog.database import CatalogPath, catalog_path, open_catalog
-from astroclust.columns import Columns
+from astroclust.columns import Columns, concatenate
 from astroclust.field import Positions, Tile, read_only
 from astroclust.hashing import hash_of
 from astroclust.ingest import partition_reader
@@ -175,18 +175,3 @@ def own_spectra(found: Columns) -> Columns:
     z, z_err = np.where(np.isfinite(z), [z, z_err], [cz / C_KM_S, cz_err / C_KM_S])
     columns = {"ra": found["ra"], "dec": found["dec"], "z_spec": z, "z_spec_err": z_err}
     return {name: values[np.isfinite(z)] for name, values in columns.items()}
-
-
-def concatenate(parts: list[Columns]) -> Columns:
-    """Join tables end to end. A column that a part lacks is unknown there."""
-    parts = [part for part in parts if part]
-    joined = {}
-    for name, example in {k: v for part in parts for k, v in part.items()}.items():
-        unknown = None if example.dtype == object else np.nan
-        joined[name] = np.concatenate(
-            [
-                part[name] if name in part else np.full(len(next(iter(part.values()))), unknown)
-                for part in parts
-            ]
-        )
-    return joined

@@ -1,0 +1,140 @@
+"""Running independent jobs on the cores of this machine, through joblib."""
+
+import os
+import signal
+import threading
+import time
+import uuid
+import warnings
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import AbstractContextManager, closing
+from typing import TypeVar
+
+from astroclust.errors import UsageError
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+# Seconds. Our own choice: the first jobs also load compiled code, so their pace says little.
+_ALONE_SECONDS = 1.0
+# Seconds that a process takes to import the libraries and load compiled code, as measured.
+_START_SECONDS = 1.5
+# Our own choice: how often to start workers that keep being killed, as for want of memory.
+_MOST_STARTS = 3
+# Seconds. Our own choice: after this, a worker with nothing to do gives back its memory.
+_IDLE_SECONDS = 10
+
+
+def run_jobs(
+    work: Callable[[Job, int], Result], jobs: Sequence[Job], *, workers: int | None = None
+) -> Generator[tuple[int, Result], None, None]:
+    """Do jobs in this process, or in worker processes if there is enough to do.
+
+    Parameters
+    ----------
+    work
+        Called with a job and the number of threads that it may use.
+    jobs
+        The longest should come first, so that no core is left with much to do at the end.
+    workers
+        The number of cores; by default, all.
+
+    Yields
+    ------
+    index, result
+        For each job, as it finishes. Closing the generator stops the rest.
+    """
+    from joblib import cpu_count
+
+    check_workers(workers)
+    cores = workers or cpu_count()
+    waiting = dict(enumerate(jobs))
+
+    def run_here(index: int) -> tuple[int, Result]:
+        with limit_linear_algebra():
+            return index, work(waiting.pop(index), cores)
+
+    # The shortest jobs show whether processes would win back the time that they take to start.
+    began = time.monotonic()
+    while waiting:
+        job_began = time.monotonic()
+        yield run_here(next(reversed(waiting)))
+        now = time.monotonic()
+        sharing = min(cores, len(waiting))
+        if sharing > 1 and now - began > _ALONE_SECONDS:
+            seconds_left = (now - job_began) * len(waiting)
+            if seconds_left / sharing + _START_SECONDS < seconds_left:
+                yield from _run_in_processes(work, waiting, sharing)
+                break
+    # Whatever failed in a worker is done again here, where an error shows in full.
+    yield from map(run_here, list(waiting))
+
+
+def check_workers(workers: int | None) -> None:
+    """Refuse a number of workers that could do nothing."""
+    if workers is not None and workers < 1:
+        raise UsageError("The number of workers must be at least 1.")
+
+
+def limit_linear_algebra() -> AbstractContextManager[object]:
+    """On one thread, it rounds the same way wherever a job runs. The limit starts at once."""
+    import scipy.linalg  # noqa: F401 (only a library that is loaded can be limited)
+    from threadpoolctl import threadpool_limits
+
+    limit: AbstractContextManager[object] = threadpool_limits(1)
+    return limit
+
+
+def run_in_worker(work: Callable[[Job, int], Result], index: int, job: Job) -> tuple[int, Result]:
+    """Do one job on one thread."""
+    # The limit is never lifted, because another thread of the worker may be in mid-job.
+    limit_linear_algebra()
+    return index, work(job, 1)
+
+
+def _run_in_processes(
+    work: Callable[[Job, int], Result], waiting: dict[int, Job], processes: int
+) -> Generator[tuple[int, Result], None, None]:
+    """Take each job out of `waiting` as it finishes. After a failure, the rest stay there."""
+    from joblib import Parallel, delayed, parallel_config
+
+    for _ in range(_MOST_STARTS):
+        with parallel_config(
+            "loky",
+            idle_worker_timeout=_IDLE_SECONDS,
+            initializer=_follow_parent,
+            initargs=(os.getpid(), uuid.uuid4()),
+        ):
+            parallel = Parallel(
+                processes, return_as="generator_unordered", batch_size=1, max_nbytes=None
+            )
+        calls = [delayed(run_in_worker)(work, *item) for item in waiting.items()]
+        try:
+            with warnings.catch_warnings():
+                # joblib remarks on jobs that Ctrl-C cancels, and on workers that it renews.
+                warnings.filterwarnings("ignore", category=UserWarning, module="joblib")
+                with closing(parallel(calls)) as results:
+                    for index, result in results:
+                        del waiting[index]
+                        yield index, result
+        except BrokenExecutor:
+            continue
+        except Exception:
+            return
+        return
+
+
+def _follow_parent(parent: int, start: uuid.UUID) -> None:
+    """Leave Ctrl-C to the parent, and end when it does, even if it is killed.
+
+    `start` is new each time, so that joblib reuses no worker that holds a method's older code.
+    """
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
