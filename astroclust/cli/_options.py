@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+import astroclust
+from astroclust import defaults
 from astroclust.errors import UsageError
 
 Db = Annotated[
@@ -40,8 +42,35 @@ Scheduler = Annotated[
     str | None,
     Option("--scheduler", metavar="ADDRESS", help="A Dask scheduler to send the tile jobs to."),
 ]
-H0 = Annotated[float, Option("--h0", help="The Hubble constant, in km/s/Mpc.")]
-OmegaM = Annotated[float, Option("--omega-m", help="The matter density of a flat universe.")]
+H0 = Annotated[
+    float | None,
+    Option("--h0", help=f"The Hubble constant, in km/s/Mpc.  [default: {defaults.H0}]"),
+]
+OmegaM = Annotated[
+    float | None,
+    Option(
+        "--omega-m", help=f"The matter density of a flat universe.  [default: {defaults.OMEGA_M}]"
+    ),
+]
+CosmologyName = Annotated[
+    str | None,
+    Option(
+        "--cosmology",
+        metavar="NAME",
+        help="A published cosmology, such as Planck18 or WMAP9, in place of --h0 and --omega-m.",
+    ),
+]
+
+
+def cosmology(name: str | None, h0: float | None, omega_m: float | None) -> "astroclust.Cosmology":
+    """The cosmology that --cosmology, --h0 and --omega-m ask for."""
+    if name is None:
+        return astroclust.Cosmology(
+            defaults.H0 if h0 is None else h0, defaults.OMEGA_M if omega_m is None else omega_m
+        )
+    if h0 is not None or omega_m is not None:
+        raise UsageError("--cosmology sets H0 and Omega_m, so leave out --h0 and --omega-m.")
+    return astroclust.Cosmology.named(name)
 
 
 def pairs(items: list[str] | None, option: str) -> dict[str, str]:
