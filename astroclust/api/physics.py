@@ -10,9 +10,21 @@ from astroclust.errors import AstroclustError, UsageError
 def set_flux_band(
     min_kev: float, max_kev: float, *, source: str | None = None, db: CatalogPath = None
 ) -> int:
-    """State the observed band of the candidates' fluxes, and give the number of candidates.
+    """State the observed band of the candidates' fluxes, so that they give luminosities.
 
-    `source` names the import that is meant. It is needed where fluxes came from more than one.
+    Parameters
+    ----------
+    min_kev, max_kev : float
+        The band's lower and upper energy, in keV.
+    source : str, optional
+        The import that is meant. It is needed where fluxes came from more than one.
+    db : path, optional
+        The catalog. The default is $ASTROCLUST_DB, else ./astroclust.db.
+
+    Returns
+    -------
+    int
+        The number of candidates whose flux has this band.
     """
     if not 0.05 <= min_kev < max_kev <= 20:
         raise UsageError("A band runs from its lower to its upper energy, within 0.05-20 keV.")

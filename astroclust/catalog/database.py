@@ -17,9 +17,13 @@ from astroclust.errors import AstroclustError
 
 CatalogPath = str | os.PathLike[str] | None
 
+#: Marks the file as a catalog: "ACLU" in ASCII, as the first migration sets it.
 _APPLICATION_ID = 0x41434C55
+#: How long to wait for another command's lock. Our choice.
 _WAIT_SECONDS = 60
+#: A longer wait is announced. Our choice.
 _QUIET_WAIT_SECONDS = 2
+#: Instructions of SQLite's virtual machine between two looks for Ctrl-C. Our choice.
 _STEPS_BETWEEN_SIGNALS = 1_000_000
 _CAUSES = {
     "SQLITE_BUSY": "is in use by another command. Try again when that has ended",

@@ -1,4 +1,4 @@
-"""The log of decisions made in review."""
+"""The log of decisions made in review, and what they come to for each result."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -26,3 +26,12 @@ def standing(db: Database, command: str) -> list[Decision]:
     """The decisions on this command's runs that have not been undone, oldest first."""
     query = "SELECT * FROM decisions WHERE command = ? AND undone_at IS NULL ORDER BY id"
     return list(db.query(query, [command]))
+
+
+def replace_review(
+    db: Database, run_id: int, number: int, review: Mapping[str, Any] | None
+) -> None:
+    """Store a result's review in place of its last one. None leaves it without a review."""
+    db.execute("DELETE FROM reviews WHERE run_id = ? AND number = ?", [run_id, number])
+    if review is not None:
+        insert_row(db, "reviews", {"run_id": run_id, "number": number, **review})

@@ -2,16 +2,12 @@
 
 import json
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from sqlite_utils import Database
 
 from astroclust.catalog.rows import insert_columns, insert_row, to_columns
-from astroclust.reviews.matching import KnownCatalog, crossmatch
-
-if TYPE_CHECKING:
-    from astroclust.catalog.runs import Run
 
 
 def summaries(db: Database) -> list[dict[str, Any]]:
@@ -34,38 +30,38 @@ def store_catalog(
     insert_columns(db, "known_clusters", {**keys, **clusters})
 
 
-def read_catalogs(db: Database) -> list[KnownCatalog]:
+def read_clusters(db: Database, name: str) -> dict[str, np.ndarray]:
     query = (
         "SELECT name, ra, dec, position_err_arcsec, z FROM known_clusters "
         "WHERE catalog = ? ORDER BY number"
     )
-    return [
-        KnownCatalog(
-            name=record["name"],
-            clusters=to_columns(db.execute(query, [record["name"]]), text=["name"]),
-            radius_kpc=record["radius_kpc"],
-            adds_position_errors=bool(record["adds_position_errors"]),
-            max_dz=record["max_dz"],
-        )
-        for record in summaries(db)
-    ]
+    return to_columns(db.execute(query, [name]), text=["name"])
 
 
-def write_matches(db: Database, run: "Run", numbers: Collection[int] | None = None) -> None:
-    """Match these results of a run, by default all, afresh."""
-    where, values = "run_id = ?", list[Any]([run.id])
-    if numbers is not None:
-        where += " AND number IN (SELECT value FROM json_each(?))"
-        values.append(json.dumps(list(numbers)))
+def results_to_match(
+    db: Database, run_id: int, numbers: Collection[int] | None
+) -> dict[str, np.ndarray]:
+    """The positions and redshifts of these results, or of all, with review applied."""
+    where, values = _selection(run_id, numbers)
+    query = (
+        "SELECT number, r.ra, r.dec, d.position_err_arcsec, r.center_ra, r.center_dec, "
+        "coalesce(r.z_best, r.z_known) AS z "
+        f"FROM results AS r JOIN detections AS d USING (run_id, number) WHERE {where}"
+    )
+    return to_columns(db.execute(query, values))
+
+
+def remove_matches(db: Database, run_id: int, numbers: Collection[int] | None) -> None:
+    where, values = _selection(run_id, numbers)
     db.execute(f"DELETE FROM matches WHERE {where}", values)
-    if catalogs := read_catalogs(db):
-        query = (
-            "SELECT number, r.ra, r.dec, d.position_err_arcsec, r.center_ra, r.center_dec, "
-            "coalesce(r.z_best, r.z_known) AS z "
-            f"FROM results AS r JOIN detections AS d USING (run_id, number) WHERE {where}"
-        )
-        ours = to_columns(db.execute(query, values))
-        matches = crossmatch(ours, catalogs, run.cosmology) | {"number": ours["number"].astype(int)}
-        compared = matches["match_status"].astype(bool)
-        rows = {name: column[compared] for name, column in matches.items()}
-        insert_columns(db, "matches", {"run_id": run.id, **rows})
+
+
+def add_matches(db: Database, run_id: int, matches: Mapping[str, np.ndarray]) -> None:
+    insert_columns(db, "matches", {"run_id": run_id, **matches})
+
+
+def _selection(run_id: int, numbers: Collection[int] | None) -> tuple[str, list[Any]]:
+    if numbers is None:
+        return "run_id = ?", [run_id]
+    listed = json.dumps(list(numbers))
+    return "run_id = ? AND number IN (SELECT value FROM json_each(?))", [run_id, listed]

@@ -12,6 +12,7 @@ from sqlite_utils.db import quote_identifier as quoted
 if TYPE_CHECKING:
     from astropy.table import Column, Table
 
+#: Rows that are turned into Python values together, which bounds the memory. Our choice.
 _ROWS_AT_ONCE = 50_000
 _DTYPES = {"TEXT": str, "INTEGER": np.int64, "INT": np.int64}
 

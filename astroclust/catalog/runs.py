@@ -1,14 +1,13 @@
 """Runs, and the rows that belong to them."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import known, reviews
 from astroclust.catalog.rows import insert_columns, insert_row, to_columns, update_columns
 from astroclust.columns import ReadColumns
 from astroclust.errors import AstroclustError, UsageError
@@ -18,6 +17,8 @@ from astroclust.sky.cosmology import Cosmology
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
+    """A row of the table `runs`, with its JSON read."""
+
     id: int
     command: str
     method: str
@@ -61,26 +62,18 @@ def add_run(db: Database, record: Mapping[str, Any]) -> int:
 
 
 def add_rows(db: Database, run_id: int, tables: Mapping[str, ReadColumns]) -> None:
-    """Add a run's rows to each of the named tables. Earlier decisions and matches then apply."""
+    """Add a run's rows to each of the named tables."""
     for table, columns in tables.items():
         if columns:
             insert_columns(db, table, {"run_id": run_id, **columns})
-    if "detections" in tables:
+    if {"detections", "peaks", "members"} & tables.keys():
         refresh(db, find_run(db, run_id))
-    elif arrived := [tables[name]["number"] for name in ("peaks", "members") if tables.get(name)]:
-        # These may follow their detections in parts, and a chosen peak rests on them.
-        run = find_run(db, run_id)
-        decided = list(reviews.decisions_by_number(db, run))
-        if numbers := np.intersect1d(decided, np.concatenate(arrived)).astype(int).tolist():
-            refresh(db, run, numbers)
 
 
-def refresh(db: Database, run: Run, numbers: Collection[int] | None = None) -> None:
-    """Bring the reviews and matches of these results, by default all, up to date."""
-    decided = reviews.decisions_by_number(db, run)
-    for number in decided if numbers is None else numbers:
-        reviews.write_review(db, run, number, decided.get(number, []))
-    known.write_matches(db, run, numbers)
+def refresh(db: Database, run: Run) -> None:
+    from astroclust.reviews.refresh import refresh_run
+
+    refresh_run(db, run)
 
 
 def all_runs(db: Database) -> list[Run]:

@@ -15,7 +15,7 @@ def later_inputs(catalog: Database, run: Run) -> list[str]:
     later = _named(
         given
         for given in input_hashes(catalog, run.survey)
-        if given["id"] > last and (run.command == "cluster" or given["kind"] != "candidates")
+        if given["id"] > last and (run.kind.lists_candidates or given["kind"] != "candidates")
     )
     kept = standing(catalog)
     removed = _named(given for given in run.inputs if given["id"] not in kept)

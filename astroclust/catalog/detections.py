@@ -1,0 +1,45 @@
+"""One detection as its run computed it, whatever review has made of it since."""
+
+from typing import Any
+
+import numpy as np
+from sqlite_utils import Database
+
+from astroclust.catalog.rows import to_columns
+from astroclust.sky.cosmology import C_KM_S
+
+Row = dict[str, Any]
+
+
+def number_of(db: Database, run_id: int, candidate: str) -> int | None:
+    query = "SELECT number FROM detections WHERE run_id = ? AND candidate = ?"
+    row = db.execute(query, [run_id, candidate]).fetchone()
+    return None if row is None else int(row[0])
+
+
+def computed(db: Database, run_id: int, number: int) -> Row:
+    return dict(db.table("detections").get((run_id, number)))
+
+
+def galaxy_position(db: Database, found: Row, galaxy: str) -> tuple[float, float] | None:
+    """Where a galaxy is that any of a detection's peaks lists."""
+    query = "SELECT ra, dec FROM members WHERE run_id = ? AND number = ? AND galaxy = ?"
+    return db.execute(query, [found["run_id"], found["number"], galaxy]).fetchone()
+
+
+def peaks_of(db: Database, found: Row) -> list[Row]:
+    """A detection's redshift peaks. A method that gives none has the one redshift it found."""
+    query = "SELECT * FROM peaks WHERE run_id = ? AND number = ? AND peak > 1 ORDER BY peak"
+    peaks = [found | {"peak": 1}, *db.query(query, [found["run_id"], found["number"]])]
+    return [peak for peak in peaks if peak["z_phot"] is not None]
+
+
+def members_of(db: Database, found: Row, survey: str) -> dict[str, np.ndarray]:
+    """The galaxies that any of a detection's peaks lists, with their spectroscopic redshifts."""
+    query = (
+        "SELECT m.ra, m.dec, m.z_spec, coalesce(g.z_spec_err, g.cz_err / ?) AS z_spec_err, "
+        "probability, center_probability, peak, is_member FROM members AS m "
+        "LEFT JOIN galaxies AS g ON g.id = m.galaxy AND g.survey = ? "
+        "WHERE run_id = ? AND number = ?"
+    )
+    return to_columns(db.execute(query, [C_KM_S, survey, found["run_id"], found["number"]]))

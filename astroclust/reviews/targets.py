@@ -1,0 +1,156 @@
+"""Choosing galaxies for spectroscopic follow-up."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from astroclust.catalog import runs, surveys
+from astroclust.catalog.database import CatalogPath, open_catalog
+from astroclust.catalog.staleness import later_inputs
+from astroclust.columns import Columns
+from astroclust.engine.results import read_memberships, read_results
+from astroclust.engine.tiles import SurveyStore, concatenate, own_spectra
+from astroclust.errors import AstroclustError, UsageError
+from astroclust.photometry import brightness
+from astroclust.reviews.deciding import find_detection
+from astroclust.reviews.spacing import well_spaced
+from astroclust.science.columns import numbers, texts
+from astroclust.science.repeats import MATCH_ARCSEC
+from astroclust.sky import geometry, pixels
+
+if TYPE_CHECKING:
+    from astropy.table import Table
+
+#: Wider than any fibre positioner needs, so a larger value is a slip. Our choice.
+_LARGEST_SEPARATION_ARCSEC = 600.0
+_MATCH_ARCMIN = MATCH_ARCSEC / 60
+
+
+def choose_targets(
+    run: int | None,
+    *,
+    candidates: Sequence[str],
+    mag_limit: float | None,
+    min_separation_arcsec: float,
+    min_probability: float,
+    per_cluster: int | None,
+    unconfirmed: bool,
+    db: CatalogPath,
+) -> "Table":
+    """The table of `astroclust.targets`, which describes the arguments."""
+    from astropy.table import Table
+
+    _check(mag_limit, min_separation_arcsec, min_probability, per_cluster)
+    clusters = read_results(run, db=db)
+    run, survey = clusters.meta["run"], clusters.meta["survey"]
+    with open_catalog(db) as catalog:
+        record = runs.find_run(catalog, run)
+        named = [find_detection(catalog, record, name)["number"] for name in candidates]
+        store = SurveyStore.of(db, surveys.all_surveys(catalog)[survey])
+        notes = later_inputs(catalog, record)
+    if named:
+        clusters = clusters[np.isin(clusters["number"], named)]
+    else:
+        wanted = ["confirmed", "unjudged"]
+        if unconfirmed:
+            wanted.append("unconfirmed")
+        clusters = clusters[np.isin(clusters["status"], wanted)]
+    band = brightness(dict.fromkeys(store.record.columns))
+    if mag_limit is not None and band is None:
+        raise AstroclustError(f"The galaxies of {survey} have no magnitudes to put a limit on.")
+    rows = _ranked(clusters, read_memberships(run, db=db), store, band, min_probability)
+
+    observed = _have_spectra(rows, store)
+    faint = np.zeros(len(observed), bool) if mag_limit is None else ~(rows["mag"] <= mag_limit)
+    usable = np.flatnonzero(~observed & ~faint)
+    kept = usable[well_spaced(rows["ra"][usable], rows["dec"][usable], min_separation_arcsec)]
+    skipped = {
+        "have a spectrum": int(observed.sum()),
+        "are too faint": int((faint & ~observed).sum()),
+        "are too close to another": len(usable) - len(kept),
+    }
+    left_out = [f"{count:,} {reason}" for reason, count in skipped.items() if count]
+    order = kept[np.argsort(rows["number"][kept], kind="stable")]
+    rows = {name: values[order] for name, values in rows.items()}
+    number = rows.pop("number")
+    priority = np.arange(len(number)) - np.searchsorted(number, number) + 1
+    cluster = np.searchsorted(clusters["number"], number)
+    table = Table(
+        {
+            "candidate": texts(clusters, "candidate")[cluster],
+            "priority": priority,
+            "galaxy": rows["galaxy"].astype(str),
+            "ra": rows["ra"],
+            "dec": rows["dec"],
+            "mag": np.ma.masked_invalid(rows["mag"]),
+            "probability": np.ma.masked_invalid(rows["probability"]),
+            "is_central": rows["is_central"].astype(int),
+            "separation_arcmin": geometry.separation_arcmin(
+                rows["ra"], rows["dec"], *(numbers(clusters, k)[cluster] for k in ("ra", "dec"))
+            ),
+            "z_cluster": np.ma.masked_invalid(numbers(clusters, "z_best")[cluster]),
+        },
+        meta={"run": run, "survey": survey, "mag": band or "", "skipped": left_out, "notes": notes},
+    )
+    return table if per_cluster is None else table[priority <= per_cluster]
+
+
+def _check(
+    mag_limit: float | None, separation: float, probability: float, per_cluster: int | None
+) -> None:
+    if mag_limit is not None and not 0 < mag_limit < 60:
+        raise UsageError("The magnitude limit lies between 0 and 60.")
+    if not 0 <= separation <= _LARGEST_SEPARATION_ARCSEC:
+        raise UsageError(f"The least separation is 0 to {_LARGEST_SEPARATION_ARCSEC:g} arcsec.")
+    if not 0 <= probability <= 1:
+        raise UsageError("The least probability is 0 to 1.")
+    if per_cluster is not None and per_cluster < 1:
+        raise UsageError("The number of targets for each cluster is at least 1.")
+
+
+def _ranked(
+    clusters: "Table", members: "Table", store: SurveyStore, band: str | None, least: float
+) -> Columns:
+    """Each galaxy once, with its best claim: centrals, then the likeliest, then the brightest."""
+    rows = {k: numbers(members, k) for k in ("number", "ra", "dec", "mag", "probability")}
+    rows["galaxy"] = texts(members, "galaxy").astype(object)
+    centrals = _centrals(clusters, store, band)
+    listed = np.isin(rows["number"], clusters["number"])
+    rows = {name: values[listed] for name, values in rows.items()}
+    central_of = np.full(np.max(clusters["number"], initial=0) + 1, "", object)
+    central_of[centrals["number"].astype(int)] = centrals["galaxy"]
+    rows["is_central"] = rows["galaxy"] == central_of[rows["number"].astype(int)]
+    # A centre that was moved by hand can be a galaxy that the method did not list.
+    unlisted = ~np.isin(centrals["number"], rows["number"][rows["is_central"]])
+    rows = concatenate([rows, {name: values[unlisted] for name, values in centrals.items()}])
+    order = np.lexsort((rows["mag"], -rows["probability"], ~rows["is_central"]))
+    order = order[(rows["is_central"] | (rows["probability"] >= least))[order]]
+    first = np.sort(np.unique(rows["galaxy"][order].astype(str), return_index=True)[1])
+    return {name: values[order[first]] for name, values in rows.items()}
+
+
+def _centrals(clusters: "Table", store: SurveyStore, band: str | None) -> Columns:
+    """The galaxy at each cluster's centre, where there is one."""
+    ra, dec, number = (numbers(clusters, k) for k in ("center_ra", "center_dec", "number"))
+    ra, dec, number = (values[np.isfinite(ra)] for values in (ra, dec, number))
+    near, _ = store.read(pixels.ranges_near(ra, dec, _MATCH_ARCMIN))
+    index = geometry.nearest_within(ra, dec, near["ra"], near["dec"], _MATCH_ARCMIN)
+    number, index = number[index >= 0], index[index >= 0]
+    return {
+        "number": number,
+        "galaxy": near["id"][index],
+        "is_central": np.ones(len(index), bool),
+        **{name: near[name][index] for name in ("ra", "dec")},
+        **({"mag": near[band][index]} if band else {}),
+    }
+
+
+def _have_spectra(rows: Columns, store: SurveyStore) -> np.ndarray:
+    """By the catalog as it is now, so that spectra imported since the run count."""
+    near, imported = store.read(pixels.ranges_near(rows["ra"], rows["dec"], 2 * _MATCH_ARCMIN))
+    spectra = concatenate([own_spectra(near), imported])
+    index = geometry.nearest_within(
+        spectra["ra"], spectra["dec"], near["ra"], near["dec"], _MATCH_ARCMIN
+    )
+    return np.isin(rows["galaxy"].astype(str), near["id"][index[index >= 0]].astype(str))
