@@ -4,17 +4,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from astroclust.catalog.database import CatalogPath
-from astroclust.exports.columns import MEMBERSHIPS, Meaning, describe
+from astroclust.column_table import TARGETS, describe
 from astroclust.reviews.targets import choose_targets
 
 if TYPE_CHECKING:
     from astropy.table import Table
-
-_MEANINGS = MEMBERSHIPS | {
-    "priority": Meaning("Rank among the cluster's targets; 1 is first", "meta.code"),
-    "is_central": Meaning("1 for the galaxy at the cluster's centre", "meta.code"),
-    "z_cluster": Meaning("Best redshift of the cluster", "src.redshift", "", ".4f"),
-}
 
 
 def targets(
@@ -63,4 +57,4 @@ def targets(
         unconfirmed=unconfirmed,
         db=db,
     )
-    return describe(table, _MEANINGS)
+    return describe(table, TARGETS)

@@ -30,6 +30,7 @@ class Run:
     seed: int
     h0: float
     omega_m: float
+    cosmology_name: str | None
     versions: dict[str, str]
     inputs: list[dict[str, Any]]
     rule: str | None
@@ -42,7 +43,7 @@ class Run:
 
     @property
     def cosmology(self) -> Cosmology:
-        return Cosmology(self.h0, self.omega_m)
+        return Cosmology(self.h0, self.omega_m, name=self.cosmology_name)
 
 
 def find_run(db: Database, run_id: int | None = None) -> Run:

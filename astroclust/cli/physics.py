@@ -23,7 +23,8 @@ def command(
 ) -> None:
     """Show X-ray luminosities, masses and radii."""
     from astroclust.api.physics import set_flux_band
-    from astroclust.science.physics import QUANTITIES, doubted, lacking_a_band, relations
+    from astroclust.column_table import PHYSICAL
+    from astroclust.science.physics import doubted, lacking_a_band, relations
 
     if band:
         count = set_flux_band(*band, source=source, db=db)
@@ -33,11 +34,11 @@ def command(
     elif source:
         raise UsageError("--source goes with --band.")
     table = astroclust.results(run, db=db)
-    columns = ("candidate", "status", "z_best", *QUANTITIES, "r200_kpc", "m200_msun", "withheld")
+    columns = ("candidate", "status", "z_best", *PHYSICAL, "r200_kpc", "m200_msun", "withheld")
     show_results(table, as_json=as_json, columns=columns)
     say_if_stale(run, db)
     for name, publication in relations(table).items():
-        say(f"{name}: {QUANTITIES[name][1]} ({publication}).")
+        say(f"{name}: {PHYSICAL[name].description} ({publication}).")
     if count := int(doubted(table).sum()):
         say(f"{count:,} are unconfirmed or rejected, and get no values until accepted in `review`.")
     if n_withheld := int(table["withheld"].count()):

@@ -9,8 +9,7 @@ from sqlite_utils import Database
 
 from astroclust.catalog import known
 from astroclust.catalog.database import writing
-from astroclust.columns import Columns
-from astroclust.engine.tiles import concatenate
+from astroclust.columns import Columns, concatenate
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.ingest import files
 from astroclust.ingest.rows import MOST_CANDIDATES, position_names

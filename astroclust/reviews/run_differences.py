@@ -23,7 +23,7 @@ _COMPARED = (
 _READ = ["number", "candidate", "ra", "dec", "center_ra", "center_dec", *_COMPARED]
 _SETTINGS = (
     *("command", "method", "parameters", "survey", "survey_revision", "model_id", "seed", "h0"),
-    *("omega_m", "rule", "max_p_false", "versions", "inputs"),
+    *("omega_m", "cosmology_name", "rule", "max_p_false", "versions", "inputs"),
 )
 # What counts as a notable change. All four are our choice.
 #: In units of 1 + z.

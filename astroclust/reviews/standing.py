@@ -9,7 +9,7 @@ from astroclust.catalog import detections
 from astroclust.catalog.decisions import Decision, standing
 from astroclust.catalog.detections import Row
 from astroclust.catalog.runs import Run, read_rows
-from astroclust.catalog.spectra import read_spectra
+from astroclust.ingest.spectra import read_spectra
 from astroclust.reviews.matching import same_detection
 from astroclust.science.redshifts import MAX_DZ_SPECTRA, differ
 from astroclust.science.repeats import distinct_spectra

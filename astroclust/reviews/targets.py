@@ -8,9 +8,9 @@ import numpy as np
 from astroclust.catalog import runs, surveys
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.staleness import later_inputs
-from astroclust.columns import Columns
+from astroclust.columns import Columns, concatenate
 from astroclust.engine.results import read_memberships, read_results
-from astroclust.engine.tiles import SurveyStore, concatenate, own_spectra
+from astroclust.engine.tiles import SurveyStore, own_spectra
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.photometry import brightness
 from astroclust.reviews.deciding import find_detection
