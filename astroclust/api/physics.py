@@ -6,6 +6,10 @@ from astroclust.catalog import fluxes
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.errors import AstroclustError, UsageError
 
+# A band outside these limits was given in another unit. Our choice.
+_LOWEST_KEV = 0.05
+_HIGHEST_KEV = 20.0
+
 
 def set_flux_band(
     min_kev: float, max_kev: float, *, source: str | None = None, db: CatalogPath = None
@@ -26,8 +30,11 @@ def set_flux_band(
     int
         The number of candidates whose flux has this band.
     """
-    if not 0.05 <= min_kev < max_kev <= 20:
-        raise UsageError("A band runs from its lower to its upper energy, within 0.05-20 keV.")
+    if not _LOWEST_KEV <= min_kev < max_kev <= _HIGHEST_KEV:
+        raise UsageError(
+            "A band runs from its lower to its upper energy, "
+            f"within {_LOWEST_KEV:g}-{_HIGHEST_KEV:g} keV."
+        )
     with open_catalog(db) as catalog, writing(catalog):
         sources = fluxes.sources_with_fluxes(catalog)
         if not sources:

@@ -1,8 +1,8 @@
 """Which results deserve a look by eye, and why."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -14,12 +14,26 @@ from astroclust.science.scaling import HIGHEST_SIGMA_KM_S
 if TYPE_CHECKING:
     from astropy.table import Table
 
+#: A p_false within this factor of the cut is near it. Our choice.
 _NEAR_THE_CUT = 2.0
+#: The largest masked fraction that raises no doubt. Our choice.
 _MOST_MASKED = 0.2
+#: The least covered fraction of the core that raises no doubt. Our choice.
 _LEAST_COVERED = 0.8
+#: The largest offset of the optical centre that raises no doubt. Our choice.
 _LARGEST_OFFSET_KPC = 500.0
-#: The usual limit of redMaPPer's catalogs (Rykoff et al. 2014).
+#: The usual least richness of redMaPPer's catalogs (Rykoff et al. 2014).
 _RICH_CLUSTER = 20.0
+
+
+class _Reason(NamedTuple):
+    """One reason for doubt."""
+
+    #: Whether it holds, for each result.
+    rows: np.ndarray
+    #: Its wording, with a field for each of the columns in `values`.
+    text: str
+    values: Sequence[np.ndarray] = ()
 
 
 def doubts(results: "Table") -> np.ndarray:
@@ -38,7 +52,7 @@ def doubts(results: "Table") -> np.ndarray:
 
 def most_doubtful_first(results: "Table") -> np.ndarray:
     """Row indices of all results: by their gravest doubt, then the next; the undoubted last."""
-    return np.lexsort([~rows for rows, _, _ in _reasons(results)][::-1])
+    return np.lexsort([~reason.rows for reason in _reasons(results)][::-1])
 
 
 def _tolerance(z: np.ndarray, z_err: np.ndarray) -> np.ndarray:
@@ -46,8 +60,8 @@ def _tolerance(z: np.ndarray, z_err: np.ndarray) -> np.ndarray:
     return np.asarray(np.fmin(3 * z_err / (1 + z), MAX_DZ).clip(MAX_DZ_SPECTRA))
 
 
-def _reasons(results: "Table") -> Iterator[tuple[np.ndarray, str, list[np.ndarray]]]:
-    """The rows that each doubt holds for, its text and that text's values; gravest first."""
+def _reasons(results: "Table") -> Iterator[_Reason]:
+    """Every reason for doubt, the gravest first."""
     number, text = partial(numbers, results), partial(texts, results)
     status, review, warning = text("status"), text("review"), text("review_warning")
     z_phot, z_spec, z_known, z_best = map(number, ("z_phot", "z_spec", "z_known", "z_best"))
@@ -68,24 +82,24 @@ def _reasons(results: "Table") -> Iterator[tuple[np.ndarray, str, list[np.ndarra
     repeated = off_known & ~differ(match_z, z_known, MAX_DZ_SPECTRA)
     off_match = (text("match_status") == "conflict") | (computed & differ(z_best, match_z, max_dz))
 
-    yield warning != "", "{}", [warning]
+    yield _Reason(warning != "", "{}", [warning])
     off_spectra = differ(z_phot, z_spec, _tolerance(z_phot, number("z_phot_err")))
-    yield z_open & off_spectra, "z_spec {:.3f} against z_phot {:.3f}", [z_spec, z_phot]
+    yield _Reason(z_open & off_spectra, "z_spec {:.3f} against z_phot {:.3f}", [z_spec, z_phot])
     rival, n_rival = number("z_spec_rival"), number("n_spec_rival")
-    yield (
+    yield _Reason(
         notable & computed & np.isfinite(rival),
         "spectra at z = {:.3f} (n = {:.0f}) against {:.3f}",
         [rival, n_rival, z_best],
     )
-    yield notable & off_known, "z_known {:.3f} against {:.3f}", [z_known, z_best]
+    yield _Reason(notable & off_known, "z_known {:.3f} against {:.3f}", [z_known, z_best])
     catalog = text("match_catalog")
-    yield notable & off_match & ~repeated, "{} has it at z = {:.3f}", [catalog, match_z]
+    yield _Reason(notable & off_match & ~repeated, "{} has it at z = {:.3f}", [catalog, match_z])
     neighbour = text("shares_members_with")
-    yield notable & (neighbour != ""), "shares members with {}", [neighbour]
+    yield _Reason(notable & (neighbour != ""), "shares members with {}", [neighbour])
     peak_open = z_open & (np.char.find(review, "peak") < 0)
-    yield peak_open & (number("ambiguous") > 0), "a second redshift is likely", []
+    yield _Reason(peak_open & (number("ambiguous") > 0), "a second redshift is likely")
     sigma = number("sigma_v")
-    yield (
+    yield _Reason(
         found & (sigma > HIGHEST_SIGMA_KM_S),
         "sigma_v {:.0f} is too high for one cluster",
         [sigma],
@@ -95,14 +109,14 @@ def _reasons(results: "Table") -> Iterator[tuple[np.ndarray, str, list[np.ndarra
         near = (p_false > np.fmax(cut / _NEAR_THE_CUT, number("p_false_floor") * 1.001)) & (
             p_false <= cut * _NEAR_THE_CUT
         )
-        yield pending & near, "p_false {:.2g} is near the cut", [p_false]
-    yield pending & expected & (status == "unconfirmed"), "known, but not confirmed", []
+        yield _Reason(pending & near, "p_false {:.2g} is near the cut", [p_false])
+    yield _Reason(pending & expected & (status == "unconfirmed"), "known, but not confirmed")
     z_max = number("z_max")
-    yield found & (z_best > z_max), "beyond the depth limit of z = {:.2f}", [z_max]
+    yield _Reason(found & (z_best > z_max), "beyond the depth limit of z = {:.2f}", [z_max])
     masked, covered = number("masked_fraction"), number("covered_fraction")
-    yield found & (masked > _MOST_MASKED), "{:.0%} masked", [masked]
+    yield _Reason(found & (masked > _MOST_MASKED), "{:.0%} masked", [masked])
     at_edge = (covered < _LEAST_COVERED) & ~(masked > _MOST_MASKED)
-    yield found & at_edge, "only {:.0%} of the core is covered", [covered]
+    yield _Reason(found & at_edge, "only {:.0%} of the core is covered", [covered])
     center_open = np.char.find(review, "centre") < 0
     offset, arcmin = number("center_offset_kpc"), number("center_offset_arcmin")
     error_arcmin = np.nan_to_num(number("position_err_arcsec")) / 60
@@ -111,6 +125,6 @@ def _reasons(results: "Table") -> Iterator[tuple[np.ndarray, str, list[np.ndarra
     far = center_open & (offset * unexplained > _LARGEST_OFFSET_KPC)
     # An unconfirmed candidate on a rich cluster's outskirts still shows that cluster's numbers.
     rich = pending & (number("richness") >= _RICH_CLUSTER)
-    yield (found | rich) & far, "the optical centre is {:.0f} kpc away", [offset]
+    yield _Reason((found | rich) & far, "the optical centre is {:.0f} kpc away", [offset])
     no_center = ((status == "confirmed") | rich) & np.isnan(number("center_ra"))
-    yield pending & no_center, "no central galaxy was found", []
+    yield _Reason(pending & no_center, "no central galaxy was found")

@@ -11,11 +11,14 @@ from astroclust.science.redshifts import differ
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import Cosmology
 
+#: Detections of two searches are the same within this distance. Our choice.
 _SAME_DETECTION_ARCMIN = 1.5
-#: The radius where neither side has a redshift is that at this one.
+#: The redshift that sets the radius where neither side has one. Our choice.
 _TYPICAL_Z = 0.5
+#: Lower redshifts count as this, about Virgo's, so that the radius stays finite. Our choice.
 _LOWEST_Z = 0.003
-# With no redshift of its own, a position could lie in front of or behind a nearby cluster.
+#: The largest radius for a position with no redshift of its own, which could lie in front of or
+#: behind a nearby cluster. Our choice.
 _WIDEST_WITHOUT_Z_ARCMIN = 5.0
 #: Position errors count this many times. It is our choice: 99% of a round Gaussian lies within.
 ERROR_SIGMAS = 3.0
@@ -23,8 +26,11 @@ ERROR_SIGMAS = 3.0
 _LARGEST_ERROR_ARCMIN = 5.0
 #: How many unrelated entries the errors may bring in where no redshift agrees. Our choice.
 _MOST_BY_CHANCE = 0.02
+#: A catalog is taken to cover the sky at least this far from each entry. Our choice.
 _LEAST_REACH_ARCMIN = 60.0
+#: The number of neighbours that give a catalog's density around an entry. Our choice.
 _REACH_NEIGHBOURS = 8
+# The grades of a pair's redshifts, the best first.
 _AGREES, _CONFLICTS, _UNCHECKED, _NONE = range(4)
 
 
