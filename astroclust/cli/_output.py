@@ -14,15 +14,9 @@ if TYPE_CHECKING:
     from astropy.table import Table
 
 _ROWS_ON_A_TERMINAL = 200
+# Rich takes 4 s for 10,000 rows of 12 columns, and plain padding 0.1 s.
+_MOST_ROWS_FOR_RICH = 500
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_FORMATS = {
-    r"(center_)?(ra|dec)": ".5f",
-    r"z_(spec|best).*|z_known|match_z|bias|nmad|rms": ".4f",
-    r"z_.*|z|peak_z|probability": ".3f",
-    r"richness.*|score|expected_false|.*_arcsec": ".1f",
-    r"mag|.*_arcmin": ".2f",
-    r"sigma_v.*|cz.*|.*_kpc": ".0f",
-}
 _RESULT_COLUMNS = (
     *("candidate", "status", "z_phot", "z_phot_err", "z_spec", "n_spec", "sigma_v", "richness"),
     *("n_members", "p_false", "ambiguous", "shares_members_with", "review", "match_status"),
@@ -61,26 +55,53 @@ def show(
             cells[name] = [text and json.loads(text) for text in cells[name]]
         show_json([dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)])
         return
-    padded = []
-    for name, values in cells.items():
-        style = (
-            "" if exact else next((f for k, f in _FORMATS.items() if re.fullmatch(k, name)), ".3g")
-        )
-        texts = [plain(name), *(_text(value, style) for value in values)]
-        width, pad = (
-            max(map(len, texts)),
-            str.ljust if table[name].dtype.kind in "UO" else str.rjust,
-        )
-        padded.append([pad(text, width) for text in texts])
-    print("\n".join("  ".join(row).rstrip() for row in zip(*padded, strict=True)))
+    texts = {name: _texts(name, values, exact=exact) for name, values in cells.items()}
+    numeric = {name for name in names if table[name].dtype.kind not in "UO"}
+    draw = _drawn if cut or len(table) <= _MOST_ROWS_FOR_RICH else _padded
+    print("\n".join(line.rstrip() for line in draw(texts, numeric)))
     if cut:
         say(f"... and {len(table) - _ROWS_ON_A_TERMINAL:,} more rows. `export` writes them all.")
+
+
+def _texts(name: str, values: list[Any], *, exact: bool) -> list[str]:
+    from astroclust.column_table import shown_format
+
+    style = "" if exact else shown_format(name)
+    return [_text(value, style) for value in values]
 
 
 def _text(value: Any, style: str) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "-"
     return format(value, style) if isinstance(value, float) else plain(str(value))
+
+
+def _drawn(texts: Mapping[str, list[str]], numeric: set[str]) -> list[str]:
+    """The lines of a table, with bold headings on a terminal."""
+    from rich.console import Console
+    from rich.table import Table as RichTable
+    from rich.text import Text
+
+    # As Text, a cell is never read as markup. With no limit to the width, no digit is cut.
+    drawn = RichTable(box=None, pad_edge=False)
+    for name in texts:
+        drawn.add_column(Text(plain(name)), justify="right" if name in numeric else "left")
+    for row in zip(*texts.values(), strict=True):
+        drawn.add_row(*map(Text, row))
+    console = Console(width=sys.maxsize, force_terminal=sys.stdout.isatty(), force_jupyter=False)
+    with console.capture() as captured:
+        console.print(drawn)
+    return captured.get().removesuffix("\n").split("\n")
+
+
+def _padded(texts: Mapping[str, list[str]], numeric: set[str]) -> Iterator[str]:
+    """The same lines, for a long table."""
+    columns = []
+    for name, values in texts.items():
+        column = [plain(name), *values]
+        width, pad = max(map(len, column)), str.rjust if name in numeric else str.ljust
+        columns.append([pad(text, width) for text in column])
+    return map("  ".join, zip(*columns, strict=True))
 
 
 def show_results(

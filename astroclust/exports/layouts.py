@@ -16,7 +16,7 @@ _PRINTED = {
         "candidate ra dec z_phot z_phot_err z_spec n_spec sigma_v richness p_false m500_lx_msun "
         "status match_status"
     ),
-    "virgo": (
+    "velocities": (
         "candidate center_ra center_dec cz cz_err sigma_v sigma_v_err n_members r200_kpc "
         "m200_msun status match_status"
     ),
@@ -40,9 +40,9 @@ _PAPER = (
 )
 
 
-def for_print(table: Table, kind: str) -> Table:
-    """The few columns that fit a page. `kind` is results, virgo or members."""
-    return chosen(table, _with_values(table, _PRINTED[kind].split()))
+def for_print(table: Table, content: str) -> Table:
+    """The few columns that fit a page. `content` is results, velocities or members."""
+    return chosen(table, _with_values(table, _PRINTED[content].split()))
 
 
 def for_journal(table: Table) -> Table:

@@ -52,9 +52,21 @@ class Provenance:
 def provenance(
     run: int | None = None, *, table: "Table | None" = None, db: CatalogPath = None
 ) -> Provenance:
-    """The provenance of a run, by default the latest, and the citations that it owes.
+    """How a run was made, and the citations that it owes.
 
-    The scaling relations cited are those behind the columns of `table`: by default, the results.
+    Parameters
+    ----------
+    run : int, optional
+        By default, the latest.
+    table : astropy.table.Table, optional
+        The scaling relations behind its columns are cited. By default, the run's results.
+    db : str or path, optional
+        The catalog.
+
+    Returns
+    -------
+    Provenance
+        `facts` holds the settings, versions and inputs, and `citations` the papers.
     """
     with open_catalog(db) as catalog:
         record = find_run(catalog, run)

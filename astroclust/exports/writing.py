@@ -40,9 +40,19 @@ def write_table(
 ) -> list[str]:
     """Write a table of one-dimensional columns in the format of the path's extension.
 
-    Descriptions, units, UCDs (see `column_table.describe`) and `meta` go with it; for CSV, into
-    `<path>.json`. Without `overwrite`, only an export that has not been edited is replaced.
-    Returns notes on any text that the format made it change.
+    Parameters
+    ----------
+    table : astropy.table.Table
+        Its descriptions, units, UCDs and `meta` go with it; for CSV, into ``<path>.json``.
+    path : str or path
+        A .fits, .vot, .ecsv, .csv, .parquet, .tex, .mrt or .reg file.
+    overwrite : bool
+        Replace any file. By default, only an export that has not been edited is replaced.
+
+    Returns
+    -------
+    list of str
+        Notes on any text that the format made it change.
     """
     form, given = format_of(path), Path(path).expanduser()
     table = Table(table, copy=False)
@@ -70,6 +80,15 @@ def write_table(
     except OSError as error:
         raise AstroclustError(f"{given} cannot be written: {error.strerror or error}.") from error
     return notes
+
+
+def refuse_imported(path: Path, imported: set[str]) -> None:
+    """Refuse to replace a file whose SHA-256 is in `imported`, even an unedited export."""
+    if os.access(path, os.R_OK) and path.is_file() and seal.sha256(path) in imported:
+        raise AstroclustError(
+            f"{path} was imported into this catalog. "
+            "Choose another name, or replace it with --overwrite."
+        )
 
 
 def _side_text(table: Table, csv: Path, notes: list[str]) -> str:

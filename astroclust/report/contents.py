@@ -64,7 +64,7 @@ class Contents:
 
     @property
     def is_nearby(self) -> bool:
-        return self.run.command == "virgo"
+        return self.run.kind.uses_velocities
 
     def rows(self, indices: Sequence[int] | np.ndarray) -> list[Result]:
         cells = [column[indices].tolist() for column in self.results.itercols()]
@@ -95,7 +95,7 @@ class Contents:
                 for row in self.purity
                 if row["max_p_false"] == run.max_p_false and row["n_kept"]
             ]
-        if run.command == "cluster" and run.rule is None:
+        if run.kind.lists_candidates and run.rule is None:
             state = "has no verdicts" if self.calibration else "is not calibrated"
             facts.append(f"The run {state} yet: run `astroclust confirm --run {run.id}`.")
         if (scores := self.agreement("z_known"))["n"]:

@@ -55,7 +55,8 @@ def _clusters(contents: Contents) -> tuple[np.ndarray, str]:
 
 def _chance(contents: Contents) -> str:
     """What the run's results were compared with."""
-    return "shuffled detections" if contents.run.command == "search" else "random positions"
+    shuffled = contents.run.kind.null_sample == "shuffled"
+    return "shuffled detections" if shuffled else "random positions"
 
 
 def _count_on(axes: Any, xlabel: str) -> None:
@@ -80,8 +81,9 @@ def _sky(randoms: Columns, contents: Contents, figure: Figure) -> str:
     drawing.label_sky(axes)
     drawing.keep_shapes(axes, dec)
     legend(figure, axes)
-    among = f", among the {_chance(contents)} that they were compared with" * bool(len(random_ra))
-    return f"The candidates by status{among}."
+    if not len(random_ra):
+        return "The candidates by status."
+    return f"The candidates by status, among the {_chance(contents)} that they were compared with."
 
 
 def _agreement(truth: str, contents: Contents, figure: Figure) -> str:
@@ -116,7 +118,7 @@ def _agreement(truth: str, contents: Contents, figure: Figure) -> str:
 
 
 def _offsets(contents: Contents, figure: Figure) -> str:
-    need(contents.run.command != "search", "A search has no other position than its centres.")
+    need(not contents.run.kind.is_blind, "A search has no other position than its centres.")
     rows, called = _clusters(contents)
     arcmin, kpc = (contents[f"center_offset_{unit}"][rows] for unit in ("arcmin", "kpc"))
     need(np.isfinite(arcmin).any(), f"There are no {called} with an optical centre.")
