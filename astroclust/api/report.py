@@ -5,22 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-from sqlite_utils import Database
-
 from astroclust.api.color_model import color_model
-from astroclust.catalog import reporting
 from astroclust.catalog.database import CatalogPath, open_catalog
-from astroclust.engine.tiles import SurveyStore
 from astroclust.errors import UsageError
 from astroclust.progress import Progress, silent
-from astroclust.report import MAX_SHEETS, figures, nearby_figures
-from astroclust.report.contents import Contents, Result
-from astroclust.report.drawing import save_all
-from astroclust.report.folder import INDEX, replacing_report
-from astroclust.report.pages import Pages
-from astroclust.report.panels import panels
-from astroclust.report.scenes import scenes
+from astroclust.report import MAX_SHEETS
+from astroclust.report.contents import Contents
+from astroclust.report.folder import INDEX
+from astroclust.report.writing import write_folder
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,74 +36,42 @@ def write_report(
 ) -> WrittenReport:
     """Write `out`/index.html, a sheet for each result, and the run's figures.
 
-    The index and the sheets hold the named `candidates`, by default all, up to the `max_sheets`
-    most doubtful. Totals and figures always cover the whole run. An earlier report in `out` is
-    replaced; no other file there is touched.
+    Totals and figures always cover the whole run.
+
+    Parameters
+    ----------
+    out : str or path
+        The folder. An earlier report in it is replaced; no other file there is touched.
+    run : int, optional
+        By default, the latest.
+    candidates : str or sequence of str, optional
+        The candidates that get a row in the index and a sheet. By default, all.
+    max_sheets : int
+        Of those, only this many are written, the most doubtful first.
+    db : str or path, optional
+        The catalog.
+    progress : callable, optional
+        Called with the step's title, the number done and the total.
+
+    Returns
+    -------
+    WrittenReport
+        The path of the index, the counts, and the names of the figures.
     """
     if max_sheets < 0:
         raise UsageError("The number of sheets must be 0 or more.")
     folder = Path(out).expanduser()
     with open_catalog(db) as catalog:
         contents = Contents.read(catalog, run, db)
-        listed = contents.rows(_chosen(contents, candidates)[:max_sheets])
-        with replacing_report(folder) as new:
-            write = _write_nearby if contents.is_nearby else _write_candidates
-            pages = write(catalog, contents, listed, new, db, progress)
-            pages.write_index()
+        listed = contents.rows(contents.places_of(candidates)[:max_sheets])
+        model = color_model(contents.run.id, db=db) if listed else None
+        figures = write_folder(
+            folder, catalog, contents, listed, red_sequence=model, db=db, progress=progress
+        )
     return WrittenReport(
         index=folder / INDEX,
         run=contents.run.id,
         n_results=len(contents.results),
         n_sheets=len(listed),
-        figures=tuple(figure.name for figure in pages.figures if figure.exists),
+        figures=tuple(figure.name for figure in figures if figure.exists),
     )
-
-
-def _chosen(contents: Contents, candidates: Sequence[str] | str | None) -> np.ndarray:
-    names = contents.results["candidate"].tolist()
-    if candidates is None:
-        return np.arange(len(names))
-    wanted = {candidates} if isinstance(candidates, str) else set(candidates)
-    if missing := sorted(wanted - set(names)):
-        raise UsageError(f"Run {contents.run.id} has no candidate {missing[0]!r}.")
-    return np.flatnonzero([name in wanted for name in names])
-
-
-def _write_candidates(
-    catalog: Database,
-    contents: Contents,
-    listed: list[Result],
-    folder: Path,
-    db: CatalogPath,
-    progress: Progress,
-) -> Pages:
-    run = contents.run
-    progress("Sheets", 0, len(listed))
-    drawn = save_all(figures.drawings(catalog, contents), folder / "figures")
-    pages = Pages(folder=folder, contents=contents, listed=listed, figures=drawn, db=db)
-    model = color_model(run.id, db=db) if listed else None
-    for done, scene in enumerate(scenes(catalog, SurveyStore.of(db, contents.survey), run, listed)):
-        name = scene.result["candidate"]
-        own = reporting.own_columns(catalog, name) if run.command == "cluster" else {}
-        pages.write_sheet(scene, panels(scene, model), own)
-        progress("Sheets", done + 1, len(listed))
-    return pages
-
-
-def _write_nearby(
-    catalog: Database,
-    contents: Contents,
-    listed: list[Result],
-    folder: Path,
-    db: CatalogPath,
-    progress: Progress,
-) -> Pages:
-    progress("Figures", 0, None)
-    [result] = contents.rows([0])
-    galaxies = reporting.members_of(catalog, contents.run.id, result["number"])
-    start = contents.run.provenance["start"]["cz_km_s"]
-    drawn = save_all(nearby_figures.drawings(result, galaxies, start), folder / "figures")
-    pages = Pages(folder=folder, contents=contents, listed=listed, figures=drawn, db=db)
-    if listed:
-        pages.write_nearby_sheet(result, galaxies)
-    return pages

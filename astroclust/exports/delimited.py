@@ -1,4 +1,8 @@
-"""CSV and ECSV."""
+"""CSV and ECSV.
+
+Arrow writes the rows of both. Astropy writes only the header of ECSV, because it takes 36 s for
+the rows of 100,000 results, where the whole `export` takes 4 s.
+"""
 
 import io
 import re

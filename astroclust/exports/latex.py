@@ -1,8 +1,10 @@
 """A LaTeX table to `\\input`, which needs no package unless it runs over pages."""
 
+import io
 import re
 import unicodedata
-from typing import BinaryIO
+from collections.abc import Sequence
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +13,7 @@ from astropy.table import Column, Table
 from astroclust.exports import cells, seal
 from astroclust.exports.provenance import meta_lines
 
+# Our own choices: what fits a journal's page, and a column of it.
 _ROWS_ON_A_PAGE = 45
 _MOST_DECIMALS = 6
 _GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi".split()  # noqa: SIM905
@@ -39,31 +42,52 @@ _NEEDS_ESCAPE = r"""[^ -~]|[#$%&_{}\[*\\~^<>|`"]|--|''"""
 def write_latex(table: Table, file: BinaryIO) -> list[str]:
     table, key = _with_short_reviews(table)
     columns, units = zip(*(_cells(column) for column in table.itercols()), strict=True)
-    alignment = "".join("r" if c.dtype.kind in "iuf" else "l" for c in table.itercols())
-    sentence = table.meta.get("caption", "")
-    caption = rf"\caption{{{escape(sentence.removesuffix('.') + key if key else sentence)}}}"
     names = [column.meta.get("latex") or escape(column.name) for column in table.itercols()]
-    # Astropy's reader passes over lines that start with \vspace or \hline, and wants `tabular`.
-    heading = [" & ".join(names) + r" \\"]
-    if any(units):
-        heading.append(r"\vspace{0pt}" + " & ".join(units) + r" \\")
-    small = rf"\scriptsize\setlength{{\tabcolsep}}{{{2 if len(columns) > 11 else 4}pt}}"
-    if len(table) <= _ROWS_ON_A_PAGE:
-        opening = [r"\begin{table*}", caption, rf"\centering{small}"]
-        opening += [rf"\begin{{tabular}}{{{alignment}}}", r"\hline\hline", *heading, r"\hline"]
-        closing = [r"\hline", r"\end{tabular}", r"\end{table*}"]
-    else:
-        opening = [r"% Needs \usepackage{longtable} and a one-column page.", rf"\begingroup{small}"]
-        opening += [r"\let\tabular\longtable \let\endtabular\endlongtable"]
-        opening += [rf"\begin{{tabular}}{{{alignment}}}{caption}\\", r"\hline\hline", *heading]
-        opening += [rf"\hline\endfirsthead\hline\hline {' '.join(heading)} \hline\endhead"]
-        opening += [r"\hline\endfoot"]
-        closing = [r"\end{tabular}", r"\endgroup"]
+    sentence = table.meta.get("caption", "")
+    caption = escape(sentence.removesuffix(".") + key if key else sentence)
+    frame = _frame(names, units, caption, one_page=len(table) <= _ROWS_ON_A_PAGE)
+    frame["col_align"] = "".join("r" if c.dtype.kind in "iuf" else "l" for c in table.itercols())
+    # Headings may repeat. Astropy needs distinct names, and strips the spaces that make them so.
+    distinct = [name + " " * place for place, name in enumerate(names)]
+    texts = [np.array(column.fill_null("").to_pylist(), object) for column in columns]
+    body = io.StringIO()
+    Table(texts, names=distinct).write(body, format="ascii.latex", latexdict=frame)
     remarks = [f"% {cells.escape(line)}" for line in [seal.BLANK, *meta_lines(table.meta)]]
-    cells.write_lines(file, [*remarks, *opening])
-    cells.write_rows(file, columns, "", " & ", " \\\\\n")
-    cells.write_lines(file, closing)
+    cells.write_lines(file, [*remarks, *body.getvalue().splitlines()])
     return []
+
+
+def _frame(
+    names: Sequence[str], units: Sequence[str], caption: str, *, one_page: bool
+) -> dict[str, Any]:
+    """The LaTeX round the rows, as astropy's `latexdict`."""
+    small = rf"\scriptsize\setlength{{\tabcolsep}}{{{2 if len(names) > 11 else 4}pt}}"
+    # Astropy's reader passes over lines that start with \vspace or \hline, and wants `tabular`.
+    unit_row = [r"\vspace{0pt}" + " & ".join(units) + r" \\"] if any(units) else []
+    if one_page:
+        return {
+            "tabletype": "table*",
+            "preamble": [rf"\caption{{{caption}}}", rf"\centering{small}"],
+            "header_start": r"\hline\hline",
+            "header_end": [*unit_row, r"\hline"],
+            "data_end": r"\hline",
+        }
+    heading = " ".join([" & ".join(names), r"\\", *unit_row])
+    return {
+        "tabletype": None,
+        "preamble": [
+            r"% Needs \usepackage{longtable} and a one-column page.",
+            rf"\begingroup{small}",
+            r"\let\tabular\longtable \let\endtabular\endlongtable",
+        ],
+        "header_start": r"\hline\hline",
+        "header_end": [
+            *unit_row,
+            rf"\hline\endhead\caption{{{caption}}}\\ \hline\hline {heading} \hline\endfirsthead",
+            r"\hline\endfoot",
+        ],
+        "tablefoot": r"\endgroup",
+    }
 
 
 def _with_short_reviews(table: Table) -> tuple[Table, str]:

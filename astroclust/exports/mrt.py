@@ -1,4 +1,8 @@
-"""The machine-readable table of the AAS journals and the CDS."""
+"""The machine-readable table of the AAS journals and the CDS.
+
+Astropy's writer is not used: it takes 37 s for 100,000 results, where the whole `export` takes 4 s,
+and it cannot fill in the title, the authors or the notes.
+"""
 
 import textwrap
 from typing import BinaryIO

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from astroclust.catalog import provenance as stored
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.rows import to_json
-from astroclust.catalog.runs import Run, find_run, read_calibration
+from astroclust.catalog.runs import Run, find_run
+from astroclust.engine.null_samples import read_null_summary
 from astroclust.engine.results import read_results
 from astroclust.science.columns import texts
 from astroclust.science.density import MAHMOUD_2016
@@ -71,7 +72,7 @@ def provenance(
     with open_catalog(db) as catalog:
         record = find_run(catalog, run)
         inputs = stored.inputs_of(catalog, record)
-        calibration = read_calibration(catalog, record.id)
+        calibration = read_null_summary(catalog, record)
         known = stored.known_catalogs(catalog)
         has_spectroscopy = stored.has_spectroscopy(catalog, record)
     table = read_results(record.id, db=db) if table is None else table
@@ -88,6 +89,7 @@ def provenance(
         "seed": record.seed,
         "h0": record.h0,
         "omega_m": record.omega_m,
+        "cosmology": record.cosmology.name,
         "rule": record.rule,
         "max_p_false": record.max_p_false,
         "calibration": calibration,

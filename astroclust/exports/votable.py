@@ -1,4 +1,7 @@
-"""VOTable 1.3. Astropy's writer visits each cell in Python, which is too slow for a survey."""
+"""VOTable 1.3.
+
+Astropy's writer is not used: it takes 26 s for 100,000 results, where the whole `export` takes 4 s.
+"""
 
 from typing import BinaryIO
 from xml.sax.saxutils import escape, quoteattr

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.api.calibrate import purity
 from astroclust.catalog import runs, surveys
 from astroclust.catalog.database import CatalogPath
 from astroclust.catalog.staleness import later_inputs
 from astroclust.column_table import STATUSES
+from astroclust.engine.null_samples import read_null_summary
+from astroclust.engine.purity import purity_by_cut
 from astroclust.engine.results import read_results
+from astroclust.errors import UsageError
 from astroclust.reviews.doubts import doubts, most_doubtful_first
 from astroclust.science.accuracy import redshift_scores
 from astroclust.science.columns import numbers, texts
@@ -44,13 +46,13 @@ class Contents:
         record = runs.find_run(catalog, run)
         results = read_results(record.id, db=db)
         results["doubts"] = doubts(results)
-        calibration = runs.read_calibration(catalog, record.id)
+        calibration = read_null_summary(catalog, record)
         return cls(
             run=record,
             survey=surveys.all_surveys(catalog)[record.survey],
             results=results[most_doubtful_first(results)],
             calibration=calibration,
-            purity=purity(record.id, db=db) if calibration else None,
+            purity=purity_by_cut(catalog, record) if calibration else None,
             stale=later_inputs(catalog, record),
         )
 
@@ -70,6 +72,16 @@ class Contents:
         cells = [column[indices].tolist() for column in self.results.itercols()]
         names = self.results.colnames
         return [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
+
+    def places_of(self, candidates: Sequence[str] | str | None) -> np.ndarray:
+        """The rows of the named candidates, or all rows."""
+        names = self.results["candidate"].tolist()
+        if candidates is None:
+            return np.arange(len(names))
+        wanted = {candidates} if isinstance(candidates, str) else set(candidates)
+        if missing := sorted(wanted - set(names)):
+            raise UsageError(f"Run {self.run.id} has no candidate {missing[0]!r}.")
+        return np.flatnonzero([name in wanted for name in names])
 
     def counts(self) -> dict[str, int]:
         counts = Counter(self.status.tolist())

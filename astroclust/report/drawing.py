@@ -10,14 +10,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-RED, BLUE, GREEN, ORANGE, GREY, INK = (
-    "#c8372d",
-    "#1f63b5",
-    "#0b7f62",
-    "#d98a00",
-    "#aab1ba",
-    "#1c232c",
-)
+RED = "#c8372d"
+BLUE = "#1f63b5"
+GREEN = "#0b7f62"
+ORANGE = "#d98a00"
+GREY = "#aab1ba"
+INK = "#1c232c"
 #: Shapes as well as colours tell the statuses apart, for print and for colour-blind readers.
 STATUS_STYLES: dict[str, dict[str, Any]] = {
     "confirmed": {"color": GREEN, "marker": "o"},
@@ -42,6 +40,7 @@ _STYLE = {
     # Journals refuse Type 3 fonts.
     "pdf.fonttype": 42,
 }
+# Our own choice: more points make a PDF slow to open, so they are drawn as pixels.
 _MOST_VECTOR_POINTS = 3000
 
 

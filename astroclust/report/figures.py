@@ -8,8 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from sqlite_utils import Database
 
-from astroclust.catalog import reporting, runs
+from astroclust.catalog import reporting
 from astroclust.columns import Columns
+from astroclust.engine.null_samples import read_null_sample
 from astroclust.report import drawing
 from astroclust.report.contents import Contents, agreement_text
 from astroclust.report.drawing import BLUE, GREEN, GREY, INK, RED, Drawing, legend, need, points
@@ -17,6 +18,7 @@ from astroclust.science.accuracy import OUTLIER
 from astroclust.science.spectroscopy import rest_frame_velocity
 from astroclust.sky import geometry
 
+# Both are our own choices: more points only fill the plot, and a lone spectrum has no velocity.
 _MOST_RANDOMS_DRAWN = 10_000
 _FEWEST_SPECTRA_STACKED = 2
 _UNCALIBRATED = "The run is not calibrated."
@@ -24,7 +26,7 @@ _UNCALIBRATED = "The run is not calibrated."
 
 def drawings(catalog: Database, contents: Contents) -> list[Drawing]:
     run = contents.run.id
-    randoms = runs.read_rows(catalog, "randoms", run, ["ra", "dec", "score"])
+    randoms = read_null_sample(catalog, contents.run, ["ra", "dec", "score"])
     spectra = reporting.members_with_spectra(catalog, run)
     densities = reporting.density_bins(catalog, run)
     figures: list[tuple[str, str, Any]] = [

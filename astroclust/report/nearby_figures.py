@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from sqlite_utils import Database
 
+from astroclust.catalog import reporting
 from astroclust.columns import Columns
 from astroclust.report import drawing
-from astroclust.report.contents import Result, number_of
+from astroclust.report.contents import Contents, Result, number_of
 from astroclust.report.drawing import BLUE, GREEN, GREY, INK, ORANGE, RED, Drawing, legend, points
 from astroclust.sky import geometry
 
@@ -49,6 +51,13 @@ class _Cluster:
     def mark_center(self, axes: Any) -> None:
         ra, dec = drawing.unwrapped(self.center[0], self.seam), self.center[1]
         axes.plot(ra, dec, "+", color=INK, markersize=12, markeredgewidth=1.5, label="centre")
+
+
+def of_run(catalog: Database, contents: Contents) -> list[Drawing]:
+    """The figures of the one cluster of a run on velocities."""
+    [result] = contents.rows([0])
+    galaxies = reporting.members_of(catalog, contents.run.id, result["number"])
+    return drawings(result, galaxies, contents.run.provenance["start"]["cz_km_s"])
 
 
 def drawings(result: Result, galaxies: Columns, start_km_s: float) -> list[Drawing]:

@@ -16,10 +16,14 @@ from astroclust.sky import geometry
 
 #: This many galaxies, members first, are in the sheet's table and answer to the pointer.
 LISTED_GALAXIES = 150
+# The rest are our own choices for display, and change no result.
 _MOST_FIELD_GALAXIES = 1500
 _CIRCLE_KPC = 500.0
 _WINDOW_KM_S = 5000.0
-_WIDE, _TALL, _SQUARE = 740, 430, 1040
+# The sizes of the panels, in SVG units.
+_WIDE = 740
+_TALL = 430
+_SQUARE = 1040
 # The redshift at which the 4000 A break leaves each band for the next.
 _BREAK_LEAVES = {"g": 0.38, "r": 0.74, "i": 1.1, "z": 1.4}
 _CROSS = "m-30 0h20m20 0h20m-30-30v20m0 20v20"

@@ -16,6 +16,7 @@ from astroclust.report.contents import Result, number_of
 from astroclust.science.repeats import distinct_spectra
 from astroclust.sky import geometry, pixels
 
+# The size of a scene is our own choice, and changes no result.
 _HALF_WIDTH_KPC = 1000.0
 _HALF_WIDTH_ARCMIN = (2.0, 30.0)
 _HALF_WIDTH_WITHOUT_REDSHIFT_ARCMIN = 4.0
