@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import hashlib
+import json
 import subprocess
 import sys
 
@@ -18,7 +19,7 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from astroclust.errors import AstroclustError
-from astroclust.ingest.files import delimited, raw, read, read_table
+from astroclust.ingest.files import delimited, raw, read, read_parquet_rows, read_table
 from reading_tools import assert_columns, load, refusal
 
 CLEAN = "name,ra,dec,z\nA1,30.25,-0.5,0.1\nB2,200.5,12.75,\n"
@@ -228,7 +229,7 @@ def test_line_numbers_survive_any_cut_into_blocks(tmp_path, monkeypatch, block):
 
 
 def test_import_is_light():
-    code = "import sys, astroclust.sources.files; print({'astropy', 'pyarrow'} & set(sys.modules))"
+    code = "import sys, astroclust.ingest.files; print({'astropy', 'pyarrow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
@@ -324,3 +325,76 @@ def test_damage_gives_a_result_or_a_refusal(folder, samples, random, insertions,
         place = random.choice([i for i, byte in enumerate(content) if byte not in b" \0"])
         content[place : place + random.choice([0, len(word), len(word)])] = word.encode()
     check_result_or_refusal(folder, bytes(content), kind)
+
+
+def test_parquet_rows_are_read_with_a_stored_mapping(tmp_path):
+    path = tmp_path / "t.parquet"
+    # Nothing but the mapping says what `a` and `f` are, and matching would stop at `z`.
+    columns = {"a": np.arange(10.0), "dec": np.ones(10), "f": [[1.0, 100.0]] * 10, "z": [0.1] * 10}
+    parquet.write_table(pa.table(columns), path, row_group_size=3)
+    given = {"ra": "a:hours", "mag_r": "f[1]:nanomaggies", "z_spec": "none"}
+    guesses = json.loads(json.dumps(read(path, "galaxies", columns=given).guesses))
+    (batch,) = read_parquet_rows(path, np.array([2, 3, 9]), guesses)
+    assert_columns(batch.columns, {"ra": [30, 45, 135], "mag_r": [17.5] * 3})
+    assert batch.lines.tolist() == [3, 4, 10]
+    parquet.write_table(pa.table(columns).drop_columns("f"), path)
+    with pytest.raises(AstroclustError, match="no column f, which gives mag_r"):
+        read_parquet_rows(path, np.array([2]), guesses)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_undefined_cells_of_a_fits_ascii_table(tmp_path, monkeypatch, pack):
+    monkeypatch.setattr(raw, "BATCH_ROWS", 2)
+    path = tmp_path / "t.fits"
+    fits.TableHDU.from_columns(
+        [
+            fits.Column("ra", "F6.1", array=[30.0, 31.0, 32.0]),
+            fits.Column("dec", "F6.1", array=[1.0, 2.0, 3.0]),
+            fits.Column("z", "F6.3", null="NaN", array=[0.1, 0.777, 0.3]),
+            fits.Column("n", "I4", array=[0, 5, 8888]),
+        ]
+    ).writeto(path)
+    path.write_bytes(pack(path.read_bytes().replace(b"0.777", b"  NaN").replace(b"8888", b"    ")))
+    table = read_table(path)
+    assert (table["z"].tolist(), table["n"].tolist()) == ([0.1, None, 0.3], [0, 5, None])
+
+
+def test_fits_pieces_beside_a_heap_keep_undefined_cells(tmp_path, monkeypatch):
+    monkeypatch.setattr(raw, "BATCH_ROWS", 2)
+    path = tmp_path / "t.fits"
+    fits.BinTableHDU.from_columns(
+        [
+            fits.Column("trace", "PJ()", array=[[1], [2, 3], [4, 5, 6]]),
+            fits.Column("n", "J", null=7, array=[1, 2, 7]),
+            fits.Column("ok", "L", array=[True, False, True]),
+            fits.Column("big", "K", array=[1, 2, 3]),
+        ]
+    ).writeto(path)
+    fits.setval(path, "THEAP", value=63, ext=1)
+    fits.setval(path, "TZERO2", value=10, ext=1)
+    fits.setval(path, "TZERO4", value=100, ext=1)
+    path.write_bytes(path.read_bytes().replace(b"\x02F", b"\x02\x00"))
+    table = read_table(path)
+    assert {name: table[name].tolist() for name in table.colnames} == {
+        "n": [11, 12, None],
+        "ok": [True, None, True],
+        "big": [101, 102, 103],
+    }
+
+
+def test_a_few_parquet_rows_are_read_as_in_the_whole_file(tmp_path):
+    path = tmp_path / "t.parquet"
+    columns = {
+        "objid": [1, 2, 3, 4, 5],
+        "ra": [30.0] * 5,
+        "dec": [1.0] * 5,
+        "mag_r": [5.0, 18.0, 18.0, 18.0, 18.0],
+        "cz": [999.0, 999.0, 999.0, 2000.0, 3000.0],
+        "type": [6, 3, 3, 3, -2],
+    }
+    parquet.write_table(pa.table(columns), path)
+    reading = read(path, "galaxies")
+    list(reading.batches())
+    # Alone, the first row would be an SDSS star, too bright, with a real velocity.
+    (batch,) = read_parquet_rows(path, np.array([0]), json.loads(json.dumps(reading.guesses)))
+    assert_columns(batch.columns, {"id": ["1"], "mag_r": [5], "cz": [np.nan]})

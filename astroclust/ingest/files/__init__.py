@@ -2,6 +2,22 @@
 
 from astroclust.ingest.files.aliases import Kind
 from astroclust.ingest.files.choices import option
-from astroclust.ingest.files.reading import Batch, ColumnUse, Reading, read, read_table
+from astroclust.ingest.files.reading import (
+    Batch,
+    ColumnUse,
+    Reading,
+    read,
+    read_parquet_rows,
+    read_table,
+)
 
-__all__ = ["Batch", "ColumnUse", "Kind", "Reading", "option", "read", "read_table"]
+__all__ = [
+    "Batch",
+    "ColumnUse",
+    "Kind",
+    "Reading",
+    "option",
+    "read",
+    "read_parquet_rows",
+    "read_table",
+]

@@ -26,8 +26,10 @@ _PLACEHOLDERS = (-999, -999.9, -999.99, -9999, -99999, 999, 999.9, 999.99, 9999)
 class Angle:
     """Reads `ra` or `dec` piece by piece, in degrees."""
 
-    def __init__(self, table: RawTable, ours: str, choice: Choice) -> None:
+    def __init__(self, table: RawTable, ours: str, choice: Choice, *, vetted: bool) -> None:
+        """`vetted` says that the whole column has passed its checks before."""
         self.table, self.ours, self.choice = table, ours, choice
+        self._vetted = vetted
         parts = choice.columns
         self.has_sign = ours == "dec" and (
             len(parts) == 4 or (len(parts) == 3 and bool(re.search("-$|sign", parts[0].key)))
@@ -138,7 +140,7 @@ class Angle:
         if self.has_sign:
             parts[0].refuse(~parts[0].matches("^[-+\u2212]?$"), "is not a sign, + or -.")
             negative |= parts[0].matches("[-\u2212]")
-        elif self.ours == "dec" and not self.choice.given_unit:
+        elif self.ours == "dec" and not self.choice.given_unit and not self._vetted:
             self._signed_zeros += int((zero & negative).sum())
             if not columns[0].is_text and columns[0].cells.dtype.kind != "f":
                 columns[0].refuse(zero & (not self._signed_zeros), self._lost_sign)

@@ -3,10 +3,14 @@
 import difflib
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
-from astroclust.errors import UsageError
+from astroclust.errors import AstroclustError, UsageError
 from astroclust.ingest.files.raw import RawColumn, RawTable
+
+#: For each of our columns, the fields of its `Choice`, in a form that JSON can hold.
+StoredMapping = dict[str, dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -90,3 +94,23 @@ def parse_choice(table: RawTable, ours: str, text: str) -> Choice | None:
                 f"{column.label}[0] to {column.label}[{column.length - 1}]."
             )
     return Choice(columns, element, given_unit=unit.strip(), by_user=True)
+
+
+def store_choices(choices: dict[str, Choice]) -> StoredMapping:
+    """The choices as plain data, with each column under its name."""
+    return {
+        ours: asdict(choice) | {"columns": [column.label for column in choice.columns]}
+        for ours, choice in choices.items()
+    }
+
+
+def restore_choices(table: RawTable, mapping: StoredMapping) -> dict[str, Choice]:
+    """The choices that `store_choices` kept, for a table with columns of the same names."""
+    by_label = {column.label: column for column in table.columns}
+    choices = {}
+    for ours, stored in mapping.items():
+        if absent := [label for label in stored["columns"] if label not in by_label]:
+            raise AstroclustError(f"{table.name} has no column {absent[0]}, which gives {ours}.")
+        columns = tuple(by_label[label] for label in stored["columns"])
+        choices[ours] = Choice(**(stored | {"columns": columns}))
+    return choices

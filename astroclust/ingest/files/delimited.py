@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 
 from astroclust.errors import AstroclustError
 from astroclust.ingest.files import raw
+from astroclust.ingest.files.astropy_tables import units_in_yaml
 from astroclust.ingest.files.layout import BLANKS, EMPTY_LINE, ERROR_CELL, Layout, find_layout
 from astroclust.ingest.files.raw import Notes, Opener, Piece, RawColumn, RawTable, failing_as
-from astroclust.ingest.files.typed import units_in_yaml
 
 BLOCK_CHARS = 8 * 2**20
 _HEAD_CHARS = 2 * 2**20

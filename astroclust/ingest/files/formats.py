@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 from astroclust.errors import AstroclustError
-from astroclust.ingest.files import typed
+from astroclust.ingest.files import astropy_tables
 from astroclust.ingest.files.raw import MAX_LINE_CHARS, RawTable, failing_as
 
 _COMPRESSIONS = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
@@ -56,6 +56,7 @@ def _check_expansion(name: str, path: Path, unpack: Any) -> None:
 
 
 def open_file(name: str) -> RawTable:
+    """Open a table in any format. A format's library is imported only when a file needs it."""
     with failing_as(name, "a file"):
         path, part = split_path(name)
         if path.exists() and not path.is_file():
@@ -76,13 +77,17 @@ def open_file(name: str) -> RawTable:
         if head.startswith(key):
             raise AstroclustError(f"{name} is {what}.")
     if head.startswith(b"SIMPLE  ="):
-        return typed.open_fits(name, opener, part)
+        from astroclust.ingest.files.fits import open_fits
+
+        return open_fits(name, opener, part)
     if head.lstrip().startswith(b"<") and b"<VOTABLE" in head:
-        return typed.open_votable(name, opener, part)
+        return astropy_tables.open_votable(name, opener, part)
     if part is not None:
         raise AstroclustError(f"{name}: only FITS and VOTable files hold several tables.")
     if head.startswith(b"PAR1"):
-        return typed.open_parquet(name, opener)
+        from astroclust.ingest.files.parquet import open_parquet
+
+        return open_parquet(name, opener)
     if b"\0" in head:
         line = head.count(b"\n", 0, head.index(b"\0")) + 1
         raise AstroclustError(
@@ -93,7 +98,7 @@ def open_file(name: str) -> RawTable:
         raise AstroclustError(f"{name} is a web page or XML, not a table. Did the download fail?")
     for format_name, pattern in _DESCRIBED.items():
         if pattern.search(head):
-            return typed.open_described_text(name, opener, format_name)
+            return astropy_tables.open_described_text(name, opener, format_name)
 
     from astroclust.ingest.files.delimited import open_delimited
 

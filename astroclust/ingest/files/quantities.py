@@ -29,6 +29,17 @@ def _no_redshift(z: np.ndarray) -> np.ndarray:
     return (z == 0) | _among(z, (-1, -9)) | _among(np.abs(z), _NINES + _SMALL_NINES)
 
 
+def _cz_placeholders(cz: np.ndarray) -> tuple[float, ...]:
+    """The doubtful velocities that occur thrice, and more often than all others within 50 km/s."""
+    found = []
+    for value in _DOUBTFUL_CZ:
+        count = _among(cz, (value,)).sum()
+        nearby = (np.abs(cz - value) < 50).sum() - count
+        if count >= 3 and count > nearby:
+            found.append(value)
+    return tuple(found)
+
+
 @dataclass(frozen=True)
 class Rule:
     what: str
@@ -110,7 +121,8 @@ class Quantity:
         self.factor = 1.0
         #: Set where magnitudes, or their errors, are made from fluxes.
         self.zero_point: float | None = None
-        self._marks: tuple[float, ...] | None = None
+        #: The velocities that stand for "none" in this file; None until a piece has shown them.
+        self.cz_placeholders: tuple[float, ...] | None = None
         self._example = ""
         self.how = self.rule.what.split(" ", 1)[1]
         unit = choice.unit
@@ -188,11 +200,13 @@ class Quantity:
                 values = self.zero_point - 2.5 * np.log10(np.where(values > 0, values, np.nan))
             none = np.isinf(values) | self.rule.means_none(values)
             if self.ours == "cz":
-                none |= _among(values, self._cz_marks(values))
+                if self.cz_placeholders is None:
+                    self.cz_placeholders = _cz_placeholders(values)
+                none |= _among(values, self.cz_placeholders)
             self._note(column, values, none)
             values[none] = np.nan
             values *= self.factor
-        self._check(column, values)
+        self._check_range(column, values)
         return values
 
     def _note(self, column: ColumnPiece, values: np.ndarray, none: np.ndarray) -> None:
@@ -212,17 +226,7 @@ class Quantity:
         fluxes = value.numbers()
         return _MAG_PER_FRACTION * errors / np.where(fluxes > 0, fluxes, np.nan)
 
-    def _cz_marks(self, cz: np.ndarray) -> tuple[float, ...]:
-        if self._marks is None:
-            self._marks = ()
-            for mark in _DOUBTFUL_CZ:
-                count = _among(cz, (mark,)).sum()
-                nearby = (np.abs(cz - mark) < 50).sum() - count
-                if count >= 3 and count > nearby:
-                    self._marks += (mark,)
-        return self._marks
-
-    def _check(self, column: ColumnPiece, values: np.ndarray) -> None:
+    def _check_range(self, column: ColumnPiece, values: np.ndarray) -> None:
         rule, ours, theirs = self.rule, self.ours, self.choice.theirs
         fix = f"Correct it, or leave the column out with --column {ours}=none."
         if rule is _MAGNITUDE and self.zero_point is None:
@@ -236,6 +240,9 @@ class Quantity:
             (values < rule.low) | (values > rule.high), f"is not {rule.what}, {span}. {fix}"
         )
 
+    def check_typical(self, column: ColumnPiece, values: np.ndarray) -> None:
+        """Refuse a column whose values, each possible, are together those of something else."""
+        rule, ours, theirs = self.rule, self.ours, self.choice.theirs
         known = ~np.isnan(values)
         if self.choice.given_unit or self.zero_point is not None or not known.any():
             return

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -136,3 +137,40 @@ def failing_as(name: str, expected: str) -> Iterator[None]:
         raise AstroclustError(
             f"{name} cannot be read as {expected}: {cause or type(error).__name__}"
         ) from error
+
+
+@contextmanager
+def parsing(name: str, expected: str) -> Iterator[None]:
+    """As `failing_as`, and silence the library's warnings."""
+    # Most published files break their standard in small ways that the user can do nothing about.
+    with failing_as(name, expected), warnings.catch_warnings(action="ignore"):
+        yield
+
+
+def vector_length(cell_shape: tuple[int, ...]) -> int:
+    """The number of values in a cell, or 0 for a single value, as in `RawColumn.length`."""
+    count = int(np.prod(cell_shape))
+    return 0 if count == 1 else count
+
+
+def flat_vectors(values: np.ndarray) -> np.ndarray:
+    """A column with the shape (rows,), or (rows, length) if its cells hold several values."""
+    length = vector_length(values.shape[1:])
+    return values.reshape((len(values), length) if length else -1)
+
+
+def choose_table(name: str, tables: dict[int, tuple[str, int]], part: str | None) -> int:
+    """The number of the table to read, given each one's title and row count."""
+    if not tables:
+        raise AstroclustError(f"{name} holds no table.")
+    if part is None:
+        chosen = [number for number, (_, rows) in tables.items() if rows] or list(tables)[:1]
+    else:
+        chosen = [n for n, (title, _) in tables.items() if part.lower() in (str(n), title.lower())]
+    if len(chosen) == 1:
+        return chosen[0]
+    listing = "; ".join(f"[{n}] {title} with {rows:,} rows" for n, (title, rows) in tables.items())
+    stem = name.removesuffix(f"[{part}]")
+    raise AstroclustError(
+        f"{stem} holds these tables: {listing}. Name one, as in '{stem}[{next(iter(tables))}]'."
+    )

@@ -5,22 +5,28 @@ import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.ingest.files.aliases import Kind
 from astroclust.ingest.files.angles import Angle
+from astroclust.ingest.files.astropy_tables import from_table
 from astroclust.ingest.files.cells import ColumnPiece
-from astroclust.ingest.files.choices import option
+from astroclust.ingest.files.choices import (
+    Choice,
+    option,
+    restore_choices,
+    store_choices,
+)
 from astroclust.ingest.files.formats import open_file, split_path
 from astroclust.ingest.files.mapping import match_columns
 from astroclust.ingest.files.position_errors import as_sigma, is_planck
 from astroclust.ingest.files.quantities import Quantity, conversion
 from astroclust.ingest.files.raw import Piece, RawColumn, RawTable, failing_as
-from astroclust.ingest.files.screens import SCREENS
-from astroclust.ingest.files.typed import from_table
+from astroclust.ingest.files.screens import SCREENS, has_sdss_types, rejected
 from astroclust.sky.cosmology import C_KM_S
 
 if TYPE_CHECKING:
@@ -54,43 +60,55 @@ class Reading:
     """A table whose columns are matched to ours and whose rows are still to be read."""
 
     def __init__(
-        self, source: "str | os.PathLike[str] | Table", kind: Kind, columns: Mapping[str, str]
+        self,
+        table: RawTable,
+        kind: Kind,
+        choices: dict[str, Choice],
+        *,
+        in_memory: bool = False,
+        guesses: Mapping[str, Any] | None = None,
     ) -> None:
-        self._table = table = _open(source)
-        self._kind = kind
-        self._in_memory = not isinstance(source, str | os.PathLike)
+        """With the `guesses` of an earlier reading, the values settle nothing anew."""
+        self._table, self._kind, self._choices = table, kind, choices
+        self._in_memory = in_memory
+        # Checks that judge a column as a whole could fail on a few rows of a sound file.
+        self._vetted = guesses is not None
+        self._sdss_types: bool | None = guesses["sdss_types"] if guesses else None
         #: The path as given, or "table".
         self.name = table.name
         #: The number of rows, skipped ones included, where the format states it.
         self.rows = table.rows
         #: What `Batch.lines` counts: "line" or "row".
         self.place = table.notes.place
-        self._choices = choices = match_columns(table, kind, columns)
-        flux = choices.get("flux")
-        if flux and not flux.by_user and conversion(flux.unit, "erg/(s cm2)") is None:
-            table.notes.remark(f"{flux.theirs} is in {flux.unit}, so it is not read as X-ray flux")
-            del choices["flux"]
-            choices.pop("flux_err", None)
         #: Whether the columns' names say that the magnitudes are corrected for extinction.
         self.dereddened = any(choice.dereddened for choice in choices.values())
 
-        self._angles = {n: Angle(table, n, choices[n]) for n in ("ra", "dec") if n in choices}
+        self._angles = {
+            n: Angle(table, n, choices[n], vetted=self._vetted)
+            for n in ("ra", "dec")
+            if n in choices
+        }
         self._quantities: dict[str, Quantity] = {}
         for ours in sorted(choices.keys() - {"ra", "dec", "id", "name", *SCREENS}):
             value = self._quantities.get(ours.removesuffix("_err"))
             self._quantities[ours] = Quantity(table, ours, choices[ours], value)
+        if guesses and "cz" in choices:
+            self._quantities["cz"].cz_placeholders = tuple(guesses["cz_placeholders"])
         self._used = {column.index for choice in choices.values() for column in choice.columns}
         others = _unique([column for column in table.columns if column.index not in self._used])
         self._extra = others if kind == "candidates" else {}
         #: Their columns that are not read. Candidates keep theirs, in `Batch.extra`.
         self.ignored = [] if kind == "candidates" else list(others)
+        if not self._vetted:
+            self._peek_at_angles()
 
-        # Whether an angle is sexagesimal shows only in its values.
-        for piece in table.pieces(sorted(self._used)):
+    def _peek_at_angles(self) -> None:
+        """Read the first piece, since only its values show whether an angle is sexagesimal."""
+        for piece in self._table.pieces(sorted(self._used)):
             for ours, angle in self._angles.items():
                 angle(self._parts(piece, ours))
             break
-        table.notes.restart()
+        self._table.notes.restart()
 
     @property
     def columns(self) -> list[ColumnUse]:
@@ -104,6 +122,19 @@ class Reading:
                 ours, how = _AS_REDSHIFT[ours], f"{how}, divided by c"
             uses.append(ColumnUse(ours, choice.theirs, how))
         return uses
+
+    @property
+    def guesses(self) -> dict[str, Any]:
+        """All that was inferred about the table, for `read_parquet_rows`, as JSON can hold it.
+
+        It is complete after the first batch.
+        """
+        cz = self._quantities.get("cz")
+        return {
+            "columns": store_choices(self._choices),
+            "cz_placeholders": list(cz.cz_placeholders or ()) if cz else [],
+            "sdss_types": bool(self._sdss_types),
+        }
 
     @property
     def notes(self) -> list[str]:
@@ -149,6 +180,8 @@ class Reading:
             seen, kept = seen + len(piece.lines), kept + len(batch.lines)
             if len(batch.lines):
                 yield batch
+        if self._vetted:
+            return
         for angle in self._angles.values():
             angle.finish(self._angles["dec"])
         if not seen:
@@ -171,21 +204,25 @@ class Reading:
         skipped: dict[str, np.ndarray] = {}
         for ours in self._choices:
             parts = self._parts(piece, ours)
-            if screen := SCREENS.get(ours):
-                skipped[f"{screen.why} (--column {ours}=none keeps them)"] = screen.rejects(
-                    parts[0]
-                )
+            if ours in SCREENS:
+                if ours == "type" and self._sdss_types is None:
+                    self._sdss_types = has_sdss_types(parts[0])
+                why = f"{SCREENS[ours]} (--column {ours}=none keeps them)"
+                skipped[why] = rejected(ours, parts[0], sdss_types=bool(self._sdss_types))
             elif ours in self._angles:
                 columns[ours] = self._angles[ours](parts)
             elif quantity := self._quantities.get(ours):
                 value = self._parts(piece, quantity.of.ours)[0] if quantity.of else None
                 columns[ours] = quantity(parts[0], value)
+                if not self._vetted:
+                    quantity.check_typical(parts[0], columns[ours])
             else:
                 columns[ours] = parts[0].identifiers(ours)
         for ours, quantity in self._quantities.items():
             if quantity.of:
                 columns[ours][np.isnan(columns[quantity.of.ours])] = np.nan
-        self._compare_names(columns)
+        if not self._vetted:
+            self._compare_names(columns)
         if error := self._choices.get("position_err_arcsec"):
             columns["position_err_arcsec"] = as_sigma(
                 self._table, error, columns["position_err_arcsec"], columns.get("name")
@@ -263,14 +300,74 @@ def read(
 ) -> Reading:
     """Open a file or a table and match its columns to ours.
 
-    `columns` maps our names to theirs, as `--column ours=theirs` does. Raises AstroclustError
-    where the file cannot be read without a guess, and UsageError for a wrong mapping.
+    Parameters
+    ----------
+    source : str, path or astropy.table.Table
+        The table. One of several in a file is named as in ``file.fits[2]``.
+    kind : {"galaxies", "candidates", "spectra", "velocities", "attachments"}
+        What the rows are, which sets the columns that are looked for.
+    columns : mapping, optional
+        Our names to theirs, as ``--column ours=theirs`` gives them.
+
+    Returns
+    -------
+    Reading
+        The matched table, whose rows are still to be read.
+
+    Raises
+    ------
+    AstroclustError
+        If the file cannot be read without a guess.
+    UsageError
+        If `columns` names a column that does not exist.
     """
-    return Reading(source, kind, columns or {})
+    table = _open(source)
+    choices = match_columns(table, kind, columns or {})
+    flux = choices.get("flux")
+    if flux and not flux.by_user and conversion(flux.unit, "erg/(s cm2)") is None:
+        table.notes.remark(f"{flux.theirs} is in {flux.unit}, so it is not read as X-ray flux")
+        del choices["flux"]
+        choices.pop("flux_err", None)
+    return Reading(table, kind, choices, in_memory=not isinstance(source, str | os.PathLike))
+
+
+def read_parquet_rows(path: Path, rows: np.ndarray, guesses: Mapping[str, Any]) -> Iterator[Batch]:
+    """Read some galaxies of a Parquet file as they were read when the whole file was.
+
+    Parameters
+    ----------
+    path : Path
+        The Parquet file.
+    rows : ndarray of int
+        The rows to read, sorted and counted from 0.
+    guesses : mapping
+        `Reading.guesses` from the reading of the whole file.
+
+    Returns
+    -------
+    iterator of Batch
+        The rows that are not skipped. `Batch.lines` counts in the whole file, from 1.
+    """
+    from astroclust.ingest.files.parquet import open_parquet
+
+    table = open_parquet(str(path), lambda: path.open("rb"), rows)
+    choices = restore_choices(table, guesses["columns"])
+    return Reading(table, "galaxies", choices, guesses=guesses).batches()
 
 
 def read_table(source: "str | os.PathLike[str] | Table") -> "Table":
-    """The whole table under its own column names, without titles, comments and empty rows."""
+    """The whole table under its own column names, without titles, comments and empty rows.
+
+    Parameters
+    ----------
+    source : str, path or astropy.table.Table
+        As for `read`.
+
+    Returns
+    -------
+    astropy.table.Table
+        Empty cells are masked. Text that holds only numbers becomes numbers.
+    """
     from astropy.table import Table
 
     table = _open(source)

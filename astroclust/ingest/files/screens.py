@@ -1,36 +1,37 @@
 """Columns in which a survey marks rows that are not galaxies, or not to be trusted."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 import numpy as np
 
 from astroclust.ingest.files.cells import ColumnPiece
 
-
-@dataclass(frozen=True)
-class Screen:
-    #: Ends the phrase "Rows skipped for".
-    why: str
-    rejects: Callable[[ColumnPiece], np.ndarray]
-
-
-def _is_star(column: ColumnPiece) -> np.ndarray:
-    types, _ = column.numbers_where_possible()
-    # SDSS has 3 for a galaxy and 6 for a star; other numbers show that these are Hubble types.
-    is_sdss = "objid" in {other.key for other in column.table.columns}
-    is_sdss = is_sdss and bool(np.isin(types[np.isfinite(types)], (0, 3, 6)).all())
-    return column.matches(r"(?i)^(star|psf|dup)$") | ((types == 6) & is_sdss)
-
-
-def _has_warning(column: ColumnPiece) -> np.ndarray:
-    flags = column.numbers()
-    # SDSS sets 16, for many outlying pixels, on good spectra of high signal.
-    return (flags > 0) & (flags != 16)
-
-
+#: For each such column, the end of the note "Rows skipped for ...".
 SCREENS = {
-    "type": Screen("being stars or point sources", _is_star),
-    "primary": Screen("not being primary", lambda column: column.matches(r"(?i)^(f|false|0)$")),
-    "z_warning": Screen("a redshift warning", _has_warning),
+    "type": "being stars or point sources",
+    "primary": "not being primary",
+    "z_warning": "a redshift warning",
 }
+
+# Codes of the `type` and `zWarning` columns, from the SDSS schema.
+_SDSS_UNKNOWN = 0
+_SDSS_GALAXY = 3
+_SDSS_STAR = 6
+#: SDSS sets this warning on good spectra of high signal too.
+_SDSS_MANY_OUTLIERS = 16
+
+
+def has_sdss_types(column: ColumnPiece) -> bool:
+    """Whether a `type` column holds SDSS's codes. Any other number shows Hubble types."""
+    types, _ = column.numbers_where_possible()
+    only_codes = np.isin(types[np.isfinite(types)], (_SDSS_UNKNOWN, _SDSS_GALAXY, _SDSS_STAR)).all()
+    return bool(only_codes) and any(other.key == "objid" for other in column.table.columns)
+
+
+def rejected(ours: str, column: ColumnPiece, *, sdss_types: bool) -> np.ndarray:
+    """Whether the column `ours`, one of `SCREENS`, rules out each row."""
+    if ours == "type":
+        is_star = column.matches(r"(?i)^(star|psf|dup)$")
+        return is_star | (sdss_types & (column.numbers_where_possible()[0] == _SDSS_STAR))
+    if ours == "primary":
+        return column.matches(r"(?i)^(f|false|0)$")
+    flags = column.numbers()
+    return (flags > 0) & (flags != _SDSS_MANY_OUTLIERS)

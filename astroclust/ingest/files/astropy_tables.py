@@ -1,0 +1,126 @@
+"""Tables that astropy holds whole: VOTable, CDS, IPAC, SExtractor, ECSV, and those in memory."""
+
+import io
+import re
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from astroclust.errors import AstroclustError
+from astroclust.ingest.files import raw
+from astroclust.ingest.files.raw import (
+    Opener,
+    Piece,
+    RawColumn,
+    RawTable,
+    choose_table,
+    flat_vectors,
+    parsing,
+    vector_length,
+)
+
+if TYPE_CHECKING:
+    from astropy.table import Table
+
+
+def from_table(name: str, table: "Table") -> RawTable:
+    """Wrap an astropy table. A SkyCoord column becomes `ra` and `dec`, in ICRS degrees."""
+    columns: list[RawColumn] = []
+    arrays: list[np.ndarray] = []
+
+    def add(label: str, column: Any) -> None:
+        values = np.asarray(getattr(column, "unmasked", column))
+        if values.dtype.names is None and np.any(getattr(column, "mask", False)):
+            values = np.ma.array(values, mask=np.asarray(column.mask))
+        unit = str(getattr(column, "unit", None) or "")
+        about = str(getattr(column, "description", None) or "")
+        columns.append(RawColumn(len(columns), label, unit, vector_length(values.shape[1:]), about))
+        arrays.append(flat_vectors(values))
+
+    with parsing(name, "a table"):
+        for label in table.colnames:
+            if hasattr(table[label], "transform_to"):
+                position = table[label].icrs
+                add("ra", position.ra.to("deg"))
+                add("dec", position.dec.to("deg"))
+            else:
+                add(label, table[label])
+
+    def pieces(wanted: Sequence[int]) -> Iterator[Piece]:
+        for start in range(0, len(table), raw.BATCH_ROWS):
+            stop = min(start + raw.BATCH_ROWS, len(table))
+            yield Piece({i: arrays[i][start:stop] for i in wanted}, np.arange(start, stop) + 1)
+
+    return RawTable(name, columns, pieces, len(table))
+
+
+def _read_whole(name: str, opener: Opener) -> bytes:
+    with opener() as stream:
+        content = stream.read(raw.MAX_WHOLE_BYTES + 1)
+    if len(content) > raw.MAX_WHOLE_BYTES:
+        raise AstroclustError(
+            f"{name} is over {raw.MAX_WHOLE_BYTES / 1e6:g} MB uncompressed, the limit for a format "
+            "that must be read whole. Save it as a FITS binary table, Parquet or CSV."
+        )
+    return content
+
+
+def open_described_text(name: str, opener: Opener, format_name: str) -> RawTable:
+    """Open text that describes its own columns, in the format that astropy calls `format_name`."""
+    from astropy.io import ascii
+
+    style = format_name.removeprefix("ascii.")
+    with parsing(name, f"a table in {style.upper()} format"):
+        lines = _read_whole(name, opener).decode("utf-8-sig").splitlines()
+        if style != "cds":
+            return from_table(name, ascii.read(lines, format=style, guess=False))
+        reader = ascii.get_reader(reader_cls=ascii.Cds)
+        table = reader.read(lines)
+        _check_byte_ranges(name, reader.header.cols, reader.data.data_lines)
+        return from_table(name, table)
+
+
+def _check_byte_ranges(name: str, columns: list[Any], rows: list[str]) -> None:
+    """Refuse a CDS description that cuts digits off a number, as astropy's writer can."""
+    covered = {place for column in columns for place in range(column.start, column.end)}
+    for column in columns:
+        for place in {column.start - 1, column.end} - covered - {-1}:
+            for number, row in enumerate(rows, 1):
+                if row[place : place + 1].isdigit():
+                    raise AstroclustError(
+                        f"{name}, row {number}, column {column.name}: the value runs past bytes "
+                        f"{column.start + 1}-{column.end}. Correct the byte-by-byte description."
+                    )
+
+
+def open_votable(name: str, opener: Opener, part: str | None) -> RawTable:
+    """Open a VOTable's only table, or the one whose number or name is `part`."""
+    from astropy.io import votable
+
+    with parsing(name, "a VOTable"):
+        content = _read_whole(name, opener)
+        if re.search(rb"<(\w+:)?STREAM\b[^<]*?\bhref\s*=", content):
+            raise AstroclustError(f"{name} only links to its rows. Save it with the rows inside.")
+        if any(int(rows) > len(content) for rows in re.findall(rb"nrows\s*=\s*.(\d+)", content)):
+            raise AstroclustError(f"{name} claims more rows than it holds. Download it again.")
+        document = votable.parse(io.BytesIO(content), verify="ignore")
+        status = {info.value: info for info in document.iter_info() if info.name == "QUERY_STATUS"}
+        if "ERROR" in status:
+            cause = " ".join((status["ERROR"].content or "").split())[:200]
+            raise AstroclustError(f"{name} is an archive's error message, not a table: {cause}")
+        tables = dict(enumerate(document.iter_tables(), 1))
+        sizes = {n: (table.name or "", len(table.array)) for n, table in tables.items()}
+        chosen = tables[choose_table(name, sizes, part)]
+        result = from_table(name, chosen.to_table(use_names_over_ids=True))
+    if "OVERFLOW" in status:
+        result.notes.remark("The archive cut this table short at its row limit")
+    return result
+
+
+def units_in_yaml(lines: list[str]) -> dict[str, str]:
+    """Units by column name, from the header that astropy writes into ECSV and Parquet."""
+    from astropy.table.meta import get_header_from_yaml
+
+    described = get_header_from_yaml(lines)["datatype"]
+    return {str(column["name"]): str(column.get("unit", "")) for column in described}
