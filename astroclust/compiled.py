@@ -35,10 +35,11 @@ def kernel(function: F) -> F:
 def _cache_folder(package: Path) -> str:
     """Where a package's kernels are kept, or "" if that cannot be written.
 
-    Numba notices a change only in a kernel's own file, not in what it calls. So each state of
-    the package, and of the colour kernels that any package may call, has a folder of its own.
+    Numba notices a change only in a kernel's own file, not in what it calls or in the constants
+    that it imports. So each state of the package and of `astroclust.colors` has its own folder.
     """
-    digest = hashlib.sha256()
+    # Cached code names its module, so a copy of the package elsewhere must not share it.
+    digest = hashlib.sha256(os.fsencode(package))
     for folder in (package, Path(__file__).parent / "colors"):
         for file in sorted(folder.glob("*.py")):
             digest.update(file.read_bytes())

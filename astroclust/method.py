@@ -1,19 +1,38 @@
 """The interface of a membership method. `docs/plugins.md` shows how to write one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from astroclust.colors import ColorModel
+from astroclust.columns import Columns, ReadColumns
 from astroclust.errors import AstroclustError
 from astroclust.field import Field, Positions, Tile
 from astroclust.science import summary
 from astroclust.survey import Survey
 
+__all__ = [
+    "MEMBER_PROBABILITY",
+    "STORED_PROBABILITY",
+    "Columns",
+    "Detection",
+    "Detections",
+    "KnownRedshifts",
+    "Method",
+    "Owns",
+    "ReadColumns",
+    "Trained",
+    "Validation",
+    "VelocityFit",
+    "checked_probability",
+]
+
+#: A galaxy counts as a member if it is at least as likely to be one as not.
 MEMBER_PROBABILITY = 0.5
-#: Galaxies less likely than this are not stored with a candidate.
+#: Galaxies less likely than this are not stored with a candidate (our own choice).
 STORED_PROBABILITY = 0.05
 #: Says, for arrays of RA and Dec, which of those centres are this tile's to report.
 Owns = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -95,13 +114,56 @@ class Detections:
         return set(Detection(probability=np.empty(0)).numbers())
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class KnownRedshifts:
+    """What `Method.train` learns from: candidates with `z_known`, then spectra. It may be empty."""
+
+    positions: Positions
+    #: The redshift at each position, shape (n,).
+    z: np.ndarray
+    #: False for a spectrum, which need not lie in a cluster.
+    is_candidate: np.ndarray
+    #: Given a margin in arcmin, yields each tile and the indices of the positions in it.
+    tiles: Callable[[float], Iterator[tuple[Tile, np.ndarray]]]
+    #: Runs a prepared method at the positions. Gives `z_phot`, `z_phot_err`, `richness`, `score`
+    #: and `has_data`, each of shape (n,).
+    measure: Callable[["Method"], Columns]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Validation:
+    """Redshifts measured without the help of their known values: one row of `train`'s table."""
+
+    #: What was measured, such as "candidates".
+    sample: str
+    #: What it was measured with, such as "trained".
+    model: str
+    z_known: np.ndarray
+    z_phot: np.ndarray
+    z_phot_err: np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Trained:
+    """What `Method.train` fitted."""
+
+    #: Stored as JSON. Later runs of this method, and of no other, get it as `trained_model`.
+    model: Mapping[str, Any]
+    validations: Sequence[Validation] = ()
+    #: Sentences for the user.
+    notes: Sequence[str] = ()
+    #: Optional. Given a tile's columns and the indices of the galaxies that lack a photo-z, it
+    #: gives their redshifts and errors, with NaN for none. They are stored in the catalog.
+    photo_z: Callable[[ReadColumns, np.ndarray], tuple[np.ndarray, np.ndarray]] | None = None
+
+
 class Method(ABC):
     """The base of every method: a frozen dataclass whose fields are its `--set` parameters.
 
     Only `membership` is needed. Override a later step where the method knows better.
     """
 
-    #: The commands that the method can serve.
+    #: The commands that the method can serve: "cluster", "search", "train" or "virgo".
     commands: ClassVar[tuple[str, ...]] = ("cluster", "virgo")
     #: True if `detect_many` learns from the tile, so that `detect` on one field may differ.
     uses_whole_tile: ClassVar[bool] = False
@@ -121,6 +183,38 @@ class Method(ABC):
     def provenance(self) -> Mapping[str, Any]:
         """What a run should record beside the parameters, such as the model that was used."""
         return {}
+
+    def train(self, survey: Survey, known: KnownRedshifts) -> Trained:
+        """Fit a model to known redshifts, for a method whose `commands` has "train".
+
+        Parameters
+        ----------
+        survey : Survey
+            The survey, with no `trained_model`. The method has not been prepared for it.
+        known : KnownRedshifts
+            The positions of known redshift, and their galaxies.
+
+        Returns
+        -------
+        Trained
+            The model, which `prepare` will find in `survey.trained_model`.
+        """
+        raise NotImplementedError("a method that lists train among its commands must define it")
+
+    def red_sequence(self, survey: Survey) -> ColorModel | None:
+        """The ridge line that the report draws in its colour-magnitude diagrams.
+
+        Parameters
+        ----------
+        survey : Survey
+            The survey, with the run's `trained_model`. The method has not been prepared for it.
+
+        Returns
+        -------
+        ColorModel or None
+            None, the default, for a method that has no model of the colours.
+        """
+        return None
 
     def detect(self, field: Field) -> Detection:
         """Redshift, richness and score at one position of a `cluster` run."""

@@ -3,6 +3,9 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
+from astroclust.columns import ReadColumns
 from astroclust.errors import UsageError
 
 _BLUE_TO_RED = ("fuv", "nuv", "u", "b", "g", "v", "r", "i", "z", "y", "j", "h", "k", "w1", "w2")
@@ -75,6 +78,16 @@ def reference_band(columns: Iterable[str]) -> str | None:
     """The band in which brightness and depth are judged."""
     bands = bands_in(columns)
     return next((band for band in (*"izr", *bands) if band in bands), None)
+
+
+def own_photo_z(columns: ReadColumns) -> np.ndarray:
+    """The photo-z that came with the galaxies, shape (n,); NaN where there is none.
+
+    Those that `train` made are left out: they came from the colours, and add nothing to them.
+    """
+    unknown = np.full(len(columns["ra"]), np.nan)
+    z = columns.get("z_phot", unknown)
+    return np.where((z > 0) & (z != columns.get("z_phot_trained", unknown)), z, np.nan)
 
 
 def brightness(columns: Mapping[str, object]) -> str | None:

@@ -63,7 +63,9 @@ def make_method(
         target = f"{kind.__module__}:{kind.__qualname__}"
         name = next((e.name for e in _installed().values() if e.value == target), kind.__name__)
     if command not in kind.commands:
-        raise UsageError(f"The method {name!r} works in {' and '.join(kind.commands)} only.")
+        *others, last = kind.commands or ("no command",)
+        served = f"{', '.join(others)} and {last}" if others else last
+        raise UsageError(f"The method {name!r} works in {served} only.")
     known = {field.name: field for field in parameter_fields(kind)}
     with blaming(name):
         for key, value in (parameters or {}).items():

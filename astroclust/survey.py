@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from astroclust.photometry import Filters, filters_of
+from astroclust.photometry import Filters, bands_in, filters_of
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import Cosmology
 from astroclust.sky.coverage import Coverage
@@ -35,10 +35,15 @@ class Survey:
     sample_key: str = ""
     filters: Filters | None = None
     cosmology: Cosmology = field(default_factory=Cosmology)
-    #: What `astroclust train` fitted, if it has been run.
+    #: What `astroclust train` fitted for this method, if it has been run.
     trained_model: Mapping[str, Any] | None = None
     #: JSON values kept in the catalog until the survey's galaxies change: a place for slow fits.
     cache: MutableMapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def bands(self) -> tuple[str, ...]:
+        """The bands that have magnitudes, blue to red."""
+        return bands_in(self.columns)
 
     @classmethod
     def from_columns(cls, columns: Mapping[str, np.ndarray], *, name: str) -> "Survey":

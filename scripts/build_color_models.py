@@ -19,8 +19,8 @@ from astropy.table import Table
 from scipy.interpolate import CubicSpline
 from scipy.optimize import least_squares, minimize, nnls
 
-from astroclust.colors.model import REDSHIFTS as Z
-from astroclust.colors.model import TAIL, ColorModel
+from astroclust.colors import REDSHIFTS as Z
+from astroclust.colors import STUDENT_T_DOF, ColorModel
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import Cosmology
 
@@ -185,7 +185,7 @@ def fit_scatter(galaxies, residual, weight, model, start):
     def cost(p):
         total = model(p)[index] + noise
         chi2 = np.einsum("ni,ni->n", residual, np.linalg.solve(total, residual[..., None])[..., 0])
-        shape = np.log1p(chi2 / TAIL) * (TAIL + measured.sum(axis=1))
+        shape = np.log1p(chi2 / STUDENT_T_DOF) * (STUDENT_T_DOF + measured.sum(axis=1))
         return np.average(np.linalg.slogdet(total)[1] + shape, weights=weight)
 
     return minimize(cost, start, method="BFGS", options={"gtol": 1e-3}).x

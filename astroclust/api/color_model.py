@@ -1,18 +1,44 @@
-"""The colour model that a run used."""
+"""The red sequence that a run used."""
+
+import logging
 
 from astroclust.catalog import runs, surveys
 from astroclust.catalog.database import CatalogPath, open_catalog
-from astroclust.colors.adapted import colors_of
-from astroclust.colors.model import ColorModel
+from astroclust.colors import ColorModel
 from astroclust.engine.tiles import SurveyStore
+from astroclust.errors import AstroclustError
+from astroclust.registry import blaming, make_method
 
 
 def color_model(run: int | None = None, *, db: CatalogPath = None) -> ColorModel | None:
-    """The red-sequence model of a run, or None if its method used none or its survey is removed."""
+    """The red-sequence model of a run, as its method's `red_sequence` gives it.
+
+    Parameters
+    ----------
+    run : int, optional
+        The run's number; by default the latest.
+    db : path, optional
+        The catalog.
+
+    Returns
+    -------
+    ColorModel or None
+        None if the method uses no red sequence or the survey has been removed. Also None, with
+        a logged warning, if the method is no longer installed or fails.
+    """
     with open_catalog(db) as catalog:
         record = runs.find_run(catalog, run)
-        survey = surveys.filled_survey(catalog, record.survey)
-        if "color_model" not in record.provenance or survey is None:
+        filled = surveys.filled_survey(catalog, record.survey)
+        if filled is None:
             return None
-        store = SurveyStore.of(db, survey)
-        return colors_of(store.survey(catalog, record.cosmology, record.model_id)).model()
+        survey = SurveyStore.of(db, filled).survey(catalog, record.cosmology, record.model_id)
+    try:
+        name, method = make_method(record.method, record.parameters, record.command)
+        with blaming(name):
+            model = method.red_sequence(survey)
+            if not isinstance(model, ColorModel | None):
+                raise AstroclustError(f"red_sequence gave {type(model).__name__}, not a ColorModel")
+    except AstroclustError as error:
+        logging.getLogger("astroclust").warning("Run %d has no red sequence. %s", record.id, error)
+        return None
+    return model

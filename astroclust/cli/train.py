@@ -1,9 +1,12 @@
 import astroclust
+from astroclust import defaults
 from astroclust.cli import _options as options
 from astroclust.cli._output import progress_bars, say, show
 
 
 def command(
+    method: options.Method = defaults.CLUSTER_METHOD,
+    settings: options.Settings = None,
     survey: options.Survey = None,
     workers: options.Workers = None,
     db: options.Db = None,
@@ -11,7 +14,14 @@ def command(
 ) -> None:
     """Fit the survey's colour model, and give galaxies photo-z."""
     with progress_bars() as progress:
-        table = astroclust.train(survey=survey, workers=workers, db=db, progress=progress)
+        table = astroclust.train(
+            method=method,
+            parameters=options.pairs(settings, "--set"),
+            survey=survey,
+            workers=workers,
+            db=db,
+            progress=progress,
+        )
     if len(table) or as_json:
         say("Cross-validated accuracy, in (z_phot - z) / (1 + z):")
         show(table, as_json=as_json)

@@ -11,11 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from astroclust.errors import AstroclustError
+from astroclust.photometry import FILTERS
+from astroclust.survey import Survey
 
 #: The redshifts at which a model is tabulated.
 REDSHIFTS = np.linspace(0.02, 1.2, 119)
 #: Colours scatter as Student's t with this many degrees of freedom: real tails are not Gaussian.
-TAIL = 8
+#: The number is our own choice, and the shipped models were fitted with it.
+STUDENT_T_DOF = 8
 #: The largest number of bands that a model has.
 MOST_BANDS = 5
 
@@ -43,18 +46,23 @@ class ColorModel:
     z_err_floors: np.ndarray
 
     def z_err_floor(self, z: ArrayLike) -> np.ndarray:
-        return at(z, self.z_err_floors)
+        """The least error of a cluster's redshift, over 1 + z."""
+        return at_redshift(z, self.z_err_floors)
 
     def m_star(self, z: ArrayLike) -> np.ndarray:
-        return at(z, self.m_stars)
+        """The knee of the luminosity function, as a total magnitude in the reference band."""
+        return at_redshift(z, self.m_stars)
 
     def colors(self, z: ArrayLike, mag: ArrayLike) -> np.ndarray:
         """The red sequence at reference magnitudes, shape (..., n_bands - 1)."""
-        return at(z, self.means) + at(z, self.slopes) * np.subtract(mag, self.m_star(z))[..., None]
+        return (
+            at_redshift(z, self.means)
+            + at_redshift(z, self.slopes) * np.subtract(mag, self.m_star(z))[..., None]
+        )
 
     def scatter(self, z: ArrayLike) -> np.ndarray:
         """The intrinsic width of each colour."""
-        return np.sqrt(np.einsum("...ii->...i", at(z, self.covariances)))
+        return np.sqrt(np.einsum("...ii->...i", at_redshift(z, self.covariances)))
 
     def for_bands(self, available: Iterable[str]) -> "ColorModel":
         """The model of those bands that a survey has."""
@@ -96,15 +104,47 @@ class ColorModel:
         return cls(**{**values, **arrays, "bands": tuple(values["bands"])})
 
     def fingerprint(self) -> str:
+        """A short hash that differs between models."""
         return hashlib.sha256(json.dumps(self.to_json()).encode()).hexdigest()[:16]
 
 
 def shipped_model(filters: str) -> ColorModel:
+    """The model that comes with astroclust for a set of filters: "sdss", "decam" or "ps1"."""
     return ColorModel.from_json(json.loads((files(__package__) / f"{filters}.json").read_bytes()))
 
 
-def at(z: ArrayLike, track: np.ndarray) -> np.ndarray:
-    """A track over `REDSHIFTS` at any redshifts; it is held constant beyond their ends."""
+def model_of(survey: Survey) -> ColorModel:
+    """The shipped model of a survey's filters, in the bands that the survey has.
+
+    Raises
+    ------
+    AstroclustError
+        If the filters are not known, or fewer than two of their bands have magnitudes.
+    """
+    if survey.filters is None:
+        raise AstroclustError(
+            f"The filters of the survey {survey.name!r} are not known, so it has no colour model. "
+            "Fit one with `astroclust train`, or import the galaxies again with --filters "
+            f"{'|'.join(filters.name for filters in FILTERS)}."
+        )
+    return shipped_model(survey.filters.name).for_bands(survey.bands)
+
+
+def at_redshift(z: ArrayLike, track: np.ndarray) -> np.ndarray:
+    """Interpolate one of a model's arrays in redshift.
+
+    Parameters
+    ----------
+    z : array_like
+        Redshifts. Beyond the ends of `REDSHIFTS` the end values are used; NaN gives NaN.
+    track : ndarray
+        An array whose first axis runs over `REDSHIFTS`.
+
+    Returns
+    -------
+    ndarray
+        Shape ``z.shape + track.shape[1:]``.
+    """
     place = np.interp(np.asarray(z, float), REDSHIFTS, np.arange(len(REDSHIFTS)))
     low = np.nan_to_num(place).astype(int).clip(0, len(REDSHIFTS) - 2)
     share = np.reshape(place - low, place.shape + (1,) * (track.ndim - 1))

@@ -1,5 +1,5 @@
 """The matched filter."""
 
-from astroclust_methods.matched_filter.method import MatchedFilter
+from .method import MatchedFilter
 
 __all__ = ["MatchedFilter"]

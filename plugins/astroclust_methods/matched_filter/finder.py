@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from astroclust.colors.measurements import to_padded
-from astroclust.colors.model import ColorModel, at
-from astroclust.colors.profiles import central_offset
-from astroclust.columns import Columns
-from astroclust.method import STORED_PROBABILITY
-from astroclust_methods.matched_filter import richness, scan
-from astroclust_methods.matched_filter.galaxies import Galaxies, empty_odds
-from astroclust_methods.matched_filter.refining import refined_redshifts
-from astroclust_methods.matched_filter.scan import N_CENTERS, Places
-from astroclust_methods.matched_filter.tables import REACH_ARCMIN, Z_STEP, Tables
+from astroclust.colors import ColorModel, at_redshift
+from astroclust.method import STORED_PROBABILITY, Columns
+
+from . import richness, scan
+from .galaxies import Galaxies, empty_odds
+from .photometry import to_padded
+from .profiles import central_offset
+from .refining import refined_redshifts
+from .scan import N_CENTERS, ScanPositions
+from .tables import REACH_ARCMIN, Z_STEP, Tables
 
 #: Redshifts within this times 1 + z of a peak belong to it.
 PEAK_HALF_WIDTH = 0.05
@@ -49,12 +49,14 @@ class Peaks:
     members: Columns
 
 
-def places_at(
+def unclaimed_positions(
     east: np.ndarray, north: np.ndarray, error_arcmin: np.ndarray, shift: np.ndarray
-) -> Places:
-    """Places at which nothing is claimed."""
+) -> ScanPositions:
+    """ScanPositions at which nothing is claimed."""
     start = np.zeros(len(east) + 1, np.int64)
-    return Places(east, north, error_arcmin, shift, start, np.empty(0, np.int64), np.empty(0))
+    return ScanPositions(
+        east, north, error_arcmin, shift, start, np.empty(0, np.int64), np.empty(0)
+    )
 
 
 class Finder:
@@ -67,7 +69,9 @@ class Finder:
         self._state = (galaxies, tables, self.odds, scan.empty_work(galaxies, tables))
         self._room = 1000
 
-    def scan(self, places: Places, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def scan(
+        self, places: ScanPositions, wanted: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """ln odds at the wanted steps (else -inf), and the centrals at each place's best."""
         curves = np.full(wanted.shape, -np.inf)
         centers = np.full((len(wanted), N_CENTERS), -1)
@@ -93,7 +97,7 @@ class Finder:
             "z_phot_err": np.sqrt(variance + (self.model.z_err_floor(z) * (1 + z)) ** 2),
         }
 
-    def describe(self, places: Places, values: Columns) -> Peaks:
+    def describe(self, places: ScanPositions, values: Columns) -> Peaks:
         """Add the centre, richness and members of a peak at each place."""
         steps, one_step = self._steps(values["z_phot"]), self._one_step(values["z_phot"])
         curves, centers, chances = self.scan(places, one_step)
@@ -126,7 +130,7 @@ class Finder:
         )
         return Peaks(values | counted | {"east": east, "north": north, "central": central}, members)
 
-    def associate(self, places: Places, values: Columns) -> Peaks:
+    def associate(self, places: ScanPositions, values: Columns) -> Peaks:
         """Describe the peak at each place, and score it as the counterpart of a source there.
 
         A real cluster nearby makes high odds against an empty field wherever the source is. So
@@ -168,14 +172,14 @@ class Finder:
         is_host = (host["log_odds"] > CLUSTER_LOG_ODDS) & (offset < REACH_ARCMIN)
         return _replaced(peaks, rows, hosts, is_host & borrowed & likelier)
 
-    def _hosts(self, places: Places, galaxy: np.ndarray, z: np.ndarray) -> Peaks:
+    def _hosts(self, places: ScanPositions, galaxy: np.ndarray, z: np.ndarray) -> Peaks:
         """The peak near each redshift, measured with a galaxy as the centre."""
         there = self._on(places, galaxy)
         curves = self.scan(there, self.window(z))[0]
         return self.describe(there, self.summarise(curves) | {"place": np.arange(len(z))})
 
     def _explanations(
-        self, places: Places, values: Columns, offset_arcmin: np.ndarray | float
+        self, places: ScanPositions, values: Columns, offset_arcmin: np.ndarray | float
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """ln odds of each cluster, given a source at an offset from its place, if the source is
         at its centre within the error, is misplaced in it, or is unrelated to it."""
@@ -192,7 +196,7 @@ class Finder:
             free + np.log(per_area * area * scale**2),
         )
 
-    def _better_centers(self, places: Places, peaks: Peaks) -> tuple[np.ndarray, np.ndarray]:
+    def _better_centers(self, places: ScanPositions, peaks: Peaks) -> tuple[np.ndarray, np.ndarray]:
         """The rows whose odds are higher when centred on another bright member, and that galaxy."""
         values, members = peaks.values, peaks.members
         row = np.searchsorted(values["place"], members["place"])
@@ -200,7 +204,7 @@ class Finder:
         notable = (values["log_odds"] > _LEAST_LOG_ODDS) | (values["richness"] > _GROUP_RICHNESS)
         found = notable[row] & (members["red"] > STORED_PROBABILITY)
         row, galaxy = row[found], members["galaxy"][found]
-        order = np.lexsort((self.galaxies.light.mag[galaxy], row))
+        order = np.lexsort((self.galaxies.photometry.mag[galaxy], row))
         row, galaxy = row[order], galaxy[order]
         bright = np.arange(len(row)) - np.searchsorted(row, row) < _TRIAL_CENTERS
         row, galaxy = row[bright], galaxy[bright]
@@ -211,7 +215,7 @@ class Finder:
         better = (galaxy != values["central"][row]) & (odds[best] > values["log_odds_at_peak"][row])
         return row[better], galaxy[better]
 
-    def _on(self, places: Places, galaxy: np.ndarray) -> Places:
+    def _on(self, places: ScanPositions, galaxy: np.ndarray) -> ScanPositions:
         """The places, each moved exactly onto a galaxy."""
         return places._replace(
             east=self.galaxies.east[galaxy].astype(float),
@@ -219,11 +223,11 @@ class Finder:
             error_arcmin=np.zeros(len(galaxy)),
         )
 
-    def _odds_at(self, places: Places, z: np.ndarray) -> np.ndarray:
+    def _odds_at(self, places: ScanPositions, z: np.ndarray) -> np.ndarray:
         one_step = self._one_step(z)
         return np.asarray(self.scan(places, one_step)[0][one_step])
 
-    def find(self, places: Places, wanted: np.ndarray) -> tuple[np.ndarray, list[Peaks]]:
+    def find(self, places: ScanPositions, wanted: np.ndarray) -> tuple[np.ndarray, list[Peaks]]:
         """Each place's curve, and its peaks in the order found, each with its `score`."""
         curves = self.scan(places, wanted)[0]
         rows = np.flatnonzero(wanted.any(axis=1))
@@ -272,11 +276,11 @@ class Finder:
             mix = to_padded(self.model)
             values["z_phot"][rows] = refined_redshifts(
                 self.tables,
-                at(self.z, self.model.offset_scatters)[:, None, None] ** 2 * (mix @ mix.T),
+                at_redshift(self.z, self.model.offset_scatters)[:, None, None] ** 2 * (mix @ mix.T),
                 self._steps(values["z_phot"][rows]),
                 values["richness"][rows],
                 cluster,
-                self.galaxies.light.take(members["galaxy"][secure]),
+                self.galaxies.photometry.take(members["galaxy"][secure]),
                 members["red"][secure],
                 members["center_probability"][secure],
             )
@@ -289,10 +293,13 @@ class Finder:
 
 
 def _subset(
-    places: Places, rows: np.ndarray, earlier: list[Peaks], claiming: np.ndarray | None = None
-) -> Places:
+    places: ScanPositions,
+    rows: np.ndarray,
+    earlier: list[Peaks],
+    claiming: np.ndarray | None = None,
+) -> ScanPositions:
     """Some of the places, at which the members of earlier peaks count only by 1 - p."""
-    subset = places_at(*(column[rows] for column in places[:4]))
+    subset = unclaimed_positions(*(column[rows] for column in places[:4]))
     if not earlier:
         return subset
     place, galaxy, probability = (
@@ -305,12 +312,12 @@ def _subset(
     return subset._replace(claim_start=start, claimed=galaxy[kept], left=1 - probability[kept])
 
 
-def _take(places: Places, rows: np.ndarray) -> Places:
+def _take(places: ScanPositions, rows: np.ndarray) -> ScanPositions:
     """Some of the places, perhaps repeated, with what is claimed at each."""
     counts = np.diff(places.claim_start)[rows]
     start = np.append(0, np.cumsum(counts))
     kept = np.arange(start[-1]) + np.repeat(places.claim_start[rows] - start[:-1], counts)
-    return places_at(*(column[rows] for column in places[:4]))._replace(
+    return unclaimed_positions(*(column[rows] for column in places[:4]))._replace(
         claim_start=start, claimed=places.claimed[kept], left=places.left[kept]
     )
 

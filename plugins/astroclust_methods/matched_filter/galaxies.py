@@ -4,16 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from astroclust import Tile
-from astroclust.colors.background import COLOR_MAGS, MAGS, RIDGE_REDSHIFTS
-from astroclust.colors.likelihood import fill_densities, kernel, photo_z_density
-from astroclust.colors.measurements import Measurements
-from astroclust.colors.profiles import FAINTEST, RAMP
-from astroclust_methods.matched_filter.tables import BRIGHTEST, FAINTNESS_STEP, Tables
+from astroclust import Tile, kernel
+
+from .background import COLOR_MAGS, MAGS, RIDGE_REDSHIFTS
+from .likelihood import fill_densities, photo_z_density
+from .photometry import Photometry
+from .profiles import FAINTEST_DMAG, RAMP_MAG
+from .tables import BRIGHTEST_DMAG, DMAG_STEP, Tables
 
 CELL_ARCMIN = 1.5
 #: A galaxy fainter than m* plus this is never taken for the central.
-FAINTEST_CENTRAL = 0.6
+FAINTEST_CENTRAL_DMAG = 0.6
 # A galaxy is left out at redshifts where, even in the core of a rich cluster, it would have
 # odds below about 0.01.
 _NEGLIGIBLE = 1e-4
@@ -28,7 +29,7 @@ class Galaxies(NamedTuple):
     row: np.ndarray
     east: np.ndarray
     north: np.ndarray
-    light: Measurements
+    photometry: Photometry
     z_phot: np.ndarray
     z_phot_err: np.ndarray
     #: Cell (i, j) holds the galaxies from cell_start[i * n_north + j] to the next start.
@@ -59,22 +60,24 @@ class Odds(NamedTuple):
 
 
 def index_galaxies(
-    tile: Tile, light: Measurements, photo_z: tuple[np.ndarray, np.ndarray], faintest_mag: float
+    tile: Tile, photometry: Photometry, photo_z: tuple[np.ndarray, np.ndarray], faintest_mag: float
 ) -> Galaxies:
-    rows = np.flatnonzero((light.mag > MAGS[0]) & (light.mag < min(faintest_mag, MAGS[-1] - 1)))
+    rows = np.flatnonzero(
+        (photometry.mag > MAGS[0]) & (photometry.mag < min(faintest_mag, MAGS[-1] - 1))
+    )
     east, north = (offsets[rows] for offsets in tile.offsets_arcmin)
     # Cells are laid from the tile's centre, so that the order does not depend on the margin.
     i, j = (np.floor(offsets / CELL_ARCMIN).astype(np.int64) for offsets in (east, north))
     west, south = i.min(initial=0), j.min(initial=0)
     n_east, n_north = i.max(initial=0) - west + 1, j.max(initial=0) - south + 1
     cell = (i - west) * n_north + (j - south)
-    order = np.argsort(cell * 64.0 + light.mag[rows], kind="stable")
+    order = np.argsort(cell * 64.0 + photometry.mag[rows], kind="stable")
     rows, coverage = rows[order], tile.coverage
     return Galaxies(
         row=rows,
         east=east[order],
         north=north[order],
-        light=light.take(rows),
+        photometry=photometry.take(rows),
         z_phot=photo_z[0][rows],
         z_phot_err=photo_z[1][rows],
         cell_start=np.searchsorted(cell[order], np.arange(n_east * n_north + 1)),
@@ -88,8 +91,8 @@ def index_galaxies(
 
 def empty_odds(galaxies: Galaxies, tables: Tables) -> Odds:
     n = len(galaxies.row)
-    faintest = np.maximum.accumulate(tables.m_star) + FAINTEST + RAMP + 0.2
-    steps = len(tables.z) - np.searchsorted(faintest, galaxies.light.mag)
+    faintest = np.maximum.accumulate(tables.m_star) + FAINTEST_DMAG + RAMP_MAG + 0.2
+    steps = len(tables.z) - np.searchsorted(faintest, galaxies.photometry.mag)
     return Odds(
         start=np.zeros(n, np.int64),
         first=np.full(n, -1, np.int16),
@@ -104,8 +107,8 @@ def empty_odds(galaxies: Galaxies, tables: Tables) -> Odds:
 
 @kernel
 def fill_odds(galaxies: Galaxies, t: Tables, odds: Odds, g: int) -> None:
-    mag, scratch = galaxies.light.mag[g], odds.scratch
-    fill_densities(galaxies.light, g, t.field, scratch[0])
+    mag, scratch = galaxies.photometry.mag[g], odds.scratch
+    fill_densities(galaxies.photometry, g, t.field, scratch[0])
     place = (mag - _FIRST_MAG) / _COLOR_MAG_STEP
     low, high_share = int(place), place - int(place)
     field = ridge = 1e-30
@@ -120,21 +123,21 @@ def fill_odds(galaxies: Galaxies, t: Tables, odds: Odds, g: int) -> None:
     # colours have spoken for the rest.
     blueness = (1 - ridge / field) / count if galaxies.z_phot[g] > 0 else 0.0
     per_field = 1 / (field * count)
-    fill_densities(galaxies.light, g, t.satellites, scratch[1])
-    if mag < t.m_star[-1] + FAINTEST_CENTRAL:
-        fill_densities(galaxies.light, g, t.centrals, scratch[2])
+    fill_densities(galaxies.photometry, g, t.satellites, scratch[1])
+    if mag < t.m_star[-1] + FAINTEST_CENTRAL_DMAG:
+        fill_densities(galaxies.photometry, g, t.centrals, scratch[2])
     first, last, start = 0, 0, odds.used[0]
     for step in range(len(t.z)):
-        faintness = mag - t.m_star[step]
-        if faintness >= FAINTEST + RAMP:
+        dmag_star = mag - t.m_star[step]
+        if dmag_star >= FAINTEST_DMAG + RAMP_MAG:
             continue
-        brightness = t.luminosity[max(0, int((faintness - BRIGHTEST) / FAINTNESS_STEP))]
+        brightness = t.luminosity[max(0, int((dmag_star - BRIGHTEST_DMAG) / DMAG_STEP))]
         member = red = brightness * scratch[1, step] * per_field
         if blueness > 0:
             in_z = photo_z_density(t.z[step], galaxies.z_phot[g], galaxies.z_phot_err[g])
             member += brightness * blueness * in_z * t.blue[int(place + 0.5), step]
-        central = scratch[2, step] * per_field if faintness < FAINTEST_CENTRAL else 0.0
-        if max(member, central if faintness < -1 else 0.0) * t.scale[step] ** 2 > _NEGLIGIBLE:
+        central = scratch[2, step] * per_field if dmag_star < FAINTEST_CENTRAL_DMAG else 0.0
+        if max(member, central if dmag_star < -1 else 0.0) * t.scale[step] ** 2 > _NEGLIGIBLE:
             first, last = first if last else step, step + 1
         if last:
             odds.pool[start + step - first, 0] = member
@@ -178,10 +181,10 @@ def gather(
                 if step + stride < last and t.scale[step + stride] * beyond < radius:
                     step += stride
                 stride //= 2
-            faintest = t.m_star[step] + FAINTEST + RAMP
+            faintest = t.m_star[step] + FAINTEST_DMAG + RAMP_MAG
             cell = i * galaxies.n_north + j
             for g in range(galaxies.cell_start[cell], galaxies.cell_start[cell + 1]):
-                if galaxies.light.mag[g] > faintest:
+                if galaxies.photometry.mag[g] > faintest:
                     break
                 distance = np.sqrt(
                     (galaxies.east[g] - east) ** 2 + (galaxies.north[g] - north) ** 2

@@ -17,10 +17,11 @@ from astroclust import (
     Tile,
     UsageError,
 )
-from astroclust.method import Owns
+from astroclust.colors import ColorModel
+from astroclust.method import KnownRedshifts, Owns, Trained
 
 if TYPE_CHECKING:
-    from astroclust_methods.matched_filter.tiles import Filter
+    from .tiles import Filter
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,13 @@ class MatchedFilter(Method):
     min_richness: float = 5.0
     _filter: "Filter | None" = field(default=None, repr=False, compare=False)
 
-    commands: ClassVar[tuple[str, ...]] = ("cluster", "search")
+    commands: ClassVar[tuple[str, ...]] = ("cluster", "search", "train")
     uses_whole_tile: ClassVar[bool] = True
     field_radius_arcmin: ClassVar[float] = 15.0
 
-    papers: ClassVar = {command: ["Rykoff et al. 2014, ApJ, 785, 104"] for command in commands}
+    papers: ClassVar = {
+        command: ["Rykoff et al. 2014, ApJ, 785, 104"] for command in ("cluster", "search")
+    }
 
     def __post_init__(self) -> None:
         if not 0.02 <= self.z_min <= self.z_max - 0.05 <= 1.15:
@@ -56,7 +59,7 @@ class MatchedFilter(Method):
 
     def prepare(self, survey: Survey) -> Self:
         # Imported here, so that listing the methods does not load the compiler.
-        from astroclust_methods.matched_filter.tiles import Filter
+        from .tiles import Filter
 
         fitted = Filter.for_survey(survey, self.z_min, self.z_max, self.blue_share)
         return replace(self, _filter=fitted)
@@ -76,6 +79,16 @@ class MatchedFilter(Method):
             "bands": "".join(colors.base.bands),
             "richness_scale": "redmapper",
         }
+
+    def train(self, survey: Survey, known: KnownRedshifts) -> Trained:
+        from .training import train
+
+        return train(survey, known, self.prepare)
+
+    def red_sequence(self, survey: Survey) -> ColorModel:
+        from .survey_colors import colors_of
+
+        return colors_of(survey).model()
 
     def detect_many(self, tile: Tile, positions: Positions) -> Detections:
         given = positions.position_err_arcsec

@@ -3,13 +3,14 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from astroclust.colors.likelihood import kernel
-from astroclust.colors.profiles import central_brightness
-from astroclust.columns import Columns
-from astroclust_methods.matched_filter.finder import Finder, Peaks, places_at
-from astroclust_methods.matched_filter.galaxies import FAINTEST_CENTRAL, Galaxies, Odds, fill_odds
-from astroclust_methods.matched_filter.scan import Places
-from astroclust_methods.matched_filter.tables import REACH_ARCMIN, Tables
+from astroclust import kernel
+from astroclust.method import Columns
+
+from .finder import Finder, Peaks, unclaimed_positions
+from .galaxies import FAINTEST_CENTRAL_DMAG, Galaxies, Odds, fill_odds
+from .profiles import central_brightness
+from .scan import ScanPositions
+from .tables import REACH_ARCMIN, Tables
 
 # A seed's odds of being a central, per (Mpc/h)² of sky that one would stand for.
 _LEAST_SEED_ODDS = 0.02
@@ -25,13 +26,15 @@ def _likeliest_as_central(
     galaxies: Galaxies, t: Tables, odds: Odds, best_step: np.ndarray, best_odds: np.ndarray
 ) -> None:
     for g in range(len(best_step)):
-        if galaxies.light.mag[g] < t.m_star[-1] + FAINTEST_CENTRAL:
+        if galaxies.photometry.mag[g] < t.m_star[-1] + FAINTEST_CENTRAL_DMAG:
             if odds.first[g] < 0:
                 fill_odds(galaxies, t, odds, g)
             for step in range(odds.first[g], odds.last[g]):
                 value = odds.pool[odds.start[g] + step, 2] * t.scale[step] ** 2
                 if value > best_odds[g]:
-                    value *= central_brightness(galaxies.light.mag[g] - t.m_star[step], 2.5, 0.6)
+                    value *= central_brightness(
+                        galaxies.photometry.mag[g] - t.m_star[step], 2.5, 0.6
+                    )
                 if value > best_odds[g]:
                     best_step[g], best_odds[g] = step, value
 
@@ -75,10 +78,10 @@ def percolate(finder: Finder, waiting: Columns, least_log_odds: float) -> list[P
         waiting, stale = {name: values[~wins] for name, values in waiting.items()}, stale[~wins]
 
 
-def _places(finder: Finder, waiting: Columns, rows: np.ndarray) -> Places:
+def _places(finder: Finder, waiting: Columns, rows: np.ndarray) -> ScanPositions:
     galaxy = waiting["galaxy"][rows]
     east, north = finder.galaxies.east[galaxy], finder.galaxies.north[galaxy]
-    return places_at(east, north, np.zeros(len(galaxy)), waiting["shift"][rows])
+    return unclaimed_positions(east, north, np.zeros(len(galaxy)), waiting["shift"][rows])
 
 
 def _rescan(finder: Finder, waiting: Columns, stale: np.ndarray) -> None:

@@ -7,13 +7,14 @@ less weight than its many members give it.
 
 import numpy as np
 
-from astroclust.colors import likelihood, profiles
-from astroclust.colors.measurements import N_COLORS, Measurements, noise_matrices
-from astroclust.colors.model import TAIL
-from astroclust_methods.matched_filter.tables import Tables
+from astroclust.colors import STUDENT_T_DOF
+
+from . import likelihood, profiles
+from .photometry import N_COLORS, Photometry, noise_matrices
+from .tables import Tables
 
 _STEPS = np.arange(-12, 13)
-_FAINTNESS = np.arange(-4, profiles.FAINTEST, 0.1)
+_DMAG_GRID = np.arange(-4, profiles.FAINTEST_DMAG, 0.1)
 
 
 def refined_redshifts(
@@ -22,43 +23,43 @@ def refined_redshifts(
     step: np.ndarray,
     richness: np.ndarray,
     cluster: np.ndarray,
-    light: Measurements,
+    photometry: Photometry,
     red: np.ndarray,
     central: np.ndarray,
 ) -> np.ndarray:
     """The redshift of each cluster, which the scan put at `step`.
 
-    `offsets` is the covariance of the shared offset at each step. `cluster`, `light`, `red` and
-    `central` have one row a member, in the order of the clusters; each cluster has some.
+    `offsets` is the covariance of the shared offset at each step. `cluster`, `photometry`, `red`
+    and `central` have one row a member, in the order of the clusters; each cluster has some.
     """
     starts = np.searchsorted(cluster, np.arange(len(step)))
     trials = step[:, None] + _STEPS
     allowed = (trials >= 0) & (trials < len(t.z))
     trials = trials.clip(0, len(t.z) - 1)
-    faintness = light.mag[:, None] - t.m_star[trials][cluster]
+    dmag_star = photometry.mag[:, None] - t.m_star[trials][cluster]
     means, slopes, covariances = likelihood.unpack(t.satellites)
-    tilt = faintness.clip(*likelihood.TILT_RANGE)[..., None]
+    tilt = dmag_star.clip(*likelihood.TILT_RANGE)[..., None]
     expected = means[trials][cluster] + slopes[trials][cluster] * tilt
     expected += central[:, None, None] * (
         likelihood.unpack(t.centrals)[0][trials][cluster] - expected
     )
-    residual = light.colors[:, None] - expected
+    residual = photometry.colors[:, None] - expected
 
     weight, middle = red**2, residual[:, len(_STEPS) // 2]
-    inverse = np.linalg.inv(covariances[step][cluster] + noise_matrices(light.variances))
+    inverse = np.linalg.inv(covariances[step][cluster] + noise_matrices(photometry.variances))
     chi2 = np.einsum("ni,nij,nj->n", middle, inverse, middle)
-    inverse *= (weight * (TAIL + N_COLORS) / (TAIL + chi2))[:, None, None]
+    inverse *= (weight * (STUDENT_T_DOF + N_COLORS) / (STUDENT_T_DOF + chi2))[:, None, None]
     spread = np.linalg.inv(np.add.reduceat(inverse, starts))
     mean = np.add.reduceat(residual @ inverse, starts) @ spread
     log_odds = -0.5 * np.sum(mean @ np.linalg.inv(spread + offsets[step]) * mean, axis=-1)
 
     # Magnitudes count too, over the range in which the members were chosen.
     log_richness = np.log(np.maximum(richness, 5))[cluster, None]
-    as_central = profiles.central_brightness(faintness, log_richness, profiles.CENTRAL_SCATTER)
-    chosen = _FAINTNESS + t.m_star[step, None]
-    seen = chosen <= np.maximum.reduceat(light.mag, starts)[:, None] + 0.1
+    as_central = profiles.central_brightness(dmag_star, log_richness, profiles.CENTRAL_SCATTER)
+    chosen = _DMAG_GRID + t.m_star[step, None]
+    seen = chosen <= np.maximum.reduceat(photometry.mag, starts)[:, None] + 0.1
     total = profiles.schechter(chosen[:, None] - t.m_star[trials][..., None]) @ seen[..., None]
-    as_satellite = (profiles.schechter(faintness) + 1e-6) / (total[cluster, :, 0] + 1e-6)
+    as_satellite = (profiles.schechter(dmag_star) + 1e-6) / (total[cluster, :, 0] + 1e-6)
     each = central[:, None] * np.log(as_central + 1e-3)
     each += (weight * (1 - central))[:, None] * np.log(as_satellite)
     log_odds = np.where(allowed, log_odds + np.add.reduceat(each, starts), -np.inf)

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from astroclust.colors.likelihood import kernel
-from astroclust_methods.matched_filter.galaxies import Galaxies, Odds, fill_ring_cover, gather
-from astroclust_methods.matched_filter.scan import RADIAL_INDEX, Places, Work, claim
-from astroclust_methods.matched_filter.tables import REACH_ARCMIN, Tables
+from astroclust import kernel
+
+from .galaxies import Galaxies, Odds, fill_ring_cover, gather
+from .scan import RADIAL_INDEX, ScanPositions, Work, claim
+from .tables import REACH_ARCMIN, Tables
 
 # Members are followed to this times the aperture, so that the outskirts are claimed too.
 _OUTSKIRTS = 1.5
@@ -50,7 +51,7 @@ def count_members(
     t: Tables,
     odds: Odds,
     work: Work,
-    places: Places,
+    places: ScanPositions,
     steps: np.ndarray,
     centers: np.ndarray,
     center_probability: np.ndarray,

@@ -8,21 +8,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from astroclust.colors.likelihood import kernel
-from astroclust.colors.profiles import (
+from astroclust import kernel
+
+from .galaxies import (
+    Galaxies,
+    Odds,
+    fill_ring_cover,
+    gather,
+)
+from .profiles import (
     CENTRAL_SCATTER,
     DISTURBED_OFFSET,
     SCAN_RADIUS,
     central_brightness,
     central_offset,
 )
-from astroclust_methods.matched_filter.galaxies import (
-    Galaxies,
-    Odds,
-    fill_ring_cover,
-    gather,
-)
-from astroclust_methods.matched_filter.tables import (
+from .tables import (
     LARGEST_RADIUS,
     RADIAL_STEPS,
     REACH_ARCMIN,
@@ -39,7 +40,7 @@ _LEAST_CENTRAL_ODDS = 0.01
 RADIAL_INDEX = RADIAL_STEPS / LARGEST_RADIUS**2
 
 
-class Places(NamedTuple):
+class ScanPositions(NamedTuple):
     """Positions on the tile's plane, one row each."""
 
     east: np.ndarray
@@ -79,7 +80,7 @@ def empty_work(galaxies: Galaxies, tables: Tables) -> Work:
 
 
 @kernel
-def claim(places: Places, odds: Odds, place: int, undo: bool) -> None:
+def claim(places: ScanPositions, odds: Odds, place: int, undo: bool) -> None:
     for k in range(places.claim_start[place], places.claim_start[place + 1]):
         g = places.claimed[k]
         odds.free[g] = 1.0 if undo else odds.free[g] * places.left[k]
@@ -121,9 +122,9 @@ def _satellite_evidence(
 
 
 @kernel
-def _usual_central(faintness: float) -> float:
+def _usual_central(dmag_star: float) -> float:
     """The central's density in magnitude before the richness is known."""
-    return central_brightness(faintness, _LOG_USUAL_RICHNESS, 0.55)
+    return central_brightness(dmag_star, _LOG_USUAL_RICHNESS, 0.55)
 
 
 @kernel
@@ -161,7 +162,7 @@ def _select(
         if central * likeliest_offset < _LEAST_CENTRAL_ODDS or distance2 > furthest2:
             continue
         central *= central_offset(distance2, error, t.scale[step])
-        central *= _usual_central(galaxies.light.mag[g] - t.m_star[step])
+        central *= _usual_central(galaxies.photometry.mag[g] - t.m_star[step])
         rank = N_CENTERS
         while rank and central > work.top_odds[rank - 1]:
             rank -= 1
@@ -185,7 +186,7 @@ def scan(
     t: Tables,
     odds: Odds,
     work: Work,
-    places: Places,
+    places: ScanPositions,
     wanted: np.ndarray,
     curves: np.ndarray,
     centers: np.ndarray,
@@ -253,9 +254,9 @@ def scan(
                     g,
                     seen * covered,
                 )
-                faintness = galaxies.light.mag[g] - t.m_star[step]
-                brightness = central_brightness(faintness, log_richness, CENTRAL_SCATTER)
-                brightness /= _usual_central(faintness)
+                dmag_star = galaxies.photometry.mag[g] - t.m_star[step]
+                brightness = central_brightness(dmag_star, log_richness, CENTRAL_SCATTER)
+                brightness /= _usual_central(dmag_star)
                 log_odds += np.log(work.top_odds[rank] * brightness + 1e-300)
                 work.top_odds[rank] = log_odds
                 total = max(total, log_odds) + np.log1p(np.exp(-abs(total - log_odds)))

@@ -6,9 +6,10 @@ import numpy as np
 from scipy.special import ndtr
 
 from astroclust import Cosmology
-from astroclust.colors import likelihood, profiles
-from astroclust.colors.background import COLOR_MAGS, MAGS, Background
-from astroclust.colors.model import ColorModel, at
+from astroclust.colors import ColorModel, at_redshift
+
+from . import likelihood, profiles
+from .background import COLOR_MAGS, MAGS, Background
 
 Z_STEP = 0.005
 REACH_ARCMIN = 15.0
@@ -17,11 +18,11 @@ RING_EDGES = np.r_[0, np.geomspace(0.25, REACH_ARCMIN, 16)]
 RING_POINTS = 12
 #: The local limit may lie this far from the survey's, in magnitudes.
 LIMIT_SHIFTS = np.linspace(-4, 4, 161)
-#: The radial table runs over the squared radius, and the luminosity table over faintness.
+#: The radial table runs over the squared radius, and the luminosity table over dmag_star.
 LARGEST_RADIUS, RADIAL_STEPS = 2.0, 16_384
-BRIGHTEST, FAINTNESS_STEP = -5.0, 0.01
+BRIGHTEST_DMAG, DMAG_STEP = -5.0, 0.01
 # The survey must reach m* + 0.5 for a sound result, and m* - 0.5 for any.
-_SOUND_FAINTNESS, _LEAST_FAINTNESS = 0.5, -0.5
+_SOUND_DMAG, _LEAST_DMAG = 0.5, -0.5
 
 
 class Tables(NamedTuple):
@@ -60,14 +61,14 @@ def make_tables(
     blue_share: float,
 ) -> Tables:
     m_star, scale = model.m_star(z), profiles.mpc_per_arcmin(z, cosmology)
-    faintness = MAGS[:, None] - m_star
+    dmag_star = MAGS[:, None] - m_star
     complete = np.array([np.interp(MAGS - s, MAGS, background.completeness) for s in LIMIT_SHIFTS])
-    red = profiles.luminosity(faintness)
+    red = profiles.luminosity(dmag_star)
     red /= red.sum(axis=0)
     # Clusters were bluer in the past.
     blue_per_red = blue_share * (1 + 2 * z)
     has_photo_z = np.interp(MAGS, COLOR_MAGS, background.photo_z_share)
-    brighter = ndtr((faintness - profiles.CENTRAL_FAINTNESS) / profiles.CENTRAL_SCATTER)
+    brighter = ndtr((dmag_star - profiles.CENTRAL_DMAG) / profiles.CENTRAL_SCATTER)
     radius = np.sqrt((RING_EDGES[1:] ** 2 + RING_EDGES[:-1] ** 2) / 2)
     turns = (np.arange(RING_POINTS) + 0.38 * np.arange(len(radius))[:, None]) / RING_POINTS
     points = radius[:, None] * np.exp(2j * np.pi * turns)
@@ -82,9 +83,9 @@ def make_tables(
         field=background.populations,
         field_weights=background.weights,
         field_counts=background.counts,
-        blue=blue_per_red / at(z, background.blue_redshifts.T).T,
+        blue=blue_per_red / at_redshift(z, background.blue_redshifts.T).T,
         radial=profiles.radial(np.sqrt(squared)),
-        luminosity=profiles.luminosity(BRIGHTEST + FAINTNESS_STEP * (np.arange(800) + 0.5)),
+        luminosity=profiles.luminosity(BRIGHTEST_DMAG + DMAG_STEP * (np.arange(800) + 0.5)),
         enclosed=profiles.enclosed(np.arange(3000) / 1000),
         ring_edges=RING_EDGES,
         ring_points=np.stack([points.real, points.imag], axis=-1),
@@ -104,6 +105,6 @@ def depth_limits(
     z = np.linspace(0.02, 1.2, 237)
     m_star = np.maximum.accumulate(model.m_star(z))
     return (
-        np.interp(limit - _SOUND_FAINTNESS, m_star, z),
-        np.interp(limit - _LEAST_FAINTNESS, m_star, z),
+        np.interp(limit - _SOUND_DMAG, m_star, z),
+        np.interp(limit - _LEAST_DMAG, m_star, z),
     )

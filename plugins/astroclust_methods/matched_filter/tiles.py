@@ -8,24 +8,24 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from astroclust import Cosmology, Detections, Positions, Survey, Tile
-from astroclust.colors.adapted import SurveyColors, colors_of
-from astroclust.colors.background import LIMIT_QUANTILE, Background
-from astroclust.colors.measurements import Measurements
-from astroclust.colors.profiles import FAINTEST, RAMP
-from astroclust.columns import Columns
-from astroclust.method import MEMBER_PROBABILITY, STORED_PROBABILITY, Owns
+from astroclust.method import MEMBER_PROBABILITY, STORED_PROBABILITY, Columns, Owns
 from astroclust.sky import geometry
-from astroclust_methods.matched_filter import percolation
-from astroclust_methods.matched_filter.finder import (
+
+from . import percolation
+from .background import LIMIT_QUANTILE, Background
+from .finder import (
     CLUSTER_LOG_ODDS,
     MOST_PEAKS,
     RIVAL_ODDS,
     Finder,
     Peaks,
-    places_at,
+    unclaimed_positions,
 )
-from astroclust_methods.matched_filter.galaxies import Galaxies, index_galaxies
-from astroclust_methods.matched_filter.tables import (
+from .galaxies import Galaxies, index_galaxies
+from .photometry import Photometry
+from .profiles import FAINTEST_DMAG, RAMP_MAG
+from .survey_colors import SurveyColors, colors_of
+from .tables import (
     LIMIT_SHIFTS,
     Z_STEP,
     depth_limits,
@@ -73,10 +73,12 @@ class Filter:
         z = z_min + Z_STEP * np.arange(round((z_max - z_min) / Z_STEP) + 1)
         return cls(colors, colors.background(survey), z, blue_share)
 
-    def index(self, tile: Tile) -> tuple[Galaxies, Measurements]:
-        light = self.colors.light(tile.columns)
-        faintest = self.colors.base.m_star(self.z).max() + FAINTEST + RAMP
-        return index_galaxies(tile, light, self.colors.photo_z(tile.columns), faintest), light
+    def index(self, tile: Tile) -> tuple[Galaxies, Photometry]:
+        photometry = self.colors.photometry(tile.columns)
+        faintest = self.colors.base.m_star(self.z).max() + FAINTEST_DMAG + RAMP_MAG
+        return index_galaxies(
+            tile, photometry, self.colors.photo_z(tile.columns), faintest
+        ), photometry
 
     def finder(self, galaxies: Galaxies, cosmology: Cosmology, fold: int = -1) -> Finder:
         model = self.colors.model(fold)
@@ -84,10 +86,10 @@ class Filter:
         return Finder(galaxies, tables, model)
 
     def limit_shifts(
-        self, tile: Tile, light: Measurements, east: np.ndarray, north: np.ndarray
+        self, tile: Tile, photometry: Photometry, east: np.ndarray, north: np.ndarray
     ) -> np.ndarray:
         """How much deeper than the survey the sky at each place is, as a table index."""
-        usable = np.isfinite(light.mag)
+        usable = np.isfinite(photometry.mag)
         shift = np.zeros(len(east))
         if usable.sum() >= _LIMIT_NEIGHBOURS:
             nodes, node = np.unique(
@@ -98,7 +100,8 @@ class Filter:
             near = tree.query(at, _LIMIT_NEIGHBOURS, workers=tile.threads)[1]
             rank = round(LIMIT_QUANTILE * _LIMIT_NEIGHBOURS)
             shift = (
-                np.partition(light.mag[usable][near], rank)[node, rank] - self.background.faint_mag
+                np.partition(photometry.mag[usable][near], rank)[node, rank]
+                - self.background.faint_mag
             )
             shift -= np.clip(shift, -_LIMIT_NOISE_MAG, _LIMIT_NOISE_MAG)
         return np.rint(np.interp(shift, LIMIT_SHIFTS, np.arange(len(LIMIT_SHIFTS)))).astype(
@@ -106,10 +109,10 @@ class Filter:
         )
 
     def detect(self, tile: Tile, positions: Positions) -> Detections:
-        galaxies, light = self.index(tile)
+        galaxies, photometry = self.index(tile)
         east, north = geometry.to_plane(positions.ra, positions.dec, tile.ra, tile.dec)
         error = np.minimum(positions.position_err_arcsec / 60, _LARGEST_ERROR_ARCMIN)
-        shift = self.limit_shifts(tile, light, east, north)
+        shift = self.limit_shifts(tile, photometry, east, north)
         z_max, z_last = depth_limits(self.colors.base, self.background, shift)
         wanted = (self.z <= z_last[:, None]) & (len(galaxies.row) > 0)
         curves = np.empty(wanted.shape)
@@ -117,7 +120,7 @@ class Filter:
         def work(job: tuple[int, np.ndarray]) -> list[tuple[int, np.ndarray, Peaks]]:
             finder, found = self.finder(galaxies, tile.cosmology, job[0]), []
             for rows in np.array_split(job[1], -(-len(job[1]) // _PLACES_AT_ONCE)):
-                places = places_at(east[rows], north[rows], error[rows], shift[rows])
+                places = unclaimed_positions(east[rows], north[rows], error[rows], shift[rows])
                 curves[rows], peaks = finder.find(places, wanted[rows])
                 found += [(rank, rows, each) for rank, each in enumerate(peaks, 1)]
             return found
@@ -147,12 +150,12 @@ class Filter:
     def search(
         self, tile: Tile, owns: Owns, least_log_odds: float, least_richness: float
     ) -> tuple[Positions, Detections] | None:
-        galaxies, light = self.index(tile)
+        galaxies, photometry = self.index(tile)
         finder = self.finder(galaxies, tile.cosmology)
         galaxy, z = percolation.seeds(finder)
         if not len(galaxy):
             return None
-        shift = self.limit_shifts(tile, light, galaxies.east[galaxy], galaxies.north[galaxy])
+        shift = self.limit_shifts(tile, photometry, galaxies.east[galaxy], galaxies.north[galaxy])
         # With no source to point the way, a few galaxies past the limit make no cluster.
         z_last = depth_limits(self.colors.base, self.background, shift)[0] + _SEARCH_OVERSHOOT_Z
         waiting = {"galaxy": galaxy, "z": z, "shift": shift, "z_last": z_last}

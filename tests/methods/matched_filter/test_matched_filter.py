@@ -4,14 +4,13 @@ from astropy.table import Table
 
 import astroclust
 from astroclust import AstroclustError
-from astroclust.colors import likelihood, profiles
-from astroclust.colors.measurements import measure, to_padded
-from astroclust.colors.model import TAIL, at, shipped_model
+from astroclust.colors import STUDENT_T_DOF, at_redshift, shipped_model
 from astroclust.science.accuracy import redshift_scores
 from astroclust.science.columns import numbers
 from astroclust.sky import geometry
 from astroclust.testing import check_method
-from astroclust_methods.matched_filter import MatchedFilter
+from astroclust_methods.matched_filter import MatchedFilter, likelihood, profiles
+from astroclust_methods.matched_filter.photometry import measure, to_padded
 
 
 def clustered(db, galaxies, candidates, survey="s82", **options):
@@ -43,31 +42,33 @@ def test_the_kernel_is_students_t(filters):
     for index, band in enumerate(model.bands):
         columns[f"mag_{band}"] = 21.5 - 0.6 * index + rng.normal(0, 0.2, 5)
         columns[f"mag_{band}_err"] = rng.uniform(0.02, 0.2, 5)
-    light = measure(columns, model)
-    ours = likelihood.densities(light, likelihood.centrals(model, z))
+    photometry = measure(columns, model)
+    ours = likelihood.densities(photometry, likelihood.centrals(model, z))
     theirs = [
         [
             multivariate_t.pdf(
                 colors,
-                mix @ at(each, model.central_means),
-                mix @ at(each, model.central_covariances) @ mix.T + np.diag(noise[:4]) + noise[4],
-                TAIL,
+                mix @ at_redshift(each, model.central_means),
+                mix @ at_redshift(each, model.central_covariances) @ mix.T
+                + np.diag(noise[:4])
+                + noise[4],
+                STUDENT_T_DOF,
             )
             for each in z
         ]
-        for colors, noise in zip(light.colors, light.variances, strict=True)
+        for colors, noise in zip(photometry.colors, photometry.variances, strict=True)
     ]
     ratio = ours / theirs
     assert ratio == pytest.approx(ratio.mean(), rel=1e-3)
 
 
 def test_the_profiles_are_normalised():
-    radius, faintness = np.arange(0.0005, 0.6, 0.001), np.arange(-5, 3, 0.01)
+    radius, dmag_star = np.arange(0.0005, 0.6, 0.001), np.arange(-5, 3, 0.01)
     assert np.all(np.diff(profiles.radial(radius)) <= 0)
     assert np.sum(2 * np.pi * radius * profiles.radial(radius)) * 0.001 == pytest.approx(
         1, abs=0.01
     )
-    assert profiles.luminosity(faintness).sum() * 0.01 == pytest.approx(1, abs=0.01)
+    assert profiles.luminosity(dmag_star).sum() * 0.01 == pytest.approx(1, abs=0.01)
 
 
 def test_redshift_richness_centre_and_members(cli, sky):

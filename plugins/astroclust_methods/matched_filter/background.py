@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from astroclust.colors import likelihood
-from astroclust.colors.measurements import N_COLORS, Measurements
-from astroclust.colors.model import REDSHIFTS, ColorModel
-from astroclust.errors import AstroclustError
+from astroclust import AstroclustError
+from astroclust.colors import REDSHIFTS, ColorModel
+
+from . import likelihood
+from .photometry import N_COLORS, Photometry
 
 #: Counts are tabulated at these magnitudes, and colours at every fifth.
 MAGS = np.linspace(8, 30, 221)
@@ -57,7 +58,7 @@ class Background:
         arrays: dict[str, Any] = {k: np.array(v) for k, v in values.items() if isinstance(v, list)}
         return cls(**{**values, **arrays})
 
-    def density(self, galaxies: Measurements) -> np.ndarray:
+    def density(self, galaxies: Photometry) -> np.ndarray:
         """The field's density at each galaxy, per arcmin², magnitude and unit of colour."""
         each = likelihood.densities(galaxies, self.populations.astype(np.float32))
         colors = np.sum(each * self.weights[_color_bin(galaxies.mag)], axis=1)
@@ -65,7 +66,7 @@ class Background:
 
 
 def fit_background(
-    galaxies: Measurements,
+    galaxies: Photometry,
     model: ColorModel,
     area_arcmin2: float,
     photo_z: tuple[np.ndarray, np.ndarray] | None = None,
@@ -148,7 +149,7 @@ def _fit_counts(mag: np.ndarray, area_arcmin2: float) -> tuple[np.ndarray, np.nd
     return counts, np.minimum.accumulate(np.minimum(ratio, 1))
 
 
-def _blobs(sample: Measurements, rng: np.random.Generator) -> np.ndarray:
+def _blobs(sample: Photometry, rng: np.random.Generator) -> np.ndarray:
     """Populations that tile the colours of the galaxies, by K-means, and one that spans them."""
     colors = sample.colors.astype(float)
     # Differences of neighbouring bands are nearer to independent than the colours themselves.
@@ -177,10 +178,10 @@ def _fit_weights(
 ) -> np.ndarray:
     """Expectation-maximisation, smoothed so that the sample's own clusters leave no mark."""
     n_ridge = len(RIDGE_REDSHIFTS)
-    faintness = COLOR_MAGS[:, None] - model.m_star(RIDGE_REDSHIFTS)
+    dmag_star = COLOR_MAGS[:, None] - model.m_star(RIDGE_REDSHIFTS)
     # Red galaxies as a luminosity function would have them: the start, and a weak prior.
     prior = np.ones((len(COLOR_MAGS), each.shape[1]))
-    luminosity = 10 ** (-0.4 * np.maximum(faintness, -6))
+    luminosity = 10 ** (-0.4 * np.maximum(dmag_star, -6))
     ridge = RIDGE_REDSHIFTS**2 * luminosity**0.5 * np.exp(-luminosity / 1.5) + 1e-30
     prior[:, :n_ridge] = ridge / ridge.sum(axis=1, keepdims=True) * (each.shape[1] - n_ridge) / 2
     prior /= prior.sum(axis=1, keepdims=True)

@@ -1,25 +1,47 @@
 """The clusters that a model is trained on: their galaxies, and their folds."""
 
+from dataclasses import fields
+
 import numpy as np
 
-from astroclust.colors import profiles
-from astroclust.colors.adapted import FOLD_ORDER
-from astroclust.colors.fitting import Neighbours
-from astroclust.colors.measurements import Measurements
-from astroclust.colors.model import ColorModel
-from astroclust.field import Positions, Tile
+from astroclust import Positions, Tile
+from astroclust.colors import ColorModel
+from astroclust.method import KnownRedshifts
 from astroclust.sky import geometry, pixels
+
+from . import profiles
+from .fitting import Neighbours
+from .photometry import Photometry
+from .survey_colors import FOLD_ORDER, SurveyColors
 
 N_FOLDS = 8
 #: A position this near to a training cluster is served by a model that leaves that cluster out.
 _OWN_ARCMIN = 5.0
-REACH_ARCMIN = 10.0
+_REACH_ARCMIN = 10.0
 _USUAL_ERR_ARCSEC = 20.0
 
 
-def neighbours(
+def known_neighbours(known: KnownRedshifts, colors: SurveyColors) -> Neighbours:
+    """The galaxies that could be members of each cluster of known redshift."""
+    parts = [
+        _neighbours(
+            tile,
+            colors.photometry(tile.columns),
+            colors.base,
+            known.positions[rows],
+            known.z[rows],
+            rows,
+        )
+        for tile, rows in known.tiles(_REACH_ARCMIN)
+    ]
+    return Neighbours(
+        *(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Neighbours))
+    )
+
+
+def _neighbours(
     tile: Tile,
-    light: Measurements,
+    photometry: Photometry,
     model: ColorModel,
     seeds: Positions,
     z: np.ndarray,
@@ -27,11 +49,13 @@ def neighbours(
 ) -> Neighbours:
     """The galaxies of a tile that could be members of each seed."""
     scale = profiles.mpc_per_arcmin(z, tile.cosmology)
-    radius = geometry.chord(np.minimum(profiles.SCAN_RADIUS / scale, REACH_ARCMIN))
+    radius = geometry.chord(np.minimum(profiles.SCAN_RADIUS / scale, _REACH_ARCMIN))
     lists = tile.tree.query_ball_point(geometry.unit_vectors(seeds.ra, seeds.dec), radius)
     seed = np.repeat(np.arange(len(z)), [len(rows) for rows in lists])
     rows = np.concatenate([[], *lists]).astype(int)
-    bright = light.mag[rows] < model.m_star(z)[seed] + profiles.FAINTEST + profiles.RAMP
+    bright = (
+        photometry.mag[rows] < model.m_star(z)[seed] + profiles.FAINTEST_DMAG + profiles.RAMP_MAG
+    )
     seed, rows = seed[bright], rows[bright]
     separation = geometry.separation_arcmin(
         tile.columns["ra"][rows], tile.columns["dec"][rows], seeds.ra[seed], seeds.dec[seed]
@@ -43,7 +67,7 @@ def neighbours(
         z[seed],
         profiles.radial(separation * scale) * scale**2,
         profiles.central_offset(separation**2, error, scale),
-        *light.take(rows),
+        *photometry.take(rows),
     )
 
 

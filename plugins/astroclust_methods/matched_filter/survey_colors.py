@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from astroclust.colors.background import Background, fit_background
-from astroclust.colors.flattening import PATCHY_MAG, Flattening, fit_flattening
-from astroclust.colors.measurements import Measurements, measure
-from astroclust.colors.model import REDSHIFTS, ColorModel, shipped_model
-from astroclust.colors.profiles import CENTRAL_FAINTNESS
-from astroclust.columns import ReadColumns
-from astroclust.errors import AstroclustError
-from astroclust.photometry import FILTERS, bands_in
+from astroclust import Survey
+from astroclust.colors import REDSHIFTS, ColorModel, model_of, own_photo_z
+from astroclust.method import ReadColumns
 from astroclust.sky import pixels
-from astroclust.survey import Survey
+
+from .background import Background, fit_background
+from .flattening import PATCHY_MAG, Flattening, fit_flattening
+from .photometry import Photometry, measure
+from .profiles import CENTRAL_DMAG
 
 #: The sky is dealt into folds by pixels of this order (27 arcmin).
 FOLD_ORDER = 7
@@ -45,7 +44,7 @@ class Adjustment:
         return replace(
             model,
             means=model.means + shift,
-            central_means=model.central_means + shift + CENTRAL_FAINTNESS * self.slopes,
+            central_means=model.central_means + shift + CENTRAL_DMAG * self.slopes,
             blue_means=model.blue_means + shift,
             slopes=model.slopes + self.slopes,
             # A part of any further scatter is taken to be common to a cluster.
@@ -83,7 +82,7 @@ class SurveyColors:
         found, inverse = np.unique(pixels.pixel_of(ra, dec, FOLD_ORDER), return_inverse=True)
         return np.array([self.folds.get(pixel, -1) for pixel in found.tolist()], int)[inverse]
 
-    def light(self, columns: ReadColumns) -> Measurements:
+    def photometry(self, columns: ReadColumns) -> Photometry:
         measured = measure(columns, self.base)
         if self.flattening is None:
             return measured
@@ -91,12 +90,9 @@ class SurveyColors:
 
     def photo_z(self, columns: ReadColumns) -> tuple[np.ndarray, np.ndarray]:
         """The survey's own photo-z and their errors; NaN where there are none."""
-        unknown = np.full(len(columns["ra"]), np.nan)
-        z = columns.get("z_phot", unknown)
-        # What `train` made came from these very colours, and adds nothing to them.
-        z = np.where(z == columns.get("z_phot_trained", unknown), np.nan, z)
-        error = columns.get("z_phot_err", unknown)
-        return np.where(z > 0, z, np.nan), np.where(error > 0, error, _USUAL_PHOTO_Z_ERR * (1 + z))
+        z = own_photo_z(columns)
+        error = columns.get("z_phot_err", np.nan)
+        return z, np.where(error > 0, error, _USUAL_PHOTO_Z_ERR * (1 + z))
 
     def background(self, survey: Survey) -> Background:
         """The field of the survey under this model, fitted once and then kept."""
@@ -104,9 +100,9 @@ class SurveyColors:
         key += survey.sample_key
         if key not in survey.cache:
             sample = survey.sample()
-            light, photo_z = self.light(sample.columns), self.photo_z(sample.columns)
+            photometry, photo_z = self.photometry(sample.columns), self.photo_z(sample.columns)
             survey.cache[key] = fit_background(
-                light, self.model(), sample.area_arcmin2, photo_z
+                photometry, self.model(), sample.area_arcmin2, photo_z
             ).to_json()
         return Background.from_json(survey.cache[key])
 
@@ -134,13 +130,7 @@ def colors_of(survey: Survey) -> SurveyColors:
     """What `train` fitted, or else the shipped model of the survey's filters."""
     if survey.trained_model:
         return SurveyColors.from_json(survey.trained_model)
-    if survey.filters is None:
-        raise AstroclustError(
-            f"The filters of the survey {survey.name!r} are not known, so it has no colour model. "
-            "Fit one with `astroclust train`, or import the galaxies again with --filters "
-            f"{'|'.join(filters.name for filters in FILTERS)}."
-        )
-    base = shipped_model(survey.filters.name).for_bands(bands_in(survey.columns))
+    base = model_of(survey)
     flattening = flattening_of(survey, base)
     if flattening is None or flattening.spread_mag < PATCHY_MAG or len(base.bands) < 3:
         return SurveyColors(base=base)

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from astroclust.colors.measurements import N_COLORS, Measurements, to_padded
-from astroclust.colors.model import TAIL, ColorModel, at
-from astroclust.compiled import kernel
+from astroclust import kernel
+from astroclust.colors import STUDENT_T_DOF, ColorModel, at_redshift
+
+from .photometry import N_COLORS, Photometry, to_padded
 
 #: The colour-magnitude relation is straight over this range about m*, and level beyond.
 TILT_RANGE = (-2.0, 2.5)
@@ -18,7 +19,7 @@ def populations(
     covariances: np.ndarray,
     tilt: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Pack k populations, in the colours of `Measurements`, as shape (19, k).
+    """Pack k populations, in the colours of `Photometry`, as shape (19, k).
 
     `tilt` holds each one's four slopes with magnitude, and the magnitude that they pivot on.
     """
@@ -38,22 +39,22 @@ def unpack(packed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def satellites(model: ColorModel, z: np.ndarray) -> np.ndarray:
     mix = to_padded(model)
-    covariances = mix @ at(z, model.covariances) @ mix.T
+    covariances = mix @ at_redshift(z, model.covariances) @ mix.T
     return populations(
-        at(z, model.means) @ mix.T,
+        at_redshift(z, model.means) @ mix.T,
         covariances,
-        np.column_stack([at(z, model.slopes) @ mix.T, model.m_star(z)]),
+        np.column_stack([at_redshift(z, model.slopes) @ mix.T, model.m_star(z)]),
     )
 
 
 def centrals(model: ColorModel, z: np.ndarray) -> np.ndarray:
     mix = to_padded(model)
-    covariances = mix @ at(z, model.central_covariances) @ mix.T
-    return populations(at(z, model.central_means) @ mix.T, covariances)
+    covariances = mix @ at_redshift(z, model.central_covariances) @ mix.T
+    return populations(at_redshift(z, model.central_means) @ mix.T, covariances)
 
 
 @kernel
-def fill_densities(galaxies: Measurements, g: int, p: np.ndarray, out: np.ndarray) -> None:
+def fill_densities(galaxies: Photometry, g: int, p: np.ndarray, out: np.ndarray) -> None:
     """Student's t density of galaxy g under each population, up to one common factor.
 
     The 4 x 4 Cholesky factorisation is written out so that the loop runs in SIMD lanes.
@@ -78,18 +79,18 @@ def fill_densities(galaxies: Measurements, g: int, p: np.ndarray, out: np.ndarra
         r2 = c2 - p[2, k] - p[6, k] * tilt - a20 * i0 * r0 - a21 * i1 * r1
         r3 = c3 - p[3, k] - p[7, k] * tilt - a30 * i0 * r0 - a31 * i1 * r1 - a32 * i2 * r2
         chi2 = r0 * r0 * i0 + r1 * r1 * i1 + r2 * r2 * i2 + r3 * r3 * i3
-        base = one / (one + chi2 / np.float32(TAIL))
-        cube = base * base * base  # the power is (TAIL + 4) / 2
+        base = one / (one + chi2 / np.float32(STUDENT_T_DOF))
+        cube = base * base * base  # the power is (STUDENT_T_DOF + 4) / 2
         out[k] = cube * cube * np.sqrt(i0 * i1 * i2 * i3)
 
 
 @kernel
-def _fill_all(galaxies: Measurements, packed: np.ndarray, out: np.ndarray) -> None:
+def _fill_all(galaxies: Photometry, packed: np.ndarray, out: np.ndarray) -> None:
     for g in range(len(out)):
         fill_densities(galaxies, g, packed, out[g])
 
 
-def densities(galaxies: Measurements, packed: np.ndarray) -> np.ndarray:
+def densities(galaxies: Photometry, packed: np.ndarray) -> np.ndarray:
     """Shape (n galaxies, k populations)."""
     out = np.empty((len(galaxies.mag), packed.shape[1]), np.float32)
     _fill_all(galaxies, packed, out)

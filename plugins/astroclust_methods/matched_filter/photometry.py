@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from astroclust.colors.model import MOST_BANDS, ColorModel
+from astroclust.colors import MOST_BANDS, ColorModel
 
 N_COLORS = MOST_BANDS - 1
 #: So large that the band says nothing, to members and field alike.
@@ -17,7 +17,7 @@ _NON_GAUSSIAN_ERROR = 0.45
 _FAINTER_TOTAL_MAG = 0.15
 
 
-class Measurements(NamedTuple):
+class Photometry(NamedTuple):
     """One row a galaxy. `mag` is NaN where a galaxy cannot be used; nothing else is NaN."""
 
     #: The total magnitude in the reference band.
@@ -27,8 +27,8 @@ class Measurements(NamedTuple):
     #: The variances of those bands, then that of the reference band: shape (n, 5).
     variances: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Measurements":
-        return Measurements(*(np.ascontiguousarray(array[rows]) for array in self))
+    def take(self, rows: np.ndarray) -> "Photometry":
+        return Photometry(*(np.ascontiguousarray(array[rows]) for array in self))
 
 
 def noise_matrices(variances: np.ndarray) -> np.ndarray:
@@ -37,7 +37,7 @@ def noise_matrices(variances: np.ndarray) -> np.ndarray:
 
 
 def to_padded(model: ColorModel) -> np.ndarray:
-    """The matrix from a model's adjacent colours to the colours of `Measurements`."""
+    """The matrix from a model's adjacent colours to the colours of `Photometry`."""
     others = np.delete(model.band_offsets(), model.bands.index(model.reference_band), axis=0)
     return np.vstack([others, np.zeros((N_COLORS - len(others), len(others)))])
 
@@ -54,7 +54,7 @@ def _other_band(total: np.ndarray, measured: np.ndarray, filled: np.ndarray) -> 
     return filled[:, np.argmin(np.abs(medians))] - filled[:, N_COLORS]
 
 
-def measure(columns: Mapping[str, np.ndarray], model: ColorModel) -> Measurements:
+def measure(columns: Mapping[str, np.ndarray], model: ColorModel) -> Photometry:
     """Read the model's bands from galaxy columns. A missing band costs only that band."""
     n = len(columns["ra"])
     bands = [band for band in model.bands if band != model.reference_band]
@@ -77,4 +77,4 @@ def measure(columns: Mapping[str, np.ndarray], model: ColorModel) -> Measurement
     total = np.where(np.isfinite(total), total, mags[:, N_COLORS])
     total = np.where(known.sum(axis=1) >= 2, total, np.nan)
     colors = mags[:, :N_COLORS] - mags[:, N_COLORS:]
-    return Measurements(*(np.ascontiguousarray(a, np.float32) for a in (total, colors, variances)))
+    return Photometry(*(np.ascontiguousarray(a, np.float32) for a in (total, colors, variances)))

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from astroclust.colors.background import COLOR_MAGS
-from astroclust.colors.measurements import N_COLORS, Measurements
-from astroclust.columns import ReadColumns
+from astroclust.method import ReadColumns
 from astroclust.sky import geometry
+
+from .background import COLOR_MAGS
+from .photometry import N_COLORS, Photometry
 
 _NEIGHBOURS = 50
 _FEWEST_GALAXIES = 2000
@@ -35,13 +36,17 @@ class Flattening:
     #: The scatter over the sky of the steadiest colour, which real structure hardly moves.
     spread_mag: float
 
-    def apply(self, light: Measurements, columns: ReadColumns, reference_band: str) -> Measurements:
-        residual, known = _residuals(light, _with_size(light, columns, reference_band), self.usual)
+    def apply(
+        self, photometry: Photometry, columns: ReadColumns, reference_band: str
+    ) -> Photometry:
+        residual, known = _residuals(
+            photometry, _with_size(photometry, columns, reference_band), self.usual
+        )
         by_size = residual[:, -1:] * self.size_slopes
-        colors = light.colors - by_size
+        colors = photometry.colors - by_size
         if known.sum() >= _NEIGHBOURS:
             colors -= _local_means(residual[:, :-1] - by_size, known, columns)
-        return light._replace(colors=colors.astype(np.float32))
+        return photometry._replace(colors=colors.astype(np.float32))
 
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> "Flattening":
@@ -49,12 +54,12 @@ class Flattening:
 
 
 def fit_flattening(
-    light: Measurements, columns: ReadColumns, reference_band: str
+    photometry: Photometry, columns: ReadColumns, reference_band: str
 ) -> Flattening | None:
     """None unless the colours are seen to vary over the sky."""
-    values = _with_size(light, columns, reference_band)
-    known = _residuals(light, values, np.zeros((len(COLOR_MAGS), N_COLORS + 1)))[1]
-    near = {mag: known & (np.abs(light.mag - mag) < 0.4) for mag in COLOR_MAGS}
+    values = _with_size(photometry, columns, reference_band)
+    known = _residuals(photometry, values, np.zeros((len(COLOR_MAGS), N_COLORS + 1)))[1]
+    near = {mag: known & (np.abs(photometry.mag - mag) < 0.4) for mag in COLOR_MAGS}
     medians = {
         mag: np.median(values[rows], axis=0) for mag, rows in near.items() if rows.sum() > 30
     }
@@ -62,33 +67,33 @@ def fit_flattening(
         return None
     tracks = np.transpose(list(medians.values()))
     usual = np.column_stack([np.interp(COLOR_MAGS, list(medians), track) for track in tracks])
-    residual = _residuals(light, values, usual)[0]
+    residual = _residuals(photometry, values, usual)[0]
     size = residual[known, -1]
     size_slopes = (size - size.mean()) @ residual[known, :-1] / (len(size) * (size.var() + 0.01))
     residual = residual[:, :-1]
     offsets = _local_means(residual, known, columns)[known]
     excess = offsets.var(axis=0) - residual[known].var(axis=0) * _CLUMPING / _NEIGHBOURS
-    excess = excess[(light.variances[:, :N_COLORS] < _LARGEST_VARIANCE).any(axis=0)]
+    excess = excess[(photometry.variances[:, :N_COLORS] < _LARGEST_VARIANCE).any(axis=0)]
     if excess.max(initial=0) <= PATCHY_MAG**2:
         return None
     return Flattening(usual, size_slopes, float(np.sqrt(max(excess.min(), 0))))
 
 
-def _with_size(light: Measurements, columns: ReadColumns, reference_band: str) -> np.ndarray:
+def _with_size(photometry: Photometry, columns: ReadColumns, reference_band: str) -> np.ndarray:
     return np.column_stack(
-        [light.colors, np.nan_to_num(columns[f"mag_{reference_band}"] - light.mag)]
+        [photometry.colors, np.nan_to_num(columns[f"mag_{reference_band}"] - photometry.mag)]
     )
 
 
 def _residuals(
-    light: Measurements, values: np.ndarray, usual: np.ndarray
+    photometry: Photometry, values: np.ndarray, usual: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Departures from the usual values, and which galaxies are measured well enough to count."""
-    expected = np.column_stack([np.interp(light.mag, COLOR_MAGS, track) for track in usual.T])
+    expected = np.column_stack([np.interp(photometry.mag, COLOR_MAGS, track) for track in usual.T])
     residual = np.nan_to_num(values - expected).clip(-_LARGEST_RESIDUAL, _LARGEST_RESIDUAL)
-    well = light.variances < _LARGEST_VARIANCE
+    well = photometry.variances < _LARGEST_VARIANCE
     # A band that no galaxy has is no reason to leave any out.
-    return residual, (well | ~well.any(axis=0)).all(axis=1) & np.isfinite(light.mag)
+    return residual, (well | ~well.any(axis=0)).all(axis=1) & np.isfinite(photometry.mag)
 
 
 def _local_means(residual: np.ndarray, known: np.ndarray, columns: ReadColumns) -> np.ndarray:

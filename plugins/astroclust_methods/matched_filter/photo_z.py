@@ -6,10 +6,13 @@ volume times each type's luminosity function.
 
 import numpy as np
 
-from astroclust.colors import likelihood
-from astroclust.colors.measurements import Measurements, to_padded
-from astroclust.colors.model import REDSHIFTS, ColorModel
-from astroclust.sky.cosmology import Cosmology
+from astroclust import Cosmology
+from astroclust.colors import REDSHIFTS, ColorModel
+from astroclust.method import ReadColumns
+
+from . import likelihood
+from .photometry import Photometry, to_padded
+from .survey_colors import SurveyColors
 
 # For each type: its place from red (0) to star-forming (1), its abundance at m*, and its
 # luminosity function's faint-end slope.
@@ -41,15 +44,28 @@ def _templates(model: ColorModel) -> tuple[np.ndarray, np.ndarray]:
     return np.hstack(packed), (prior / prior.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-def photo_z(light: Measurements, model: ColorModel) -> tuple[np.ndarray, np.ndarray]:
+def galaxy_photo_z(
+    colors: SurveyColors, columns: ReadColumns, rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Redshifts and errors of some rows, each from a model that left its own cluster out."""
+    photometry = colors.photometry(columns).take(rows)
+    folds = colors.fold_at(columns["ra"][rows], columns["dec"][rows])
+    z, error = np.full((2, len(rows)), np.nan)
+    for fold in np.unique(folds):
+        chosen = np.flatnonzero(folds == fold)
+        z[chosen], error[chosen] = _photo_z(photometry.take(chosen), colors.model(fold))
+    return z, error
+
+
+def _photo_z(photometry: Photometry, model: ColorModel) -> tuple[np.ndarray, np.ndarray]:
     """The mean redshift about each galaxy's likeliest one, and the rms distance from it."""
     packed, prior = _templates(model)
-    z_phot, error = np.full((2, len(light.mag)), np.nan)
-    usable = np.flatnonzero(np.isfinite(light.mag))
+    z_phot, error = np.full((2, len(photometry.mag)), np.nan)
+    usable = np.flatnonzero(np.isfinite(photometry.mag))
     for start in range(0, len(usable), _GALAXIES_AT_ONCE):
         rows = usable[start : start + _GALAXIES_AT_ONCE]
-        each = likelihood.densities(light.take(rows), packed)
-        each *= prior[np.searchsorted(_PRIOR_MAGS[:-1], light.mag[rows])]
+        each = likelihood.densities(photometry.take(rows), packed)
+        each *= prior[np.searchsorted(_PRIOR_MAGS[:-1], photometry.mag[rows])]
         p = each.reshape(len(rows), len(_TYPES), -1).sum(axis=1, dtype=float) + 1e-300
         p /= p.sum(axis=1, keepdims=True)
         mode = REDSHIFTS[p.argmax(axis=1), None]

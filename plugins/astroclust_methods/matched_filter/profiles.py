@@ -1,6 +1,6 @@
 """How a cluster's galaxies are spread in radius and brightness (Rykoff et al. 2014).
 
-Lengths are physical, in Mpc/h; `faintness` is a magnitude less m*.
+Lengths are physical, in Mpc/h; `dmag_star` is a magnitude less m*.
 """
 
 from typing import Any
@@ -9,18 +9,18 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import ArrayLike
 
-from astroclust.sky.cosmology import Cosmology
+from astroclust import Cosmology
 
 #: Richness counts galaxies down to this, which is 0.2 L*.
-FAINTEST = 1.75
-#: The cut at `FAINTEST` is a ramp of this half width, so that nothing jumps with redshift.
-RAMP = 0.15
+FAINTEST_DMAG = 1.75
+#: The cut at `FAINTEST_DMAG` is a ramp of this half width, so that nothing jumps with redshift.
+RAMP_MAG = 0.15
 SCAN_RADIUS = 0.6
 _SCALE_RADIUS = 0.15
 _CORE_RADIUS = 0.1
-#: The central galaxy's faintness at a richness of 20, its change with ln(richness), and its
+#: The central galaxy's dmag_star at a richness of 20, its change with ln(richness), and its
 #: scatter: a fit to the redMaPPer DR8 centrals.
-CENTRAL_FAINTNESS, CENTRAL_TREND, CENTRAL_SCATTER = -1.3, -0.3, 0.45
+CENTRAL_DMAG, CENTRAL_TREND, CENTRAL_SCATTER = -1.3, -0.3, 0.45
 # Centrals sit on the gas, but for a disturbed share (offsets per axis).
 _RELAXED_OFFSET, DISTURBED_OFFSET, _DISTURBED_SHARE = 0.03, 0.15, 0.2
 
@@ -47,10 +47,10 @@ def radial(radius: np.ndarray) -> np.ndarray:
 
 
 @register_jitable
-def central_brightness(faintness: Any, log_richness: Any, scatter: float) -> Any:
+def central_brightness(dmag_star: Any, log_richness: Any, scatter: float) -> Any:
     """The central galaxy's density in magnitude."""
-    expected = CENTRAL_FAINTNESS + CENTRAL_TREND * (log_richness - np.log(20.0))
-    return np.exp(-0.5 * ((faintness - expected) / scatter) ** 2) / (np.sqrt(2 * np.pi) * scatter)
+    expected = CENTRAL_DMAG + CENTRAL_TREND * (log_richness - np.log(20.0))
+    return np.exp(-0.5 * ((dmag_star - expected) / scatter) ** 2) / (np.sqrt(2 * np.pi) * scatter)
 
 
 @register_jitable
@@ -62,20 +62,22 @@ def central_offset(squared_arcmin: Any, error_arcmin: Any, scale: Any) -> Any:
     return (near + _DISTURBED_SHARE * np.exp(-squared_arcmin / disturbed) / disturbed) / np.pi
 
 
-def schechter(faintness: np.ndarray) -> np.ndarray:
+def schechter(dmag_star: np.ndarray) -> np.ndarray:
     """The shape of the luminosity function, of slope -1."""
     # Members brighter than a Schechter function allows do occur, as second centrals.
-    bright_tail = 0.02 * np.exp(-0.5 * (np.minimum(faintness + 1, 0) / 0.7) ** 2)
-    return np.exp(-(10 ** (-0.4 * np.maximum(faintness, -6)))) + bright_tail
+    bright_tail = 0.02 * np.exp(-0.5 * (np.minimum(dmag_star + 1, 0) / 0.7) ** 2)
+    return np.exp(-(10 ** (-0.4 * np.maximum(dmag_star, -6)))) + bright_tail
 
 
-def _cut_schechter(faintness: np.ndarray) -> np.ndarray:
-    return schechter(faintness) * np.clip((FAINTEST + RAMP - faintness) / (2 * RAMP), 0, 1)
+def _cut_schechter(dmag_star: np.ndarray) -> np.ndarray:
+    return schechter(dmag_star) * np.clip(
+        (FAINTEST_DMAG + RAMP_MAG - dmag_star) / (2 * RAMP_MAG), 0, 1
+    )
 
 
-def luminosity(faintness: np.ndarray) -> np.ndarray:
-    """The members per magnitude, which sum to 1 down to `FAINTEST`."""
-    return _cut_schechter(faintness) / _SCHECHTER_NORM
+def luminosity(dmag_star: np.ndarray) -> np.ndarray:
+    """The members per magnitude, which sum to 1 down to `FAINTEST_DMAG`."""
+    return _cut_schechter(dmag_star) / _SCHECHTER_NORM
 
 
 _RADII = np.linspace(0, 3, 3001)

@@ -9,11 +9,12 @@ from dataclasses import dataclass, fields
 import numpy as np
 from scipy.optimize import nnls
 
-from astroclust.colors import likelihood, profiles
-from astroclust.colors.adapted import KNOTS, Adjustment
-from astroclust.colors.background import MAGS, Background
-from astroclust.colors.measurements import N_COLORS, Measurements, noise_matrices, to_padded
-from astroclust.colors.model import TAIL, ColorModel, at
+from astroclust.colors import STUDENT_T_DOF, ColorModel, at_redshift
+
+from . import likelihood, profiles
+from .background import MAGS, Background
+from .photometry import N_COLORS, Photometry, noise_matrices, to_padded
+from .survey_colors import KNOTS, Adjustment
 
 #: With this many clusters the sequence is fitted at every redshift, not just shifted.
 FEWEST_FOR_SEQUENCE = 100
@@ -49,21 +50,23 @@ def fit_adjustment(base: ColorModel, background: Background, near: Neighbours) -
     mix = to_padded(base)
     d = mix.shape[1]
     _, first, cluster = np.unique(near.cluster, return_index=True, return_inverse=True)
-    faintness = near.mag - base.m_star(near.z)
+    dmag_star = near.mag - base.m_star(near.z)
     counts = np.interp(near.mag, MAGS, background.counts)
-    field = background.density(Measurements(near.mag, near.colors, near.variances)) + 1e-30
+    field = background.density(Photometry(near.mag, near.colors, near.variances)) + 1e-30
     seen = background.completeness @ profiles.luminosity(MAGS[:, None] - base.m_star(near.z[first]))
     seen *= MAGS[1] - MAGS[0]
-    central = profiles.central_brightness(faintness, np.log(15), 0.6) * near.central_here
-    satellite = profiles.luminosity(faintness) * near.satellite_here
+    central = profiles.central_brightness(dmag_star, np.log(15), 0.6) * near.central_here
+    satellite = profiles.luminosity(dmag_star) * near.satellite_here
 
     # Each galaxy stands twice: as a satellite, and as the central.
     tilt = np.stack(
-        [faintness.clip(*likelihood.TILT_RANGE), np.full(len(cluster), profiles.CENTRAL_FAINTNESS)]
+        [dmag_star.clip(*likelihood.TILT_RANGE), np.full(len(cluster), profiles.CENTRAL_DMAG)]
     )
-    means = [at(near.z, base.means) + at(near.z, base.slopes) * tilt[0, :, None]]
-    departure = near.colors - np.stack([*means, at(near.z, base.central_means)]) @ mix.T
-    intrinsic = np.stack([at(near.z, c) for c in (base.covariances, base.central_covariances)])
+    means = [at_redshift(near.z, base.means) + at_redshift(near.z, base.slopes) * tilt[0, :, None]]
+    departure = near.colors - np.stack([*means, at_redshift(near.z, base.central_means)]) @ mix.T
+    intrinsic = np.stack(
+        [at_redshift(near.z, c) for c in (base.covariances, base.central_covariances)]
+    )
     intrinsic = mix @ intrinsic @ mix.T
     noise = noise_matrices(near.variances)
     in_z, prior = _redshift_terms(near.z[first], sequence=len(first) >= FEWEST_FOR_SEQUENCE)
@@ -83,14 +86,16 @@ def fit_adjustment(base: ColorModel, background: Background, near: Neighbours) -
         residual = departure - basis @ terms @ mix.T
         pulled = np.einsum("...ij,...j->...i", inverse, residual)
         chi2 = np.sum(pulled * residual, axis=-1)
-        density = (1 + chi2 / TAIL) ** (-(TAIL + N_COLORS) / 2) * np.sqrt(np.linalg.det(inverse))
+        density = (1 + chi2 / STUDENT_T_DOF) ** (-(STUDENT_T_DOF + N_COLORS) / 2) * np.sqrt(
+            np.linalg.det(inverse)
+        )
         expected = np.stack([richness[cluster] * satellite, central])
         odds = expected * density / field
         share = odds / (1 + odds.sum(axis=0) + _BLUE_SHARE * expected.sum(axis=0) / counts)
         richness = (np.bincount(cluster, share[0]) + 1) / (seen + 0.2)
         share /= 1 + np.bincount(cluster, share.sum(axis=0))[cluster] / _FULL_WEIGHT_MEMBERS
         used = share > 1e-3
-        weight, tail = share[used], (TAIL + N_COLORS) / (TAIL + chi2[used])
+        weight, tail = share[used], (STUDENT_T_DOF + N_COLORS) / (STUDENT_T_DOF + chi2[used])
         terms = _fit_means(
             basis[used],
             mix,
