@@ -208,6 +208,7 @@ _SHOWN_BY_WORD = {
     "kpc": ".0f",
     "z": ".3f",
     "cz": ".0f",
+    "sigma": ".0f",
     "richness": ".1f",
 }
 

@@ -88,7 +88,12 @@ def _drawn(texts: Mapping[str, list[str]], numeric: set[str]) -> list[str]:
         drawn.add_column(Text(plain(name)), justify="right" if name in numeric else "left")
     for row in zip(*texts.values(), strict=True):
         drawn.add_row(*map(Text, row))
-    console = Console(width=sys.maxsize, force_terminal=sys.stdout.isatty(), force_jupyter=False)
+    console = Console(
+        width=sys.maxsize,
+        height=sys.maxsize,
+        force_terminal=sys.stdout.isatty(),
+        force_jupyter=False,
+    )
     with console.capture() as captured:
         console.print(drawn)
     return captured.get().removesuffix("\n").split("\n")
