@@ -16,7 +16,10 @@ from astroclust.sky import pixels
 
 @dataclass(frozen=True)
 class Watched(astroclust.Method):
-    """Notes each job in ./jobs. Where ./hold says N, jobs after the first N wait for it to go."""
+    """Notes each job in ./jobs. Where ./hold says N, jobs after the first N wait for it to go.
+
+    Where there is a file ./slow, the first job is slow enough for workers to be started.
+    """
 
     folder: str = ""
     scale_arcmin: float = 0.5
@@ -30,6 +33,8 @@ class Watched(astroclust.Method):
             with Path(self.folder, "jobs").open("a") as log:
                 print(os.getpid(), file=log)
             place, hold = len(jobs(self.folder)), Path(self.folder, "hold")
+            if place == 1 and Path(self.folder, "slow").exists():
+                time.sleep(1.2)
             free = int(hold.read_text()) if hold.exists() else place
             wait_until(lambda: place <= free or not hold.exists())
         return super().detect_many(tile, positions)
@@ -69,6 +74,7 @@ def has_ended(pid):
 
 def run_rows(cli, run):
     tables = ("detections", "members", "peaks", "curves", "randoms", "densities")
+    tables += ("shuffles", "shuffled_detections")
     query = "SELECT * FROM {} WHERE run_id = ?"
     return {t: [r | {"run_id": 0} for r in cli.rows(query.format(t), run)] for t in tables}
 

@@ -1,25 +1,16 @@
 """A run over the candidates."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from astroclust import defaults
-from astroclust.api.results import results
-from astroclust.catalog.candidates import read_candidates
-from astroclust.catalog.database import CatalogPath, open_catalog
-from astroclust.engine.detection_rows import Tables
-from astroclust.engine.jobs import tile_jobs
-from astroclust.engine.measurement import join_tables, measure_by_tile
-from astroclust.engine.record import set_up, write_run
-from astroclust.engine.tiles import concatenate
-from astroclust.errors import AstroclustError
-from astroclust.field import Positions
+from astroclust.catalog.database import CatalogPath
+from astroclust.engine.candidate_run import plan_cluster
+from astroclust.engine.driver import make_run
+from astroclust.engine.record import RunOptions
 from astroclust.method import Method
 from astroclust.progress import Progress, silent
-from astroclust.science.neighbours import borrowed_from
-from astroclust.sky import pixels
+from astroclust.reviews.refresh import refresh_run
 from astroclust.sky.cosmology import Cosmology
 
 if TYPE_CHECKING:
@@ -40,51 +31,43 @@ def cluster(
 ) -> "Table":
     """Find members, redshift and richness for every candidate, as a new run.
 
-    `method` is an installed method's name, or an instance. `workers` defaults to every core;
-    `scheduler`, the address of a Dask scheduler, replaces them. Neither changes the rows. A call
-    that was interrupted resumes. Returns the run's results; `meta["run"]` is its number.
+    A call that was interrupted resumes when it is made again.
+
+    Parameters
+    ----------
+    method
+        An installed method's name, or an instance of `Method`.
+    parameters
+        Values for the method's parameters, by name.
+    survey
+        Whose galaxies to use. It is needed only if the catalog has several.
+    cosmology
+        By default, ``Cosmology()``.
+    seed
+        Seeds every random choice.
+    workers
+        The number of local cores; by default, all. It does not change the rows.
+    scheduler
+        The address of a Dask scheduler, whose workers replace the local cores.
+    db
+        The catalog.
+    progress
+        Called with a step's title, the amount done and the total.
+
+    Returns
+    -------
+    astropy.table.Table
+        The run's results, a row for each candidate. ``meta["run"]`` is its number.
     """
-    with open_catalog(db) as catalog:
-        candidates = read_candidates(catalog)
-    if not len(candidates["name"]):
-        raise AstroclustError(
-            "The catalog has no candidates. Add some with `astroclust import candidates FILE`."
-        )
-    positions = Positions(candidates["ra"], candidates["dec"], candidates["position_err_arcsec"])
-    setup = set_up(
-        db,
-        "cluster",
-        method,
-        parameters,
+    options = RunOptions(
+        method=method,
+        parameters=parameters,
         survey=survey,
         cosmology=cosmology,
         seed=seed,
-        candidates=positions,
+        workers=workers,
+        scheduler=scheduler,
+        db=db,
+        progress=progress,
     )
-    with tile_jobs(setup, workers=workers, scheduler=scheduler, progress=progress) as runner:
-        parts = measure_by_tile(setup.task, positions, runner, title="Candidates")
-        detections = join_tables(parts.only("detections"))["detections"]
-        detections["candidate"] = names = candidates["name"]
-        detections["shares_members_with"] = np.append(names, [None])[
-            better_claim(parts.only("members"), len(names))
-        ]
-        rest = parts.only("members", "peaks", "curves", "galaxies")
-        run_id = write_run(setup, {"detections": detections}, parts=rest)
-    return results(run_id, db=db)
-
-
-def better_claim(parts: Iterable[Tables], n_candidates: int) -> np.ndarray:
-    """For each result, the one that has the better claim to its members, or -1."""
-    claims = []
-    for members in (part["members"] for part in parts if part):
-        rows = (members["is_member"] > 0) & (members["peak"] == 1)
-        claims.append(
-            {
-                "candidate": members["number"][rows],
-                "galaxy": pixels.pixel_of(members["ra"][rows], members["dec"][rows]),
-                "separation": members["separation_arcmin"][rows],
-            }
-        )
-    if not claims:
-        return np.full(n_candidates, -1)
-    return borrowed_from(**concatenate(claims), n_candidates=n_candidates)
+    return make_run(plan_cluster(db), options, finish=refresh_run)

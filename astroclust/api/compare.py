@@ -8,8 +8,7 @@ import numpy as np
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.runs import Run, find_run
 from astroclust.catalog.velocities import read_members
-from astroclust.columns import Columns
-from astroclust.engine.tiles import concatenate
+from astroclust.columns import Columns, concatenate
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.ingest import files
 from astroclust.science.repeats import MATCH_ARCSEC
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 
     from astroclust.api.import_ import Source
 
-# Catalogs disagree by this much on where a nearby galaxy's centre is.
+# Arcsec; our own choice. Catalogs disagree by this much on where a nearby galaxy's centre is.
 _NEARBY_ARCSEC = 20.0
 _YES, _NO = {"1", "true", "yes", "y", "t"}, {"0", "false", "no", "n", "f"}
 
@@ -40,9 +39,32 @@ def compare(
 ) -> "Table":
     """Precision, recall and F1 of a run's members, against `labels` or the run `against`.
 
-    `label` names the file's column of labels and `member` the values there that mean a member;
-    with no `label`, every row is a member. Galaxies that the reference lacks count as
-    non-members, or not at all with `labelled_only`.
+    Parameters
+    ----------
+    labels
+        A file or table of galaxies, with positions or ids.
+    run
+        The run to score; by default, the latest.
+    against
+        Another run, as the reference in place of `labels`.
+    label, member
+        The file's column of labels, and the values there that mean a member. With no `label`,
+        every row is a member.
+    labelled_only
+        Leave out the galaxies that the reference lacks. By default they count as non-members.
+    candidate
+        Score the members of this candidate alone.
+    match_arcsec
+        How far apart one galaxy's two positions may be.
+    columns
+        The columns of `labels`, by our names for them.
+    db
+        The catalog.
+
+    Returns
+    -------
+    astropy.table.Table
+        One row, with the scores and the counts behind them.
     """
     from astropy.table import Table
 
@@ -52,7 +74,7 @@ def compare(
         raise UsageError("--match-arcsec takes more than 0, up to 3600.")
     record, ours = _members_of(run, candidate, db)
     if match_arcsec is None:
-        match_arcsec = _NEARBY_ARCSEC if record.command == "virgo" else MATCH_ARCSEC
+        match_arcsec = _NEARBY_ARCSEC if record.kind.uses_velocities else MATCH_ARCSEC
     if labels is None:
         other, theirs = _members_of(against, candidate, db)
         reference = f"run {other.id}"
@@ -74,7 +96,7 @@ def compare(
     true = np.isin(index, row[theirs["is_member"] > 0])
     unmatched = int(np.sum((row < 0) & (theirs["is_member"] > 0)))
     # A virgo run lists every galaxy that it saw; other runs list only the likely ones.
-    missed = int(np.sum(true & ~chosen)) + (0 if record.command == "virgo" else unmatched)
+    missed = int(np.sum(true & ~chosen)) + (0 if record.kind.uses_velocities else unmatched)
     both, extra = int(np.sum(chosen & true)), int(np.sum(chosen & ~true))
     scores: dict[str, Any] = {
         "run": record.id,

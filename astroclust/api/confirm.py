@@ -8,6 +8,7 @@ from astroclust.api.results import results
 from astroclust.catalog import runs
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.catalog.staleness import later_inputs
+from astroclust.engine.null_samples import read_null_summary
 from astroclust.engine.randoms import TooLittleSkyError
 from astroclust.engine.verdicts import RULES, judge
 from astroclust.errors import UsageError
@@ -29,8 +30,21 @@ def confirm(
 ) -> "Table":
     """Confirm a run's candidates or not, calibrating first if that is still to do.
 
-    The rule "p_false" confirms at or below `max_p_false`; "density" is that of Mahmoud et al.
-    Returns the run's results; `meta["notes"]` says if the run is stale.
+    Parameters
+    ----------
+    run
+        By default, the latest.
+    rule
+        "p_false", or "density" for the rule of Mahmoud et al.
+    max_p_false
+        The rule "p_false" confirms at or below this.
+    workers, scheduler, db, progress
+        As for `cluster`.
+
+    Returns
+    -------
+    astropy.table.Table
+        The run's results. ``meta["notes"]`` says if the run is stale.
     """
     if rule not in RULES:
         raise UsageError(f"The rule must be one of {', '.join(RULES)}, not {rule!r}.")
@@ -38,7 +52,7 @@ def confirm(
         raise UsageError("The cut on p_false must lie between 0 and 1.")
     with open_catalog(db) as catalog:
         record = runs.find_run(catalog, run)
-        calibrated = runs.read_calibration(catalog, record.id) is not None
+        calibrated = read_null_summary(catalog, record) is not None
     if not calibrated:
         try:
             calibrate(record.id, workers=workers, scheduler=scheduler, db=db, progress=progress)

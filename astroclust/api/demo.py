@@ -26,9 +26,19 @@ def demo(
     workers: int | None = None,
     progress: Progress = silent,
 ) -> Table:
-    """Simulate a sky, import it, cluster and confirm. Gives recovered beside true values.
+    """Simulate a sky, import it, cluster and confirm.
 
-    The catalog is thrown away unless `db` names a new file for it.
+    Parameters
+    ----------
+    db
+        A new file to keep the catalog in. By default it is thrown away.
+    seed, workers, progress
+        As for `cluster`.
+
+    Returns
+    -------
+    astropy.table.Table
+        For each candidate, the recovered values beside the true ones.
     """
     check_seed(seed)
     if kept := None if db is None else Path(db).expanduser():

@@ -15,10 +15,22 @@ if TYPE_CHECKING:
 
 
 def validate(runs: Sequence[int] | None = None, *, db: CatalogPath = None) -> "Table":
-    """One row a run (by default, every run): the accuracy of its z_phot against z_known.
+    """Score the z_phot of runs against the candidates' z_known.
 
     Redshifts are scored as computed, whatever a review has changed. Candidates off the covered
     sky are counted in `n_no_data`, and not scored.
+
+    Parameters
+    ----------
+    runs
+        By default, every run that has a known redshift.
+    db
+        The catalog.
+
+    Returns
+    -------
+    astropy.table.Table
+        A row for each run.
     """
     from astropy.table import Table
 

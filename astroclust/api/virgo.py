@@ -5,44 +5,29 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from threadpoolctl import threadpool_limits
-
 from astroclust import defaults
 from astroclust.api.import_ import ImportReport, import_velocities, survey_name
-from astroclust.api.results import results
 from astroclust.catalog import imports
 from astroclust.catalog.database import CatalogPath, catalog_path, open_catalog, writing
 from astroclust.catalog.fetches import fetched_targets
-from astroclust.catalog.galaxies import REDSHIFT_ORIGIN, redshift_imports
 from astroclust.catalog.rows import to_json
-from astroclust.catalog.spectra import any_spectra, read_spectra
+from astroclust.catalog.spectra import any_spectra
 from astroclust.catalog.surveys import all_surveys, find_survey
-from astroclust.catalog.velocities import read_with_redshifts
-from astroclust.columns import Columns
-from astroclust.engine.plugin_output import checked_fit
-from astroclust.engine.record import set_up, write_run
-from astroclust.engine.tiles import SurveyStore, concatenate
-from astroclust.engine.velocity_rows import tables_of
-from astroclust.engine.velocity_start import Start, choose_start, sharpened
-from astroclust.errors import AstroclustError
-from astroclust.field import Field, read_only
+from astroclust.engine.driver import make_run
+from astroclust.engine.record import RunOptions
+from astroclust.engine.velocity_run import plan_virgo
+from astroclust.engine.velocity_start import choose_start
 from astroclust.ingest import files
-from astroclust.ingest.rows import position_names
 from astroclust.method import Method
-from astroclust.registry import blaming, make_method
-from astroclust.science.repeats import MATCH_ARCSEC, distinct_spectra, latest_redshifts
-from astroclust.sky import geometry, pixels
-from astroclust.sky.cosmology import C_KM_S, Cosmology
+from astroclust.registry import make_method
+from astroclust.reviews.refresh import refresh_run
+from astroclust.run_kinds import VIRGO
+from astroclust.sky.cosmology import Cosmology
 
 if TYPE_CHECKING:
     from astropy.table import Table
 
     from astroclust.api.import_ import Source
-
-FEWEST_GALAXIES = 10
-#: A candidate's spectra are taken this far out: past the turnaround of the richest clusters.
-_CANDIDATE_REACH_KPC = 15_000.0
 
 
 def virgo(
@@ -62,12 +47,30 @@ def virgo(
     seed: int = 0,
     db: CatalogPath = None,
 ) -> "Table":
-    """Find the members of Virgo, or of the cluster near `center` (degrees) and `cz_km_s`.
+    """Find the members of Virgo, or of another cluster, from velocities, as a new run.
 
-    With `candidate`, the cluster is that candidate, as `run` or else the latest run found it.
-    The galaxies come from `source`, which is stored as a survey of its own, or else from a
-    stored survey and its spectra; with neither, 2MRS and EVCC are fetched. Returns the run's one
-    result; `meta["import"]` tells, as JSON, how the file was read.
+    Parameters
+    ----------
+    source
+        Galaxies with velocities, which are stored as a survey of their own. By default, a stored
+        survey and its spectra are used; if there is none, 2MRS and EVCC are fetched.
+    center, cz_km_s
+        Where another cluster is: its RA and Dec in degrees, and its velocity.
+    distance_mpc
+        Its distance; by default, that which its velocity gives.
+    candidate, run
+        Fit this candidate instead, as `run` or else the latest run found it.
+    name
+        The cluster's name in the results.
+    columns
+        The columns of `source`, by our names for them.
+    method, parameters, survey, cosmology, seed, db
+        As for `cluster`.
+
+    Returns
+    -------
+    astropy.table.Table
+        The run's one result. ``meta["import"]`` tells, as JSON, how `source` was read.
     """
     start = choose_start(
         center=center,
@@ -78,7 +81,8 @@ def virgo(
         run=run,
         db=db,
     )
-    make_method(method, parameters, "virgo")
+    # A wrong method is refused before anything is stored or fetched.
+    make_method(method, parameters, VIRGO.command)
     report = None
     if source is not None:
         report = _store(source, survey, columns, db)
@@ -92,35 +96,16 @@ def virgo(
         # Candidates go with the photometric survey, not with a list of nearby galaxies.
         with open_catalog(db) as catalog:
             survey = find_survey(catalog, None).name
-    setup = set_up(
-        db,
-        "virgo",
-        method,
-        parameters,
+    options = RunOptions(
+        method=method,
+        parameters=parameters,
         survey=survey,
         cosmology=cosmology,
         seed=seed,
-        from_candidate=candidate is not None,
+        db=db,
     )
-    task = setup.task
-    reach_arcmin = None
-    if candidate is not None:
-        scale = task.cosmology.kpc_per_arcmin(max(start.cz_km_s / C_KM_S, 1e-3))
-        reach_arcmin = float(_CANDIDATE_REACH_KPC / scale)
-    galaxies = _with_velocities(task.store, start, reach_arcmin)
-    start = sharpened(start, galaxies, task.cosmology)
-    field = Field(
-        galaxies,
-        ra=start.ra,
-        dec=start.dec,
-        cz_km_s=start.cz_km_s,
-        distance_mpc=start.distance_mpc,
-        cosmology=task.cosmology,
-        seed=seed,
-    )
-    with blaming(task.method_name), threadpool_limits(1):
-        tables = tables_of(start, field, checked_fit(task.method.fit_velocities(field), field))
-    table = results(write_run(setup, tables, provenance={"start": vars(start)}), db=db)
+    plan = plan_virgo(start, at_candidate=candidate is not None)
+    table = make_run(plan, options, finish=refresh_run)
     if report:
         table.meta["import"] = to_json(vars(report))
     return table
@@ -155,36 +140,3 @@ def _store(
             number += 1
             name = f"{base}-{number}"
         return import_velocities(reading, catalog, survey=name, columns=columns)
-
-
-def _with_velocities(store: SurveyStore, start: Start, reach_arcmin: float | None) -> Columns:
-    """The survey's galaxies that have a velocity; for a photometric one, other spectra too."""
-    record, ranges = store.record, None
-    if reach_arcmin is not None:
-        ranges = pixels.ranges_near(np.array([start.ra]), np.array([start.dec]), reach_arcmin)
-    with open_catalog(store.path) as catalog:
-        found = read_with_redshifts(catalog, record.name, record.columns + REDSHIFT_ORIGIN, ranges)
-        if record.kind == "photometry":
-            spectra = read_spectra(catalog, ranges)
-            found, spectra = latest_redshifts(found, redshift_imports(found), spectra)
-            found = concatenate([found, _others(spectra, found)])
-    own, z = [found["cz"], found["cz_err"]], np.array([found["z_spec"], found["z_spec_err"]])
-    found["cz"], found["cz_err"] = np.where(np.isfinite(found["cz"]), own, z * C_KM_S)
-    separation = geometry.separation_arcmin(found["ra"], found["dec"], start.ra, start.dec)
-    near = separation <= (reach_arcmin or np.inf)
-    if near.sum() < FEWEST_GALAXIES:
-        which = f"of {record.name}" if reach_arcmin is None else f"near {start.name}"
-        raise AstroclustError(
-            f"Only {near.sum()} galaxies {which} have a velocity, and a cluster needs at least "
-            f"{FEWEST_GALAXIES}. Give a list of galaxies with cz or z_spec with --file."
-        )
-    return {name: read_only(found[name][near]) for name in (*record.columns, "cz", "cz_err")}
-
-
-def _others(spectra: Columns, galaxies: Columns) -> Columns:
-    """The spectra that are not of these galaxies, each named by its position."""
-    spectra = distinct_spectra(spectra)
-    places = spectra["ra"], spectra["dec"], galaxies["ra"], galaxies["dec"]
-    unmatched = geometry.nearest_within(*places, MATCH_ARCSEC / 60) < 0
-    spectra = {name: values[unmatched] for name, values in spectra.items()}
-    return spectra | {"id": position_names(spectra["ra"], spectra["dec"], 6)}

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog.rows import in_ranges, quoted, to_columns
+from astroclust.catalog.rows import in_ranges, quoted, to_columns, to_json
+from astroclust.run_kinds import RUN_KINDS
 from astroclust.sky import pixels
 
 
@@ -28,11 +29,13 @@ def find_candidate(db: Database, name: str, run_id: int | None) -> dict[str, Any
 
     With no run asked for and none that has it, its row of the candidate list.
     """
+    on_photometry = [kind.command for kind in RUN_KINDS.values() if not kind.uses_velocities]
     found = db.query(
         "SELECT results.*, runs.survey FROM results JOIN runs ON runs.id = run_id "
-        "WHERE candidate = :name AND iif(:run IS NULL, command != 'virgo', run_id = :run) "
+        "WHERE candidate = :name AND iif(:run IS NULL, "
+        "command IN (SELECT value FROM json_each(:commands)), run_id = :run) "
         "ORDER BY run_id DESC LIMIT 1",
-        {"name": name, "run": run_id},
+        {"name": name, "run": run_id, "commands": to_json(on_photometry)},
     )
     listed = db.query("SELECT ra, dec, z_known FROM candidates WHERE name = ?", [name])
     return next(iter([*found, *(listed if run_id is None else ())]), None)

@@ -15,7 +15,7 @@ from astroclust.science.spectral_evidence import (
 )
 from astroclust.sky import geometry
 
-# No method's members lie further from their centre.
+# Our own choice: no method's members lie further from their centre.
 _SPECTRA_WITHIN_ARCMIN = 60.0
 
 

@@ -1,4 +1,9 @@
-"""Sending jobs to a dask.distributed scheduler."""
+"""Sending jobs to a dask.distributed scheduler.
+
+This uses Dask's own client, because joblib's Dask back end failed two trials (joblib 1.6). It
+waits for ever when a job kills every worker that tries it, where the client raises an error. And
+on a cluster that has one worker thread so far, it does all the jobs in the calling process.
+"""
 
 import logging
 import pickle
@@ -11,18 +16,19 @@ from itertools import islice
 from typing import Any
 
 from astroclust.engine.versions import library_versions
-from astroclust.engine.workers import Job, Result, run_in_worker
 from astroclust.errors import AstroclustError, UsageError
+from astroclust.workers import Job, Result, run_in_worker
 
+# Our own choice.
 _CONNECT_SECONDS = 10
-# Enough to keep a large cluster busy, while few results wait in the workers' memory.
+# Our own choice: it keeps a large cluster busy, while few results wait in the workers' memory.
 _JOBS_IN_FLIGHT = 1000
 
 
 def run_on_dask(
     work: Callable[[Job, int], Result], jobs: Sequence[Job], address: str
 ) -> Generator[tuple[int, Result], None, None]:
-    """As `run_jobs`. The scheduler gives the jobs of a worker that dies to another."""
+    """As `workers.run_jobs`. The scheduler gives the jobs of a worker that dies to another."""
     try:
         import cloudpickle
         from distributed import Client, KilledWorker, as_completed
@@ -90,6 +96,6 @@ def _run(versions: dict[str, str], work: bytes, index: int, job: Any) -> tuple[i
                 "A run records one version: use the same environment everywhere."
             )
     try:
-        return index, run_in_worker(pickle.loads(work), job)
+        return run_in_worker(pickle.loads(work), index, job)
     except AstroclustError as error:
         raise type(error)(f"On a Dask worker: {error}") from error

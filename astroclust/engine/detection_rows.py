@@ -3,7 +3,7 @@
 import numpy as np
 
 from astroclust.catalog.rows import to_json
-from astroclust.columns import Columns
+from astroclust.columns import Columns, Tables
 from astroclust.engine.cluster_spectra import cluster_spectroscopy
 from astroclust.errors import AstroclustError
 from astroclust.field import Positions, Tile
@@ -11,9 +11,6 @@ from astroclust.method import Detections
 from astroclust.photometry import brightness
 from astroclust.science.repeats import MATCH_ARCSEC
 from astroclust.sky import geometry
-
-#: Columns by the name of the catalog table that they go to.
-Tables = dict[str, Columns]
 
 
 def describe(tile: Tile, spectra: Columns, positions: Positions, found: Detections) -> Tables:

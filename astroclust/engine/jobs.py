@@ -1,23 +1,18 @@
-"""The tile jobs of a run: where they run, and keeping their results until the run is written."""
+"""The jobs of a run: sending them to workers, and keeping each result as it comes."""
 
 import logging
-import pickle
-import uuid
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
-from joblib.hashing import NumpyHasher
+import joblib
 
-from astroclust.catalog.checkpoints import Checkpoints, open_checkpoints
-from astroclust.engine.detection_rows import Tables
-from astroclust.engine.versions import library_versions, source_hash
-from astroclust.engine.workers import Job, check_workers, run_jobs
+from astroclust.catalog.checkpoints import Checkpoints
+from astroclust.columns import Tables
+from astroclust.engine.dask_workers import run_on_dask
+from astroclust.errors import UsageError
 from astroclust.progress import Progress, silent
-
-if TYPE_CHECKING:
-    from astroclust.engine.record import Setup
+from astroclust.workers import Job, check_workers, run_jobs
 
 _log = logging.getLogger("astroclust")
 
@@ -39,12 +34,19 @@ class Parts:
 
 @dataclass(frozen=True, kw_only=True)
 class Runner:
+    """Where the jobs of one run are done, and where their results are kept."""
+
     checkpoints: Checkpoints
     workers: int | None = None
     scheduler: str | None = None
     progress: Progress = silent
-    #: Objects that the checkpoints' file name already stands for.
-    known: Collection[object] = ()
+
+    def __post_init__(self) -> None:
+        check_workers(self.workers)
+        if self.scheduler is not None and not self.scheduler.strip():
+            raise UsageError("--scheduler needs an address, such as tcp://node01:8786.")
+        if self.workers is not None and self.scheduler is not None:
+            raise UsageError("--workers counts local cores, so it does not go with --scheduler.")
 
     def run(
         self,
@@ -53,91 +55,43 @@ class Runner:
         *,
         title: str,
         sizes: Sequence[int] | None = None,
+        costs: Sequence[int] | None = None,
     ) -> Parts:
-        """`work(job, threads)` for each job that an earlier attempt has not finished.
+        """Do each job that an earlier attempt has not finished.
 
-        The result must depend only on `work`, the job and the run's setup, and not on `threads`.
-        Bind what the jobs share to `work` with functools.partial, so that it is sent only once.
-        `sizes` says how much of the progress bar each job is.
+        Parameters
+        ----------
+        work
+            Called with a job and a number of threads. Its result must depend only on the job and
+            the run's setup. Bind what the jobs share to it with `functools.partial`.
+        jobs
+            Each is known again by its hash.
+        title
+            Names the step, on the progress bar and among the checkpoints. Steps of one run that
+            do different work need different titles.
+        sizes
+            How much of the progress bar each job is; by default, 1.
+        costs
+            How long each job takes, in any unit; by default, its size.
         """
-        step = _hash(work, self.known)
-        keys = [f"{step} {_hash(job, self.known)}" for job in jobs]
-        sizes = [1] * len(jobs) if sizes is None else sizes
+        keys = [f"{title} {joblib.hash(job, 'sha1')}" for job in jobs]
+        sizes = sizes or [1] * len(jobs)
         kept = self.checkpoints.keys()
         left = [index for index, key in enumerate(keys) if key not in kept]
+        left.sort(key=(costs or sizes).__getitem__, reverse=True)
         if resumed := len(jobs) - len(left):
             _log.warning("%s: resuming with %d of %d jobs done.", title, resumed, len(jobs))
         total = sum(sizes)
         done = total - sum(sizes[index] for index in left)
         self.progress(title, done, total)
         to_do = [jobs[index] for index in left]
-        with closing(run_jobs(work, to_do, workers=self.workers, scheduler=self.scheduler)) as ends:
-            for place, tables in ends:
+        if self.scheduler is None:
+            results = run_jobs(work, to_do, workers=self.workers)
+        else:
+            results = run_on_dask(work, to_do, self.scheduler)
+        with closing(results):
+            for place, tables in results:
                 self.checkpoints.save(keys[left[place]], tables)
                 done += sizes[left[place]]
                 self.progress(title, done, total)
         return Parts(self.checkpoints, keys)
-
-
-@contextmanager
-def tile_jobs(
-    setup: "Setup",
-    *,
-    settings: object = None,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    progress: Progress = silent,
-) -> Iterator[Runner]:
-    """A runner whose results outlast an interruption. Write the run inside the block.
-
-    They are dropped when the block ends well. `settings` tells apart the commands that share a
-    setup, so that one does not drop what another has left.
-    """
-    check_workers(workers, scheduler)
-    task, key = setup.task, _run_key(setup, settings)
-    path = task.store.path.with_name(f"{task.store.path.name}-unfinished-{key}") if key else None
-    with open_checkpoints(path) as checkpoints:
-        try:
-            yield Runner(
-                checkpoints=checkpoints,
-                workers=workers,
-                scheduler=scheduler,
-                progress=progress,
-                known=(task.method, task.store, task.cosmology),
-            )
-        except BaseException:
-            if checkpoints.path and checkpoints.keys():
-                _log.warning("Finished tiles are kept in %s. The same command resumes.", path)
-            raise
-
-
-def _run_key(setup: "Setup", settings: object) -> str | None:
-    """A hash of all that shapes the rows; None if the method's code or state cannot be told."""
-    task = setup.task
-    source = source_hash(type(task.method))
-    identity = (
-        (setup.command, settings, task.seed, task.cosmology.h0, task.cosmology.omega_m),
-        (task.method_name, setup.parameters, task.method, source, library_versions()),
-        (task.store.record.name, task.store.record.revision, task.store.record.filters),
-        [(i["sha256"], i["options"]) for i in setup.inputs if i["kind"] == "spectra"],
-    )
-    key = _hash(identity, [task.cosmology], otherwise="")
-    return key[:16] if source and key else None
-
-
-def _hash(value: object, known: Collection[object], otherwise: str | None = None) -> str:
-    """What cannot be pickled by name gets a hash that no later attempt will match."""
-    try:
-        return _Hasher(known).hash(value)
-    except (pickle.PicklingError, TypeError, AttributeError):
-        return uuid.uuid4().hex if otherwise is None else otherwise
-
-
-class _Hasher(NumpyHasher):
-    def __init__(self, known: Collection[object]) -> None:
-        super().__init__("sha256")
-        self._names = {id(value): f"<known {place}>" for place, value in enumerate(known)}
-
-    def save(self, obj: Any) -> None:
-        # The known objects fill caches as they are used, which must not change a key.
-        super().save(self._names.get(id(obj), obj))

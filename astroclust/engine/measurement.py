@@ -7,10 +7,11 @@ from functools import partial
 import numpy as np
 
 from astroclust.catalog.checkpoints import open_checkpoints
-from astroclust.engine.detection_rows import Tables, describe
+from astroclust.columns import Tables, concatenate
+from astroclust.engine.detection_rows import describe
 from astroclust.engine.jobs import Parts, Runner
 from astroclust.engine.plugin_output import checked_rows, checked_values
-from astroclust.engine.tiles import SurveyStore, concatenate
+from astroclust.engine.tiles import SurveyStore
 from astroclust.errors import AstroclustError
 from astroclust.field import Positions, Tile
 from astroclust.method import Detections, Method
@@ -21,13 +22,18 @@ from astroclust.science.depth import local_depth_mag
 from astroclust.sky import geometry, pixels
 from astroclust.sky.cosmology import Cosmology
 
+# The figures below are our own choices.
 #: A position has data when this share of the circle of this radius round it is covered.
 COVERED_RADIUS_ARCMIN = 1.5
 COVERED_SHARE = 0.5
 DENSITY_REDSHIFTS = (density.BIN_EDGES[1:] + density.BIN_EDGES[:-1]) / 2
+# The core's own measures, such as depth and density, need this much sky round a tile.
 _LEAST_MARGIN_ARCMIN = 10.0
+# These two bound the memory of a job.
 _LARGEST_FIELD_ARCMIN = 180.0
 _POSITIONS_A_JOB = 5000
+# A random's density counts only if this share of its circle is covered.
+_DENSITY_COVERED_SHARE = 0.95
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,8 +99,6 @@ def measure_by_tile(task: Task, positions: Positions, runner: Runner, *, title: 
         for in_tile in np.split(order, np.flatnonzero(np.diff(tiles[order])) + 1)
         for numbers in np.array_split(in_tile, -(-len(in_tile) // _POSITIONS_A_JOB))
     ]
-    # With the longest first, no core is left with much to do at the end.
-    jobs.sort(key=lambda job: -len(job.numbers))
     sizes = [len(job.numbers) for job in jobs]
     return runner.run(partial(_measure_tile, task), jobs, title=title, sizes=sizes)
 
@@ -184,6 +188,6 @@ def _field_densities(
     return {
         "number": np.repeat(numbers, z.shape[1]),
         "z": z.ravel(),
-        "density_500kpc": np.where(covered >= 0.95, wide, np.nan).ravel(),
+        "density_500kpc": np.where(covered >= _DENSITY_COVERED_SHARE, wide, np.nan).ravel(),
         "density_1arcmin": core.ravel(),
     }

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from astroclust import defaults
-from astroclust.engine.detection_rows import Tables
+from astroclust.columns import Tables
 from astroclust.engine.jobs import Runner
 from astroclust.engine.measurement import join_tables, measure_by_tile
 from astroclust.engine.record import Setup
@@ -14,6 +14,7 @@ from astroclust.field import Positions
 from astroclust.science.significance import TRIAL_RADIUS_ARCMIN
 from astroclust.sky import geometry, pixels
 
+# The figures below are our own choices.
 #: With fewer independent places than this, a p_false of 0.05 cannot be told.
 FEWEST_TRIALS = 50
 LEAST_AREA_ARCMIN2 = FEWEST_TRIALS * np.pi * TRIAL_RADIUS_ARCMIN**2

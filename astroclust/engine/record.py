@@ -1,17 +1,15 @@
-"""Starting a run, and writing it with its provenance."""
+"""Setting a method up for a run, and the record that says how the run was made."""
 
 import platform
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from itertools import chain
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlite_utils import Database
 
-from astroclust.catalog import imports, partitions, runs, surveys
-from astroclust.catalog.database import CatalogPath, open_catalog, require_writable, writing
+from astroclust.catalog import imports, runs, surveys
+from astroclust.catalog.database import CatalogPath, open_catalog, require_writable
 from astroclust.catalog.rows import to_json
-from astroclust.engine.detection_rows import Tables
 from astroclust.engine.measurement import Task
 from astroclust.engine.plugin_output import checked_method, checked_provenance
 from astroclust.engine.tiles import SurveyStore
@@ -19,16 +17,33 @@ from astroclust.engine.versions import LIBRARIES, library_versions
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.field import Positions
 from astroclust.method import Method
+from astroclust.progress import Progress, silent
 from astroclust.registry import blaming, make_method, package_of, parameters_of
+from astroclust.run_kinds import RunKind
 from astroclust.sky.cosmology import Cosmology
 from astroclust.survey import Survey
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """What a user can choose for every kind of run. `astroclust.cluster` describes each."""
+
+    method: str | Method
+    parameters: Mapping[str, Any] | None
+    survey: str | None
+    cosmology: Cosmology | None
+    seed: int
+    db: CatalogPath
+    workers: int | None = None
+    scheduler: str | None = None
+    progress: Progress = silent
 
 
 @dataclass(frozen=True)
 class Setup:
     """A method made ready for a survey."""
 
-    command: str
+    kind: RunKind
     task: Task
     survey: Survey
     model_id: int | None
@@ -37,88 +52,65 @@ class Setup:
 
 
 def set_up(
-    db: CatalogPath,
-    command: str,
-    method: str | Method,
-    parameters: Mapping[str, Any] | None,
-    *,
-    survey: str | None,
-    cosmology: Cosmology | None,
-    seed: int,
-    like: runs.Run | None = None,
+    kind: RunKind,
+    options: RunOptions,
     candidates: Positions | None = None,
-    from_candidate: bool = False,
+    *,
+    like: runs.Run | None = None,
 ) -> Setup:
     """Load and prepare a method. `like` makes it use the model that an earlier run used."""
+    db, seed = options.db, options.seed
     check_seed(seed)
-    name, instance = make_method(method, parameters, command)
-    cosmology = cosmology or Cosmology()
+    name, instance = make_method(options.method, options.parameters, kind.command)
+    # A copy has no tables cached from earlier use, which would change the key for resuming.
+    cosmology = replace(options.cosmology or Cosmology())
     require_writable(db)
     with open_catalog(db) as catalog:
-        kind = "velocities" if command == "virgo" else "photometry"
-        store = SurveyStore.of(db, surveys.find_survey(catalog, survey, kind=kind))
+        store = SurveyStore.of(db, surveys.find_survey(catalog, options.survey, kind=kind.data))
         model_id = like.model_id if like else surveys.latest_model_id(catalog, store.record.name)
-        seen = store.survey(catalog, cosmology, model_id, candidates)
-        # A trained model rests on the candidates of known redshift.
-        listed = from_candidate if command == "virgo" else bool(candidates or model_id)
-        inputs = imports.input_hashes(catalog, store.record.name, candidates=listed)
+        avoided = None if kind.uses_velocities else candidates
+        survey = store.survey(catalog, cosmology, model_id, avoided)
+        # A trained color model rests on the candidates of known redshift.
+        uses_candidates = bool(candidates or (model_id and not kind.uses_velocities))
+        inputs = imports.input_hashes(catalog, store.record.name, candidates=uses_candidates)
     store.check_files()
     with blaming(name):
-        prepared = checked_method(instance.prepare(seen))
+        prepared = checked_method(instance.prepare(survey))
         # Asked for now too, so that a fault shows before the work and not after it.
         checked_provenance(prepared)
-        to_json(seen.cache)
+        to_json(survey.cache)
     task = Task(store=store, method_name=name, method=prepared, cosmology=cosmology, seed=seed)
-    return Setup(command, task, seen, model_id, parameters_of(instance), inputs)
+    return Setup(kind, task, survey, model_id, parameters_of(instance), inputs)
 
 
 def check_seed(seed: int) -> None:
+    """Refuse a seed that some random generator would not take."""
     if not 0 <= seed < 2**32:
         raise UsageError("The seed must be from 0 to 4294967295.")
 
 
-def write_run(
-    setup: Setup,
-    tables: Tables,
-    *,
-    parts: Iterable[Tables] = (),
-    provenance: Mapping[str, Any] | None = None,
-) -> int:
-    """Write a whole run in one transaction, and give its number.
-
-    `parts` are further tables, taken one at a time. A table `galaxies` holds the members of a
-    registered survey, which the catalog keeps.
-    """
-    task, record = setup.task, setup.task.store.record
+def run_record(setup: Setup, provenance: Mapping[str, Any]) -> dict[str, Any]:
+    """The run's row of the table `runs`. `provenance` is added to the method's own."""
+    task, survey = setup.task, setup.task.store.record
     versions = {name: library_versions()[name] for name in LIBRARIES}
     versions |= package_of(task.method_name)
     with blaming(task.method_name):
-        own = {"citations": list(task.method.papers.get(setup.command, ()))}
+        own = {"citations": list(task.method.papers.get(setup.kind.command, ()))}
         own |= checked_provenance(task.method)
-    with open_catalog(task.store.path) as catalog, writing(catalog):
-        keep_fits(catalog, setup)
-        run_id = runs.add_run(
-            catalog,
-            {
-                "command": setup.command,
-                "method": task.method_name,
-                "parameters": setup.parameters,
-                "survey": record.name,
-                "survey_revision": record.revision,
-                "model_id": setup.model_id,
-                "provenance": {**own, **(provenance or {})},
-                "seed": task.seed,
-                "h0": task.cosmology.h0,
-                "omega_m": task.cosmology.omega_m,
-                "versions": versions | {"python": platform.python_version()},
-                "inputs": setup.inputs,
-            },
-        )
-        for part in map(dict, chain([tables], parts)):
-            if members := part.pop("galaxies", None):
-                partitions.keep_galaxies(catalog, record, members)
-            runs.add_rows(catalog, run_id, part)
-    return run_id
+    return {
+        "command": setup.kind.command,
+        "method": task.method_name,
+        "parameters": setup.parameters,
+        "survey": survey.name,
+        "survey_revision": survey.revision,
+        "model_id": setup.model_id,
+        "provenance": {**own, **provenance},
+        "seed": task.seed,
+        "h0": task.cosmology.h0,
+        "omega_m": task.cosmology.omega_m,
+        "versions": versions | {"python": platform.python_version()},
+        "inputs": setup.inputs,
+    }
 
 
 def keep_fits(catalog: Database, setup: Setup) -> None:
@@ -128,6 +120,7 @@ def keep_fits(catalog: Database, setup: Setup) -> None:
 
 
 def require_unchanged(catalog: Database, record: surveys.SurveyRecord) -> None:
+    """Refuse to write results for galaxies that have changed since they were read."""
     if surveys.all_surveys(catalog)[record.name].revision != record.revision:
         raise AstroclustError(
             f"Another command changed the galaxies of {record.name} meanwhile. "

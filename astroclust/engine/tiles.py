@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import galaxies, partitions, spectra, surveys
+from astroclust.catalog import galaxies, partitions, surveys
 from astroclust.catalog.database import CatalogPath, catalog_path, open_catalog
 from astroclust.columns import Columns, concatenate
 from astroclust.field import Positions, Tile, read_only
 from astroclust.hashing import hash_of
 from astroclust.ingest import partition_reader
+from astroclust.ingest.spectra import read_spectra
 from astroclust.photometry import filters_named
 from astroclust.science.repeats import distinct_spectra, latest_redshifts
 from astroclust.sky import geometry, pixels
@@ -20,12 +21,18 @@ from astroclust.sky.cosmology import C_KM_S, Cosmology
 from astroclust.survey import Sample, Survey
 
 _SPECTROSCOPIC = ("z_spec", "z_spec_err", "cz", "cz_err")
+# The figures below are our own choices.
+# A sample of the field ends at this many galaxies, or this many patches.
 _SAMPLE_GALAXIES = 60_000
 _SAMPLE_MOST_PATCHES = 150
+# The HEALPix order of a patch (27 arcmin across), and the margin in which its edge is judged.
 _SAMPLE_ORDER = 7
 _SAMPLE_MARGIN_ARCMIN = 3.0
+# The sample keeps this far from candidates, unless they take a negligible share of the sky or
+# would leave too little of it.
 _AVOIDED_ARCMIN = 3.0
-_NEGLIGIBLE_SHARE, _LEAST_CLEAR_SHARE = 0.08, 0.3
+_NEGLIGIBLE_SHARE = 0.08
+_LEAST_CLEAR_SHARE = 0.3
 # An area is measured on the centres of pixels this many orders finer.
 _GRID_ORDERS = 6
 
@@ -67,9 +74,11 @@ class SurveyStore:
             if self.record.is_registered:
                 found = partition_reader.read_galaxies(db, self.record, ranges)
             else:
-                names = self.record.columns + galaxies.REDSHIFT_ORIGIN * self.has_redshifts
+                names = self.record.columns
+                if self.has_redshifts:
+                    names += galaxies.REDSHIFT_ORIGIN
                 found = galaxies.read_galaxies(db, self.record.name, names, ranges)
-            imported = spectra.read_spectra(db, ranges)
+            imported = read_spectra(db, ranges)
             if not self.has_redshifts:
                 return found, imported
             if self.record.is_registered:

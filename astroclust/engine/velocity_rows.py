@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from astroclust.catalog.rows import to_json
-from astroclust.engine.detection_rows import Tables
+from astroclust.columns import Tables
 from astroclust.engine.velocity_start import Start
 from astroclust.field import Field
 from astroclust.method import MEMBER_PROBABILITY, VelocityFit, checked_probability
@@ -16,7 +16,9 @@ from astroclust.sky import geometry
 from astroclust.sky.cosmology import C_KM_S
 
 # The mixture takes in non-members too, so that it shows the groups projected on the cluster.
-_MIXTURE_R200, _MIXTURE_SIGMAS = 2.0, 3.0
+# Its reach, in R200 and in velocity dispersions, is our own choice.
+_MIXTURE_R200 = 2.0
+_MIXTURE_SIGMAS = 3.0
 
 
 def tables_of(start: Start, field: Field, fit: VelocityFit) -> Tables:

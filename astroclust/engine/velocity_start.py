@@ -14,9 +14,11 @@ from astroclust.science.spectroscopy import PHOTO_Z_TOLERANCE, likeliest_redshif
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import C_KM_S, Cosmology
 
+# Our own choice: spectra this near a candidate sharpen its photometric redshift.
 _CORE_KPC = 1000.0
-# Where Virgo's distance holds for a start that the user gives.
-_VIRGO_ARCMIN, _VIRGO_KM_S = 120.0, 600.0
+# Our own choice: a start this near Virgo, on the sky and in velocity, takes Virgo's distance.
+_VIRGO_ARCMIN = 120.0
+_VIRGO_KM_S = 600.0
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from astroclust.science import density
 from astroclust.science.columns import numbers
 
 RULES = ("p_false", "density")
-# The coadd measures i = 22.5 or so to 10 sigma, and single-epoch SDSS about 21.
+# Our own choice. The coadd measures i = 22.5 or so to 10 sigma, and single-epoch SDSS about 21.
 _COADD_LIKE_DEPTH_MAG = 21.9
 _READ = ["number", "status", "p_false", "p_false_floor", "z_phot", "n_spec", "depth_mag"]
 

@@ -81,20 +81,24 @@ def test_members_come_from_every_tile_that_meets_at_a_point(reference):
 
 
 def test_local_cores_give_the_same_rows_though_a_worker_is_killed(cli, method, reference):
-    with held(cli, "cluster", *method, "--workers", 2, free=0, until=2) as process:
-        [worker] = set(jobs(cli.folder)) - {process.pid}
+    cli.write("slow", "")
+    with held(cli, "cluster", *method, "--workers", 2, free=1, until=3) as process:
+        worker, _ = set(jobs(cli.folder)) - {process.pid}
         os.kill(worker, signal.SIGKILL)
-        wait_until(lambda: len(jobs(cli.folder)) == 3)
+        # The jobs of both workers begin again, in new processes.
+        wait_until(lambda: len(jobs(cli.folder)) == 5)
         finish(cli, process)
-    assert len(jobs(cli.folder)) == TILES + 1
+    assert len(jobs(cli.folder)) == TILES + 2
+    assert jobs(cli.folder).count(process.pid) == 1
     assert run_rows(cli, 1) == reference.clustered
 
 
 def test_a_killed_run_is_not_seen_takes_its_workers_along_and_resumes(cli, method, reference):
+    cli.write("slow", "")
     with held(cli, "cluster", *method, "--workers", 2, free=3, until=5) as process:
         process.kill()
-        [worker] = set(jobs(cli.folder)) - {process.pid}
-        wait_until(lambda: has_ended(worker), seconds=10)
+        one, other = set(jobs(cli.folder)) - {process.pid}
+        wait_until(lambda: has_ended(one) and has_ended(other), seconds=10)
     assert cli.value("SELECT count(*) FROM runs") == cli.value("SELECT count(*) FROM results") == 0
     messages = cli("cluster", *method, "--workers", 1).stderr
     [kept] = re.findall("resuming with ([1-3]) of 8", messages)
@@ -110,6 +114,18 @@ def test_a_killed_run_is_not_seen_takes_its_workers_along_and_resumes(cli, metho
     assert "resuming with 2 of 8" in cli(*calibrate).stderr
     assert run_rows(cli, 1) == reference.calibrated
     assert not list(cli.folder.glob("astroclust.db-*"))
+
+
+def test_ctrl_c_stops_the_workers_quietly(cli, method):
+    cli.write("slow", "")
+    with held(cli, "cluster", *method, "--workers", 2, free=1, until=3) as process:
+        for pid in set(jobs(cli.folder)):
+            os.kill(pid, signal.SIGINT)
+        messages = process.communicate(timeout=60)[1]
+        assert all(map(has_ended, jobs(cli.folder)))
+    assert "The same command resumes" in messages
+    assert not re.search("Traceback|Warning", messages), messages
+    assert cli.value("SELECT count(*) FROM runs") == 0
 
 
 def interrupt(db, **options):

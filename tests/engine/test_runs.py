@@ -6,8 +6,7 @@ import pytest
 from astropy.table import Table
 
 import astroclust
-from astroclust import AstroclustError
-from astroclust.engine import workers
+from astroclust import AstroclustError, workers
 from astroclust.sky import geometry
 
 
@@ -77,6 +76,7 @@ def test_random_positions_are_confirmed_at_the_stated_rate(filled, sky):
 
 def test_rows_do_not_depend_on_workers_or_other_candidates(filled, monkeypatch):
     monkeypatch.setattr(workers, "_ALONE_SECONDS", 0)
+    monkeypatch.setattr(workers, "_START_SECONDS", 0)
     astroclust.cluster(workers=1, db=filled.db)
     add_candidate(filled, "extra", 180.0, 0.0)
     astroclust.cluster(workers=2, db=filled.db)

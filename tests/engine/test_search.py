@@ -26,7 +26,9 @@ def test_a_search_finds_each_cluster_once_across_tiles(filled, sky):
         "SELECT max(total) FROM (SELECT sum(probability) AS total FROM memberships GROUP BY galaxy)"
     )
     assert filled.value(spent) < 1.05
-    assert filled.value("SELECT count(*) FROM randoms") < len(found) / 2
+    n_shuffled = filled.value("SELECT count(*) FROM shuffled_detections")
+    assert n_shuffled == filled.value("SELECT n_detections FROM shuffles") < len(found) / 2
+    assert not filled.rows("SELECT * FROM calibrations")
 
     verdicts = Table(filled.json("confirm"))
     assert set(verdicts["status"][verdicts["richness"] > 30]) == {"confirmed"}

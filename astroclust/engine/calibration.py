@@ -1,0 +1,159 @@
+"""Calibrating a run: comparing its candidates with its method's scores at random positions."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from sqlite_utils import Database
+
+from astroclust.catalog import runs, surveys
+from astroclust.catalog.database import CatalogPath, open_catalog, writing
+from astroclust.catalog.staleness import later_inputs
+from astroclust.columns import Columns, concatenate
+from astroclust.engine.randoms import Randoms, measure_randoms
+from astroclust.engine.record import RunOptions, check_seed, keep_fits, set_up
+from astroclust.engine.results import read_results
+from astroclust.engine.resuming import resumable_jobs
+from astroclust.engine.sameness import require_same_scores
+from astroclust.engine.verdicts import judge
+from astroclust.errors import AstroclustError, UsageError
+from astroclust.field import Positions
+from astroclust.method import Method
+from astroclust.progress import Progress
+from astroclust.registry import make_method, parameters_of
+from astroclust.science import density, significance
+
+if TYPE_CHECKING:
+    from astropy.table import Table
+
+_COMPARED = (
+    "number",
+    "ra",
+    "dec",
+    "position_err_arcsec",
+    "depth_mag",
+    "score",
+    "z_phot",
+    "richness",
+)
+# Standard deviations; our own choice. Randoms denser than this are taken to lie on clusters.
+_CLIP_SIGMA = 3
+
+
+def calibrate_run(
+    run_id: int | None,
+    *,
+    count: int,
+    clearance_arcmin: float | None,
+    seed: int | None,
+    method: Method | None,
+    workers: int | None,
+    scheduler: str | None,
+    db: CatalogPath,
+    progress: Progress,
+) -> "Table":
+    """Measure `count` randoms and store what follows from them. See `astroclust.calibrate`."""
+    with open_catalog(db) as catalog:
+        run = runs.find_run(catalog, run_id)
+        _require_repeatable(catalog, run, method)
+        names = [*_COMPARED, "candidate", "status", "density_500kpc", "density_1arcmin"]
+        found = runs.read_rows(catalog, "detections", run.id, names)
+    seed = run.seed if seed is None else seed
+    check_seed(seed)
+    positions = Positions(found["ra"], found["dec"], found["position_err_arcsec"])
+    options = RunOptions(
+        method=method or run.method,
+        parameters=run.parameters,
+        survey=run.survey,
+        cosmology=run.cosmology,
+        seed=run.seed,
+        workers=workers,
+        scheduler=scheduler,
+        db=db,
+        progress=progress,
+    )
+    setup = set_up(run.kind, options, positions, like=run)
+    with resumable_jobs(setup, options, (count, seed, clearance_arcmin)) as runner:
+        require_same_scores(setup.task, run, found, scheduler)
+        randoms = measure_randoms(
+            setup,
+            positions,
+            count=count,
+            clearance_arcmin=clearance_arcmin,
+            seed=seed,
+            runner=runner,
+        )
+        summary = {
+            "n_randoms": count,
+            "seed": seed,
+            "clearance_arcmin": randoms.clearance_arcmin,
+            "area_deg2": randoms.area_arcmin2 / 3600,
+        }
+        with open_catalog(db) as catalog, writing(catalog):
+            # Another command may have judged the run meanwhile, or deleted it.
+            run = runs.find_run(catalog, run.id)
+            keep_fits(catalog, setup)
+            runs.replace_calibration(catalog, run.id, summary)
+            _write(catalog, run.id, found, randoms)
+            if run.rule:
+                judge(catalog, run, run.rule, run.max_p_false)
+            notes = later_inputs(catalog, run)
+    table = read_results(run.id, db=db)
+    table.meta.update(randoms=count, sky_deg2=summary["area_deg2"], notes=notes)
+    return table
+
+
+def _require_repeatable(catalog: Database, run: runs.Run, method: Method | None) -> None:
+    if run.kind.null_sample != "randoms":
+        raise UsageError(
+            f"Run {run.id} is a `{run.command}` run; only a `cluster` run is compared with random "
+            "positions. Choose one with --run."
+        )
+    if surveys.all_surveys(catalog)[run.survey].revision != run.survey_revision:
+        raise AstroclustError(
+            f"The galaxies of {run.survey} have changed since run {run.id}, so random positions "
+            "would not be comparable. Run `astroclust cluster` again."
+        )
+    if method is None:
+        return
+    # A class is recorded under its own name until it is installed.
+    names = {make_method(method, None, run.command)[0], type(method).__name__}
+    if run.method not in names or parameters_of(method).keys() != run.parameters.keys():
+        raise UsageError(f"Run {run.id} was made with the method {run.method!r}, not this one.")
+
+
+def _write(catalog: Database, run_id: int, found: Columns, measured: Randoms) -> None:
+    randoms = {name: measured.tables["detections"][name] for name in _COMPARED}
+    runs.add_rows(catalog, run_id, {"randoms": randoms})
+    on_sky = {name: values[found["status"] != "no_data"] for name, values in found.items()}
+    p_false, floor = significance.false_match_probability(on_sky, randoms, measured.area_arcmin2)
+    f_cont = significance.contamination(on_sky, randoms)
+    runs.update_detections(
+        catalog,
+        run_id,
+        on_sky["number"],
+        {"p_false": p_false, "p_false_floor": floor, "f_cont": f_cont},
+    )
+    peaks = runs.read_rows(catalog, "peaks", run_id, ["number", "peak", "score"])
+    peaks |= {
+        k: found[k][peaks["number"].astype(int)] for k in ("depth_mag", "position_err_arcsec")
+    }
+    p_false, _ = significance.false_match_probability(peaks, randoms, measured.area_arcmin2)
+    runs.update_peaks(catalog, run_id, peaks, {"p_false": p_false})
+    if "field_densities" in measured.tables:
+        known = np.isfinite(runs.read_rows(catalog, "results", run_id, ["z_known"])["z_known"])
+        clusters = {k: v[known] for k, v in (found | {"z": found["z_phot"]}).items()}
+        field = measured.tables["field_densities"]
+        samples = (
+            ("known", clusters, None),
+            ("random", field, None),
+            ("random_clipped", field, _CLIP_SIGMA),
+        )
+        rows = concatenate([_density_bins(*sample) for sample in samples])
+        runs.add_rows(catalog, run_id, {"densities": rows})
+
+
+def _density_bins(sample: str, rows: Columns, clip_sigma: float | None) -> Columns:
+    bins = density.bin_statistics(
+        rows["z"], rows["density_500kpc"], rows["density_1arcmin"], clip_sigma=clip_sigma
+    )
+    return {"sample": np.full(len(bins["n"]), sample, object), **bins}

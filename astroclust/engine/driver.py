@@ -1,0 +1,84 @@
+"""The one way that a run is made: set the method up, measure, and write the rows.
+
+Each kind of run gives a `Plan`: see candidate_run.py, search_run.py and velocity_run.py.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+from sqlite_utils import Database
+
+from astroclust.catalog import partitions, runs
+from astroclust.catalog.database import open_catalog, writing
+from astroclust.columns import Tables
+from astroclust.engine.jobs import Runner
+from astroclust.engine.record import RunOptions, Setup, keep_fits, run_record, set_up
+from astroclust.engine.results import read_results
+from astroclust.engine.resuming import resumable_jobs
+from astroclust.field import Positions
+from astroclust.run_kinds import RunKind
+
+if TYPE_CHECKING:
+    from astropy.table import Table
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a run has measured."""
+
+    tables: Tables
+    #: Further tables, taken one at a time so that they need not fit in memory. A table
+    #: `galaxies` holds the members of a registered survey, which the catalog keeps.
+    parts: Iterable[Tables] = ()
+    #: Stored with the run, beside what the method says of itself.
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+    #: Added to the `meta` of the results, and not stored.
+    meta: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What one run is to measure."""
+
+    kind: RunKind
+    measure: Callable[[Setup, Runner], Findings]
+    #: The candidates that it measures or starts from, if any.
+    candidates: Positions | None = None
+
+
+def make_run(
+    plan: Plan, options: RunOptions, *, finish: Callable[[Database, runs.Run], None]
+) -> "Table":
+    """Carry out a plan, and store it as a new run in one transaction.
+
+    Parameters
+    ----------
+    plan
+        What to measure.
+    options
+        With which method, on which survey, and on which workers.
+    finish
+        Called inside the transaction, once all the rows are there.
+
+    Returns
+    -------
+    astropy.table.Table
+        The run's results.
+    """
+    setup = set_up(plan.kind, options, plan.candidates)
+    with resumable_jobs(setup, options) as runner:
+        findings = plan.measure(setup, runner)
+        record = run_record(setup, findings.provenance)
+        with open_catalog(setup.task.store.path) as catalog, writing(catalog):
+            keep_fits(catalog, setup)
+            run_id = runs.add_run(catalog, record)
+            for part in map(dict, chain([findings.tables], findings.parts)):
+                if members := part.pop("galaxies", None):
+                    partitions.keep_galaxies(catalog, setup.task.store.record, members)
+                runs.add_rows(catalog, run_id, part)
+            finish(catalog, runs.find_run(catalog, run_id))
+    table = read_results(run_id, db=options.db)
+    table.meta.update(findings.meta)
+    return table

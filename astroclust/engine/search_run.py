@@ -1,0 +1,135 @@
+"""A `search` run: the method on every tile, and again with the galaxies shuffled."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from astroclust.columns import Columns, Tables, concatenate
+from astroclust.engine.candidate_run import better_claim
+from astroclust.engine.driver import Findings, Plan
+from astroclust.engine.jobs import Parts, Runner
+from astroclust.engine.measurement import COVERED_SHARE, Task, as_tables, covered_fraction
+from astroclust.engine.plugin_output import checked_search
+from astroclust.engine.record import Setup
+from astroclust.engine.tiles import covered_area_arcmin2
+from astroclust.field import Tile, read_only
+from astroclust.ingest.rows import position_names
+from astroclust.registry import blaming
+from astroclust.run_kinds import SEARCH
+from astroclust.science.significance import false_detection_rate
+from astroclust.sky import pixels
+
+# Arcmin; our own choice. Clusters just over a tile's border take galaxies from those inside it,
+# and need their own.
+_EXTRA_MARGIN_ARCMIN = 5.0
+_SHUFFLED_COLUMNS = ("ra", "dec", "score", "z_phot", "richness")
+
+
+def plan_search() -> Plan:
+    """Plan a run over a whole survey, with no candidate list."""
+    return Plan(SEARCH, _measure)
+
+
+def _measure(setup: Setup, runner: Runner) -> Findings:
+    tile_of_cell = pixels.coarsen(setup.task.store.cells(), pixels.CELL_ORDER, pixels.TILE_ORDER)
+    tiles, n_cells = np.unique(tile_of_cell, return_counts=True)
+    work = partial(_search_tile, setup.task)
+    parts = runner.run(work, tiles.tolist(), title="Search", costs=n_cells.tolist())
+
+    # Each tile numbers its detections from 0.
+    by_tile = [part.get("detections", {}) for part in parts.only("detections")]
+    counts = [len(found.get("number", ())) for found in by_tile]
+    first_numbers = np.cumsum(counts) - counts
+    found, number = _without_duplicates(concatenate(by_tile), parts, first_numbers, counts)
+
+    shuffled = _joined(parts, "shuffled_detections")
+    chance_scores = shuffled.get("score", np.empty(0))
+    if shuffled:
+        shuffled["number"] = np.arange(len(chance_scores))
+    if found:
+        rate, floor = false_detection_rate(found["score"], chance_scores)
+        found |= {"p_false": rate, "p_false_floor": np.full(len(rate), floor)}
+        found["candidate"] = _names(found["ra"], found["dec"])
+    area_deg2 = _joined(parts, "sky")["area_arcmin2"].sum() / 3600
+    shuffle = {"n_detections": np.array([len(chance_scores)]), "area_deg2": np.array([area_deg2])}
+    return Findings(
+        {"shuffles": shuffle, "shuffled_detections": shuffled, "detections": found},
+        _renumbered(parts.only("members", "galaxies"), first_numbers, number),
+        meta={"shuffled": len(chance_scores), "sky_deg2": area_deg2},
+    )
+
+
+def _joined(parts: Parts, table: str) -> Columns:
+    return concatenate([part.get(table, {}) for part in parts.only(table)])
+
+
+def _search_tile(task: Task, pixel: int, threads: int) -> Tables:
+    tile, spectra = task.load(pixel, threads, _EXTRA_MARGIN_ARCMIN)
+
+    def owns(ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
+        inside = pixels.pixel_of(ra, dec, pixels.TILE_ORDER) == pixel
+        return inside & (covered_fraction(tile, ra, dec) >= COVERED_SHARE)
+
+    tables = {
+        "sky": {"area_arcmin2": np.array([covered_area_arcmin2(tile, pixel, pixels.TILE_ORDER)])}
+    }
+    with blaming(task.method_name):
+        real = checked_search(task.method.search(tile, owns))
+        shuffled = _shuffled(tile, np.random.default_rng([task.seed, pixel]))
+        false = checked_search(task.method.search(shuffled, owns))
+    if real:
+        tables |= as_tables(task, tile, spectra, real[0], np.arange(len(real[0])), real[1])
+    if false:
+        values = {**vars(false[0]), **false[1].values}
+        tables["shuffled_detections"] = {
+            name: values[name] for name in _SHUFFLED_COLUMNS if name in values
+        }
+    return tables
+
+
+def _shuffled(tile: Tile, rng: np.random.Generator) -> Tile:
+    """Permute photometry among galaxy positions to build the null catalog."""
+    order = rng.permutation(len(tile))
+    moved = {k: read_only(v[order]) for k, v in tile.columns.items() if k not in ("ra", "dec")}
+    return replace(tile, columns={**tile.columns, **moved})
+
+
+def _renumbered(
+    parts: Iterator[Tables], first_numbers: np.ndarray, number: np.ndarray
+) -> Iterator[Tables]:
+    """Each tile's rows under the run's numbers, less those whose new number is -1."""
+    for part, offset in zip(parts, first_numbers, strict=True):
+        for name, columns in part.items():
+            new = number[columns["number"] + offset]
+            part[name] = {k: v[new >= 0] for k, v in (columns | {"number": new}).items()}
+        yield part
+
+
+def _without_duplicates(
+    found: Columns, parts: Parts, first_numbers: np.ndarray, counts: list[int]
+) -> tuple[Columns, np.ndarray]:
+    """Two tiles can each choose a centre of their own for one cluster on their border.
+
+    Gives the detections that stay, and the new number of each one that was found.
+    """
+    every = np.arange(sum(counts))
+    if not found:
+        return found, every
+    owner = better_claim(_renumbered(parts.only("members"), first_numbers, every), len(every))
+    tile = np.repeat(np.arange(len(counts)), counts)
+    stays = (owner < 0) | (tile[owner] == tile)
+    number = np.where(stays, np.cumsum(stays) - 1, -1)
+    return {k: v[stays] for k, v in (found | {"number": number}).items()}, number
+
+
+def _names(ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
+    """Names from positions, numbered where two would be the same."""
+    seen: Counter[str] = Counter()
+    names = []
+    for name in position_names(ra, dec, 4):
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
+    return np.array(names, object)
