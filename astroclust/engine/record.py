@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from sqlite_utils import Database
@@ -62,8 +62,7 @@ def set_up(
     db, seed = options.db, options.seed
     check_seed(seed)
     name, instance = make_method(options.method, options.parameters, kind.command)
-    # A copy has no tables cached from earlier use, which would change the key for resuming.
-    cosmology = replace(options.cosmology or Cosmology())
+    cosmology = options.cosmology or Cosmology()
     require_writable(db)
     with open_catalog(db) as catalog:
         store = SurveyStore.of(db, surveys.find_survey(catalog, options.survey, kind=kind.data))
@@ -108,6 +107,7 @@ def run_record(setup: Setup, provenance: Mapping[str, Any]) -> dict[str, Any]:
         "seed": task.seed,
         "h0": task.cosmology.h0,
         "omega_m": task.cosmology.omega_m,
+        "cosmology_name": task.cosmology.name,
         "versions": versions | {"python": platform.python_version()},
         "inputs": setup.inputs,
     }

@@ -44,7 +44,7 @@ def _run_key(setup: Setup, settings: object) -> str | None:
     if (source := source_hash(type(task.method))) is None:
         return None
     identity = (
-        (setup.kind.command, settings, task.seed, repr(task.cosmology)),
+        (setup.kind.command, settings, task.seed, task.cosmology),
         (task.method_name, setup.parameters, task.method, source, library_versions()),
         (survey.name, survey.revision, survey.filters),
         [(i["sha256"], i["options"]) for i in setup.inputs if i["kind"] == "spectra"],
