@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlite_utils import Database
 
-from astroclust.catalog import imports, runs, surveys
+from astroclust.catalog import imports, models, runs, surveys
 from astroclust.catalog.database import CatalogPath, open_catalog, require_writable
 from astroclust.catalog.rows import to_json
 from astroclust.engine.measurement import Task
@@ -66,10 +66,11 @@ def set_up(
     require_writable(db)
     with open_catalog(db) as catalog:
         store = SurveyStore.of(db, surveys.find_survey(catalog, options.survey, kind=kind.data))
-        model_id = like.model_id if like else surveys.latest_model_id(catalog, store.record.name)
+        latest = models.latest_model_id(catalog, store.record.name, name)
+        model_id = like.model_id if like else latest
         avoided = None if kind.uses_velocities else candidates
         survey = store.survey(catalog, cosmology, model_id, avoided)
-        # A trained color model rests on the candidates of known redshift.
+        # A trained model rests on the candidates of known redshift.
         uses_candidates = bool(candidates or (model_id and not kind.uses_velocities))
         inputs = imports.input_hashes(catalog, store.record.name, candidates=uses_candidates)
     store.check_files()

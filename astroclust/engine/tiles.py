@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import galaxies, partitions, surveys
+from astroclust.catalog import galaxies, models, partitions, surveys
 from astroclust.catalog.database import CatalogPath, catalog_path, open_catalog
 from astroclust.columns import Columns, concatenate
 from astroclust.field import Positions, Tile, read_only
@@ -159,7 +159,7 @@ class SurveyStore:
             sample_key=hash_of({"ra": avoid.ra, "dec": avoid.dec}) if avoid else "",
             filters=filters_named(record.filters) if record.filters else None,
             cosmology=cosmology,
-            trained_model=surveys.read_model(db, model_id),
+            trained_model=models.read_model(db, model_id),
             cache=surveys.read_cache(db, record),
         )
 
