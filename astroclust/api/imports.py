@@ -1,15 +1,27 @@
-"""Removing an import or a survey. Runs that rested on it stay, and become stale."""
+"""Listing the imports, and removing an import or a survey."""
 
-import shlex
-from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
-from sqlite_utils import Database
-
-from astroclust.catalog import imports, partitions, removal, replaced, runs, surveys
+from astroclust.catalog import queries
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
-from astroclust.errors import AstroclustError, UsageError
-from astroclust.ingest.spectra import match_spectra
+from astroclust.catalog.imports import kind_of
+from astroclust.ingest import removal
+from astroclust.reviews.refresh import refresh_all_runs
+
+if TYPE_CHECKING:
+    from astropy.table import Table
+
+
+def imports(*, db: CatalogPath = None) -> "Table":
+    """List what has been imported or fetched.
+
+    Returns
+    -------
+    astropy.table.Table
+        One row for each import that has not been removed, the earliest first.
+    """
+    with open_catalog(db) as catalog:
+        return queries.list_imports(catalog)
 
 
 def remove_import(number: int, *, db: CatalogPath = None) -> list[str]:
@@ -31,24 +43,10 @@ def remove_import(number: int, *, db: CatalogPath = None) -> list[str]:
         If the earlier state cannot be restored exactly. Nothing is changed then.
     """
     with open_catalog(db) as catalog, writing(catalog):
-        standing = imports.standing(catalog)
-        if number not in standing:
-            raise UsageError(f"There is no import {number}; `astroclust imports` lists them.")
-        record = standing[number]
-        survey = surveys.all_surveys(catalog).get(record["survey"])
-        if survey and sum(other["survey"] == survey.name for other in standing.values()) == 1:
-            return _remove_survey(catalog, survey)
-        if survey and survey.is_registered:
-            if partitions.registration(catalog, survey.name)["id"] == number:
-                raise AstroclustError(
-                    f"Import {number} replaced an earlier registration of {survey.name}. Import "
-                    f"the folder that you want again, or use {_removing(survey.name)}."
-                )
-            notes = [f"Removed import {number}, which a later registration had replaced."]
-        else:
-            notes = _take_back(catalog, record)
-        removal.mark_removed(catalog, number)
-        return notes + _stale_runs(catalog, {number})
+        notes = removal.remove_import(catalog, number)
+        if kind_of(catalog, number) == "candidates":
+            refresh_all_runs(catalog)
+        return notes
 
 
 def remove_survey(name: str, *, db: CatalogPath = None) -> list[str]:
@@ -60,74 +58,4 @@ def remove_survey(name: str, *, db: CatalogPath = None) -> list[str]:
         Sentences on what was done, and on the runs that are now stale.
     """
     with open_catalog(db) as catalog, writing(catalog):
-        names = {record["survey"] for record in imports.standing(catalog).values()}
-        stored = {key: value for key, value in surveys.all_surveys(catalog).items() if key in names}
-        if name.lower() not in stored:
-            listed = ", ".join(stored) or "none"
-            raise UsageError(f"There is no survey {name!r}; the catalog has {listed}.")
-        return _remove_survey(catalog, stored[name.lower()])
-
-
-def _remove_survey(db: Database, survey: surveys.SurveyRecord) -> list[str]:
-    numbers = {n for n, record in imports.standing(db).items() if record["survey"] == survey.name}
-    removal.empty_survey(db, survey.name)
-    for number in numbers:
-        removal.mark_removed(db, number)
-    said = f"Removed the survey {survey.name}, with its {survey.n_galaxies:,} galaxies."
-    return [said, *_stale_runs(db, numbers)]
-
-
-def _take_back(db: Database, record: Mapping[str, Any]) -> list[str]:
-    number, name = record["id"], record["survey"]
-    table = "galaxies" if name else record["kind"]
-    _require_reversible(db, record, table)
-    deleted, restored = removal.take_back(db, table, number)
-    notes = [
-        f"Removed import {number} ({record['source']}): deleted {deleted:,} {table}"
-        + (f", and restored the earlier values of {restored:,}." if restored else ".")
-    ]
-    for survey in surveys.all_surveys(db).values():
-        if survey.name != name and (table != "spectra" or survey.kind != "photometry"):
-            continue
-        if withdrawn := removal.withdraw_models(db, survey.name, since=record["created_at"]):
-            notes.append(
-                f"The colour model of {survey.name} was trained after this import, so it is "
-                "withdrawn with its photo-z. Run `astroclust train` again."
-            )
-        if survey.kind == "photometry":
-            match_spectra(db, survey.name)
-        if (withdrawn or survey.name == name) and not survey.is_registered:
-            removal.recount_survey(db, survey.name, cause=f"removed {record['sha256']}")
-    if table == "candidates":
-        for run in runs.all_runs(db):
-            runs.refresh(db, run)
-    return notes
-
-
-def _require_reversible(db: Database, record: Mapping[str, Any], table: str) -> None:
-    number, name = record["id"], record["survey"]
-    if later := removal.later_overlapping(db, record):
-        raise AstroclustError(
-            f"Import {number} cannot be removed yet, because later imports may have changed or "
-            f"repeated its rows. First remove import {', then '.join(map(str, later))}, and "
-            "afterwards import again what you want to keep."
-        )
-    if table != "spectra" and record["rows_updated"] and not replaced.any_kept(db, table, number):
-        cure = f"use {_removing(name)}" if name else "start a new catalog with --db"
-        raise AstroclustError(
-            f"Import {number} replaced stored values, and the version of astroclust that made it "
-            f"did not keep them. Import the right values over them, or {cure}."
-        )
-
-
-def _removing(survey: str) -> str:
-    return f"`astroclust imports --remove-survey {shlex.quote(survey)}`"
-
-
-def _stale_runs(db: Database, removed: set[int]) -> list[str]:
-    stale = [
-        str(run.id) for run in runs.all_runs(db) if removed & {given["id"] for given in run.inputs}
-    ]
-    if not stale:
-        return []
-    return [f"These runs rested on it, and are kept but stale: {', '.join(stale)}."]
+        return removal.remove_survey(catalog, name)

@@ -19,6 +19,16 @@ def standing(db: Database) -> dict[int, dict[str, Any]]:
     return {row["id"]: row for row in db.query("SELECT * FROM imports WHERE removed_at IS NULL")}
 
 
+def kind_of(db: Database, import_id: int) -> str:
+    return db.table("imports").get(import_id)["kind"]
+
+
+def latest_of(db: Database, survey: str) -> int | None:
+    """The id of a survey's latest import that has not been removed."""
+    sql = "SELECT max(id) FROM imports WHERE survey = ? AND removed_at IS NULL"
+    return db.execute(sql, [survey]).fetchone()[0]
+
+
 def earlier_import(db: Database, record: Mapping[str, Any]) -> dict[str, Any] | None:
     """The same input read the same way, unless a later import has changed stored values."""
     rows = db.query(

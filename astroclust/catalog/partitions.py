@@ -24,6 +24,8 @@ class SurveyFile:
     sha256: str
     #: Rows, from 0, that repeat a galaxy of the file.
     repeats: list[int]
+    #: How the file is read, as `Reading.guesses` gave it. Earlier releases did not keep this.
+    guesses: dict[str, Any] | None = None
 
 
 def begin_registration(db: Database, name: str, location: str, filters: str | None) -> None:
@@ -97,7 +99,7 @@ def spans_in(db: Database, survey: str, ranges: np.ndarray) -> list[tuple[Survey
     """The files that reach into index ranges, each with its spans of rows, shape (n, 2)."""
     cells = pixels.coarsen(ranges - [0, 1], pixels.INDEX_ORDER, pixels.CELL_ORDER)
     rows = db.execute(
-        "SELECT path, bytes, modified_ns, sha256, repeats, spans FROM ("
+        "SELECT path, bytes, modified_ns, sha256, repeats, coalesce(guesses, 'null'), spans FROM ("
         "SELECT file, json_group_array(json_array(start_row, stop_row)) AS spans "
         "FROM json_each(?1) AS span CROSS JOIN survey_spans ON survey = ?2 AND cell "
         "BETWEEN json_extract(span.value, '$[0]') AND json_extract(span.value, '$[1]') "
@@ -105,8 +107,11 @@ def spans_in(db: Database, survey: str, ranges: np.ndarray) -> list[tuple[Survey
         [json.dumps(cells.tolist()), survey],
     )
     return [
-        (SurveyFile(path, size, time, sha256, json.loads(repeats)), np.array(json.loads(spans)))
-        for path, size, time, sha256, repeats, spans in rows
+        (
+            SurveyFile(path, size, time, sha256, json.loads(repeats), json.loads(guesses)),
+            np.array(json.loads(spans)),
+        )
+        for path, size, time, sha256, repeats, guesses, spans in rows
     ]
 
 

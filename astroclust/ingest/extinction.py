@@ -4,15 +4,29 @@ import numpy as np
 from sqlite_utils import Database
 
 from astroclust.catalog import magnitudes, surveys
+from astroclust.columns import Columns, ReadColumns
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.ingest import files
 from astroclust.photometry import FILTERS, Filters, bands_in
 
 
-def dereddened(
-    batch: files.Batch, filters: Filters | None, reading: files.Reading
-) -> dict[str, np.ndarray]:
-    """The batch's magnitudes, less the extinction that its `ebv` implies."""
+def dereddened(columns: ReadColumns, filters: Filters) -> Columns:
+    """The magnitudes, less the extinction that `ebv` implies."""
+    return {
+        name: columns[name] - filters.extinction[band] * columns["ebv"]
+        for name, band in _bands_by_column(columns, filters).items()
+    }
+
+
+def _bands_by_column(columns: ReadColumns, filters: Filters) -> dict[str, str]:
+    bands = {f"mag_{band}": band for band in bands_in(columns)}
+    if "mag_total" in columns:
+        bands["mag_total"] = filters.total_band
+    return bands
+
+
+def deredden_checked(batch: files.Batch, filters: Filters | None, reading: files.Reading) -> None:
+    """Correct a batch's magnitudes in place, or say what that would need."""
     source = reading.name
     if reading.dereddened:
         raise UsageError(f"The magnitudes of {source} are dereddened already: drop --deredden.")
@@ -25,16 +39,20 @@ def dereddened(
     if np.isnan(ebv).any():
         line = batch.lines[np.isnan(ebv)][0]
         raise AstroclustError(f"{source}, {reading.place} {line}: there is no ebv to deredden by.")
-    bands = {f"mag_{band}": band for band in bands_in(batch.columns)}
-    if "mag_total" in batch.columns:
-        bands["mag_total"] = filters.total_band
-    for name, band in bands.items():
+    for name, band in _bands_by_column(batch.columns, filters).items():
         if band not in filters.extinction:
             raise AstroclustError(
                 f"{source}: the extinction of band {band} in {filters.name} is not known. "
                 f"Leave it out with --column {name}=none."
             )
-    return {k: batch.columns[k] - filters.extinction[band] * ebv for k, band in bands.items()}
+    batch.columns.update(dereddened(batch.columns, filters))
+
+
+def unused_ebv_notes(reading: files.Reading, *, deredden: bool) -> list[str]:
+    """A note if raw magnitudes stay raw although the table gives the reddening."""
+    if deredden or reading.dereddened or all(use.ours != "ebv" for use in reading.columns):
+        return []
+    return ["Magnitudes are as given; --deredden would apply ebv."]
 
 
 def require_one_scale(

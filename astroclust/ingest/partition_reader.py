@@ -1,41 +1,31 @@
 """Reading a registered survey, so that it gives what the same galaxies would give if stored."""
 
 import hashlib
-from collections.abc import Iterator
+import json
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 from sqlite_utils import Database
 
 from astroclust.catalog import partitions
 from astroclust.catalog.database import open_catalog
+from astroclust.catalog.rows import to_json
 from astroclust.catalog.surveys import SurveyRecord
 from astroclust.columns import Columns
 from astroclust.errors import AstroclustError
+from astroclust.ingest import files
+from astroclust.ingest.extinction import dereddened
+from astroclust.ingest.files.raw import failing_as
+from astroclust.ingest.partitions import find_layout
+from astroclust.ingest.rows import galaxy_ids
 from astroclust.photometry import filters_named
 from astroclust.science.repeats import merge_repeats
 from astroclust.sky import pixels
 
-if TYPE_CHECKING:
-    from astroclust.ingest.files import Reading
-
-
-def galaxy_batches(reading: "Reading", deredden: bool, filters: str | None) -> Iterator[Columns]:
-    """Galaxies as an import makes them, with `healpix` and their `row` in the reading, from 0."""
-    from astroclust.ingest.extinction import dereddened
-    from astroclust.ingest.rows import position_names
-
-    for batch in reading.batches():
-        columns = batch.columns
-        if deredden:
-            columns |= dereddened(batch, filters_named(filters) if filters else None, reading)
-        ra, dec = columns["ra"], columns["dec"]
-        ids = np.array(columns.get("id", np.full(len(ra), "")), object)
-        unnamed = ids == ""
-        ids[unnamed] = position_names(ra[unnamed], dec[unnamed], 6)
-        yield columns | {"id": ids, "healpix": pixels.pixel_of(ra, dec), "row": batch.lines - 1}
+#: Files whose hash or guesses a process keeps. Our own choice.
+_FILES_REMEMBERED = 4096
 
 
 def read_galaxies(db: Database, survey: SurveyRecord, ranges: np.ndarray | None) -> Columns:
@@ -50,28 +40,25 @@ def read_galaxies(db: Database, survey: SurveyRecord, ranges: np.ndarray | None)
 
 def read_entries(db: Database, survey: SurveyRecord, ranges: np.ndarray | None) -> Columns:
     """As `read_galaxies`, but a galaxy that is listed under several ids comes under each."""
-    from astroclust.ingest.partitions import read_rows
-
     if ranges is None:
         ranges = pixels.index_ranges(np.arange(12), 0)
     registration = partitions.registration(db, survey.name)
-    options = registration["options"]
     names = (*survey.columns, "healpix")
     types = {"id": object, "healpix": np.int64}
     parts = [{name: np.empty(0, types.get(name, float)) for name in names}]
     for file, spans in partitions.spans_in(db, survey.name, ranges):
         path = _unchanged(survey, file)
-        # Which velocities mean "none" shows only among many rows.
-        rows = _rows_in(_all_rows(path) if "cz" in names else spans)
+        rows = _rows_in(spans)
         rows = rows[~np.isin(rows, file.repeats)]
-        reading = read_rows(path, rows, options["columns"])
-        if [[u.ours, u.theirs] for u in reading.columns] != [
-            u[:2] for u in registration["columns"]
-        ]:
-            raise _changed(survey, "This version of astroclust matches the columns differently")
-        for batch in galaxy_batches(reading, options["deredden"], survey.filters):
-            inside = pixels.in_ranges(batch["healpix"], ranges)
-            parts.append({name: batch[name][inside] for name in names})
+        guesses = file.guesses or _guess_again(survey, path, file.sha256, to_json(registration))
+        for batch in files.read_parquet_rows(path, rows, guesses):
+            columns = batch.columns
+            if registration["options"]["deredden"]:
+                columns |= dereddened(columns, filters_named(str(survey.filters)))
+            healpix = pixels.pixel_of(columns["ra"], columns["dec"])
+            columns |= {"id": galaxy_ids(columns), "healpix": healpix}
+            inside = pixels.in_ranges(healpix, ranges)
+            parts.append({name: columns[name][inside] for name in names})
         _unchanged(survey, file)
     found = {name: np.concatenate([part.pop(name) for part in parts]) for name in names}
     healpix = found.pop("healpix")
@@ -81,10 +68,21 @@ def read_entries(db: Database, survey: SurveyRecord, ranges: np.ndarray | None) 
     return {name: values[order] for name, values in found.items()}
 
 
-def _all_rows(path: Path) -> np.ndarray:
-    from pyarrow import parquet
+@lru_cache(maxsize=_FILES_REMEMBERED)
+def _guess_again(
+    survey: SurveyRecord, path: Path, sha256: str, registration: str
+) -> dict[str, Any]:
+    """The guesses about a file that a release registered without keeping them.
 
-    return np.array([[0, parquet.read_metadata(path).num_rows]])
+    `sha256` and `registration`, as JSON, keep the cache apart for each content and its options.
+    """
+    registered = json.loads(registration)
+    reading = files.read(path, "galaxies", columns=registered["options"]["columns"])
+    matched = [(use.ours, use.theirs) for use in reading.columns]
+    if matched != [(ours, theirs) for ours, theirs, _ in registered["columns"]]:
+        raise _changed(survey, "This version of astroclust matches the columns differently")
+    next(reading.batches())
+    return reading.guesses
 
 
 def _rows_in(spans: np.ndarray) -> np.ndarray:
@@ -96,8 +94,6 @@ def _rows_in(spans: np.ndarray) -> np.ndarray:
 
 def check_files(catalog: Path, survey: SurveyRecord) -> None:
     """Compare the folder's names and sizes. A file's content is checked when it is read."""
-    from astroclust.ingest.partitions import find_layout
-
     with open_catalog(catalog) as db:
         sizes = partitions.file_sizes(db, survey.name)
     folder = Path(str(survey.location))
@@ -125,10 +121,8 @@ def _stamp(survey: SurveyRecord, path: Path) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=_FILES_REMEMBERED)
 def _sha256(path: Path, stamp: tuple[int, int]) -> str:
-    from astroclust.ingest.files.raw import failing_as
-
     with failing_as(str(path), "a file"), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -3,18 +3,11 @@
 import csv
 import os
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, cast
-
-import numpy as np
 
 from astroclust.errors import AstroclustError
-from astroclust.ingest import files
-from astroclust.ingest.files.formats import open_file
 from astroclust.ingest.files.raw import failing_as
-from astroclust.ingest.files.typed import arrow_cells
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
 _HATS_PATH = re.compile(r"(?:^|/)Norder=(\d{1,2})/(?:Dir=\d+/)?Npix=(\d{1,19})\b")
@@ -110,61 +103,3 @@ def claim_of(path: str) -> Claim | None:
         return None
     order = int(size[2]).bit_length() - 1 if size[1].lower() == "nside" else int(size[2])
     return Claim(order, int(pixel[1]), is_hats=False) if 0 <= order < 30 else None
-
-
-def read_rows(path: Path, rows: np.ndarray, columns: Mapping[str, str]) -> files.Reading:
-    """Some sorted rows of a Parquet file, with its columns matched as for the whole file."""
-    import pyarrow as pa
-    from pyarrow import parquet
-
-    header = open_file(str(path)).columns
-    # A column that is not read stands in by its name and shape, which matching depends on.
-    cells: dict[str, Any] = {
-        c.name: np.ma.array(np.broadcast_to(np.nan, (len(rows), c.length or 1))) for c in header
-    }
-    table = _Rows(cells, {c.name: c.stated_unit for c in header}, len(rows))
-    empty = _Rows({k: v[:0] for k, v in cells.items()}, table.units, 0)
-    ignored = set(files.read(cast(Any, empty), "galaxies", columns=columns).ignored)
-    used = [column for column in header if column.label not in ignored]
-    masks = [f"{c.name}.mask" for c in used if f"{c.name}.mask" in cells and not c.length]
-    with failing_as(str(path), "Parquet"), parquet.ParquetFile(path) as file:
-        sizes = [file.metadata.row_group(k).num_rows for k in range(file.num_row_groups)]
-        starts = np.cumsum([0, *sizes])
-        names, pieces = list(dict.fromkeys([c.name for c in used] + masks)), []
-        for group in np.unique(np.searchsorted(starts, rows, side="right") - 1).tolist():
-            start = starts[group]
-            for batch in file.iter_batches(row_groups=[group], columns=names, use_threads=False):
-                first, last = np.searchsorted(rows, [start, start + len(batch)])
-                pieces.append(batch.take(rows[first:last] - start))
-                start += len(batch)
-                if start > rows[-1]:
-                    break
-        taken = pa.Table.from_batches(pieces).combine_chunks().to_batches()[0]
-        for column in used:
-            values = taken[column.name]
-            if (mask := f"{column.name}.mask") in masks:
-                values = values.take(pa.array(np.arange(len(rows)), mask=np.array(taken[mask])))
-            values = arrow_cells(values, column.length)
-            plain = values if isinstance(values, np.ndarray) else np.array(values.to_pylist(), str)
-            cells[column.name] = np.ma.array(plain)
-    return files.read(cast(Any, table), "galaxies", columns=columns)
-
-
-@dataclass(frozen=True)
-class _Rows:
-    """As much of a Table as the reader uses. It keeps units as the file spells them."""
-
-    cells: dict[str, Any]
-    units: dict[str, str]
-    length: int
-
-    @property
-    def colnames(self) -> list[str]:
-        return list(self.cells)
-
-    def __len__(self) -> int:
-        return self.length
-
-    def __getitem__(self, name: str) -> Any:
-        self.cells[name].unit = self.units[name]
-        return self.cells[name]

@@ -5,147 +5,157 @@ import os
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import astuple, dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from astropy.table import Table
 from sqlite_utils import Database
 
-from astroclust.api.import_ import ImportReport, survey_name
 from astroclust.catalog import imports, partitions, surveys
-from astroclust.catalog.database import CatalogPath, open_catalog, writing
-from astroclust.catalog.galaxies import SAME_ID_ARCSEC
+from astroclust.catalog.database import open_catalog, writing
 from astroclust.catalog.rows import to_json
-from astroclust.engine.tiles import concatenate
-from astroclust.engine.workers import run_jobs
-from astroclust.errors import AstroclustError, UsageError
-from astroclust.ingest import files
-from astroclust.ingest.partition_reader import galaxy_batches, read_entries
-from astroclust.ingest.partitions import Layout, claim_of, find_layout
-from astroclust.ingest.rows import merged_notes
-from astroclust.photometry import filters_named, filters_of
+from astroclust.columns import concatenate
+from astroclust.errors import AstroclustError
+from astroclust.ingest import extinction, files, unit_checks
+from astroclust.ingest.file_scan import NOT_UNIQUE, Scan, ScanOptions, scan_file
+from astroclust.ingest.partition_reader import read_entries
+from astroclust.ingest.partitions import Layout, find_layout
+from astroclust.ingest.transaction import Destination, Import, ImportReport
 from astroclust.progress import Progress, silent
-from astroclust.science.repeats import merge_repeats, same_galaxy
-from astroclust.sky import geometry, pixels
+from astroclust.science.repeats import merge_repeats
+from astroclust.sky import pixels
+from astroclust.workers import run_jobs
 
-#: Ids are compared between files in full up to this many, and beyond it in a fair sample.
+#: Ids are compared between files in full up to this many, and beyond it in a fair sample. Our own
+#: choice, which bounds the memory.
 _IDS_COMPARED = 2_000_000
-#: Positions that were rounded after partitioning put a few rows over a pixel's edge.
-_STRAY_SHARE = 0.01
-_NOT_UNIQUE = "If ids are not unique, --column id=none names the galaxies by position."
 
 
 @dataclass(frozen=True)
-class _Options:
-    folder: Path
+class Folder:
+    """A folder whose columns are matched to ours and whose rows are still to be read."""
+
+    #: The path as given.
+    name: str
+    layout: Layout
+    #: The --column options that read every file alike.
     columns: dict[str, str]
-    deredden: bool
-    filters: str | None
+    #: The first file that has rows.
+    first: files.Reading
 
 
-@dataclass
-class _Scan:
-    """What one file holds."""
-
-    file: partitions.SurveyFile
-    spans: dict[str, np.ndarray]
-    n_galaxies: int = 0
-    #: The columns that have any value.
-    known: list[str] = field(default_factory=list)
-    id_hashes: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
-    #: The cells that hold a galaxy which the file lists under two ids.
-    crowded: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
-    counts: Counter[str] = field(default_factory=Counter)
-    notes: list[str] = field(default_factory=list)
-    #: The least and greatest RA, where no pixel in the path bears the positions out.
-    unproven_ra: list[float] = field(default_factory=list)
-
-
-def register_galaxies(
-    source: str | os.PathLike[str],
-    *,
-    survey: str | None = None,
-    columns: Mapping[str, str] | None = None,
-    deredden: bool = False,
-    filters: str | None = None,
-    workers: int | None = None,
-    db: CatalogPath = None,
-    progress: Progress = silent,
-) -> ImportReport:
-    """Make a folder of Parquet files, such as a HATS catalog, a survey that is read in place.
-
-    The options are those of `import_galaxies`. Registering again replaces the list of files;
-    earlier runs stay valid if the files' content and the options are the same.
-    """
+def open_folder(source: str | os.PathLike[str], given: Mapping[str, str]) -> Folder:
+    """Find the files, and match the columns of the first. `given` holds the --column options."""
     layout = find_layout(Path(source).expanduser().resolve())
-    mapping, first = _mapping(layout, columns or {})
-    with open_catalog(db, create=True) as catalog:
-        if survey is None and not surveys.all_surveys(catalog):
-            raise UsageError("Name the survey with --survey: sdss, s82, des, ps1 or your own.")
-        name = survey_name(survey) if survey else surveys.find_survey(catalog, None).name
-        earlier = surveys.filled_survey(catalog, name)
-        _require_free(earlier)
-    chosen = filters or (earlier and earlier.filters)
-    system = filters_named(chosen) if chosen else filters_of(name)
-    options = _Options(layout.folder, mapping, deredden, system.name if system else None)
-    scans = _scan_all(options, layout.paths, first, workers, progress)
-    if mapping.get("ra") != (columns or {}).get("ra"):
-        _check_degrees(layout.folder, mapping.get("ra", ""), scans)
+    mapping = layout.columns | {ours.strip().lower(): theirs for ours, theirs in given.items()}
+    for path in layout.paths:
+        reading = files.read(layout.folder / path, "galaxies", columns=mapping)
+        if reading.rows:
+            break
+    else:
+        raise AstroclustError(f"The Parquet files of {layout.folder} have no rows.")
+    # A small patch of sky in degrees can look like a whole sky in hours or radians, so the unit
+    # is judged for the whole folder, in `_require_degrees`, and not file by file.
+    for use in reading.columns:
+        if use.ours == "ra" and use.how == "degrees":
+            mapping["ra"] = f"{use.theirs}:deg"
+    return Folder(os.fspath(source), layout, mapping, reading)
 
-    n_galaxies = sum(scan.n_galaxies for scan in scans)
-    report = ImportReport(
-        source=os.fspath(source),
-        kind="galaxies",
-        survey=name,
-        rows_read=n_galaxies + sum(len(scan.file.repeats) for scan in scans),
-        rows_added=n_galaxies,
-        rows_updated=0,
-        columns=[astuple(use) for use in first.columns],
-        ignored=list(first.ignored),
-        notes=_notes(scans, options, first),
+
+def register_folder(
+    folder: Folder,
+    db: Database,
+    survey: Destination,
+    *,
+    deredden: bool,
+    workers: int | None,
+    progress: Progress,
+) -> ImportReport:
+    """Check and index every file, and then record the survey in one transaction."""
+    first = folder.first
+    _require_free(survey.stored)
+    unit_checks.require_galaxies(first, folder.columns, survey.stored)
+    options = ScanOptions(
+        folder=folder.layout.folder,
+        columns=folder.columns,
+        deredden=deredden,
+        filters=survey.filters,
+        first_name=first.name,
+        first_columns=first.columns,
     )
-    record = {
-        "kind": "galaxies",
-        "source": layout.folder.name,
-        "sha256": _sha256(sorted(scan.file.sha256 for scan in scans)),
-        "survey": name,
-        "options": {"columns": mapping, "deredden": deredden},
-    }
-    outcome = ("rows_read", "rows_added", "columns", "notes")
-    with open_catalog(db) as catalog, writing(catalog):
-        _require_free(surveys.filled_survey(catalog, name))
-        same = imports.earlier_import(catalog, record)
+    scans = _scan_all(options, folder.layout.paths, workers, progress)
+    unit_notes = _require_degrees(db, folder, scans)
+    job = Import(
+        kind="galaxies",
+        source=options.folder.name,
+        survey=survey.name,
+        sha256=_sha256(sorted(scan.file.sha256 for scan in scans)),
+        options={"columns": folder.columns, "deredden": deredden},
+        reading=first,
+    )
+    job.tally.added = sum(scan.n_galaxies for scan in scans)
+    job.tally.read = job.tally.added + sum(len(scan.file.repeats) for scan in scans)
+    job.tally.notes += [
+        *unit_notes,
+        *_file_notes(scans),
+        *extinction.unused_ebv_notes(first, deredden=deredden),
+        f"Registered {len(scans):,} files. They are read in place: keep them there.",
+    ]
+    with writing(db):
+        # Another command may have filled the survey while the files were read.
+        _require_free(surveys.filled_survey(db, survey.name))
         # Going back to an earlier folder is a new import, which makes the runs between stale.
-        if same and same["id"] == max(
-            n for n, row in imports.standing(catalog).items() if row["survey"] == name
-        ):
-            import_id = same["id"]
-        else:
-            import_id = imports.begin_import(catalog, record)
-        imports.finish_import(catalog, import_id, {key: getattr(report, key) for key in outcome})
-        partitions.begin_registration(catalog, name, str(layout.folder), options.filters)
-        for number, scan in enumerate(scans):
-            partitions.add_file(catalog, name, import_id, number, scan.file, scan.spans)
-        known = {column for scan in scans for column in scan.known}
-        partitions.finish_registration(
-            catalog,
-            name,
-            columns=["id", *(use.ours for use in first.columns if use.ours in known)],
-            n_galaxies=n_galaxies,
-            revision=_sha256([record["sha256"], report.columns, deredden, options.filters]),
-        )
-        if merged := _count_repeats(catalog, name, scans):
-            notes = [*merged_notes(merged), *report.notes]
-            report = replace(report, rows_added=n_galaxies - merged, notes=notes)
-            imports.finish_import(
-                catalog, import_id, {"rows_added": report.rows_added, "notes": notes}
+        if (same := job.earlier(db)) and same["id"] == imports.latest_of(db, survey.name):
+            job.id = same["id"]
+        with job.transaction(db) as import_id:
+            partitions.begin_registration(db, survey.name, str(options.folder), survey.filters_name)
+            for number, scan in enumerate(scans):
+                partitions.add_file(db, survey.name, import_id, number, scan.file, scan.spans)
+            known = set[str]().union(*(scan.known for scan in scans))
+            uses = [astuple(use) for use in first.columns]
+            partitions.finish_registration(
+                db,
+                survey.name,
+                columns=["id", *(use.ours for use in first.columns if use.ours in known)],
+                n_galaxies=job.tally.added,
+                revision=_sha256([job.sha256, uses, deredden, survey.filters_name]),
             )
-            partitions.discount_repeats(catalog, name, merged)
-    return report
+            if merged := _count_repeats(db, survey.name, scans):
+                job.tally.merged = merged
+                job.tally.added -= merged
+                partitions.discount_repeats(db, survey.name, merged)
+    return job.report(folder.name)
 
 
-def _count_repeats(db: Database, name: str, scans: list[_Scan]) -> int:
+def register_galaxies(source, *, survey=None, db=None):  # type: ignore[no-untyped-def]
+    with open_catalog(db, create=True) as catalog:
+        into = Destination.of(catalog, survey, None)
+        folder = open_folder(source, {})
+        return register_folder(folder, catalog, into, deredden=False, workers=None, progress=silent)
+
+
+def _require_degrees(db: Database, folder: Folder, scans: list[Scan]) -> list[str]:
+    """Ask of the whole folder what an import asks of one file whose RA has no unit. Gives notes."""
+    if any(scan.is_in_place for scan in scans):
+        return []
+    next(folder.first.batches())
+    if not folder.first.ra_may_be_hours:
+        return []
+    ra_name = next(use.theirs for use in folder.first.columns if use.ours == "ra")
+    sample = concatenate([scan.positions for scan in scans])
+    table = Table({ra_name: sample["ra"], "dec": sample["dec"]})
+    reading = files.read(table, "galaxies", columns={"ra": ra_name, "dec": "dec"})
+    try:
+        for batch in reading.batches():
+            unit_checks.require_degrees(db, batch, reading)
+    except AstroclustError as error:
+        raise AstroclustError(folder.name + str(error).removeprefix(reading.name)) from None
+    return reading.notes
+
+
+def _count_repeats(db: Database, name: str, scans: list[Scan]) -> int:
     """How many rows repeat a galaxy under another id. They are merged whenever they are read."""
     cells, n_files = np.unique(np.concatenate([s.spans["cell"] for s in scans]), return_counts=True)
     suspect = np.unique(np.concatenate([cells[n_files > 1], *(scan.crowded for scan in scans)]))
@@ -169,47 +179,12 @@ def _require_free(survey: surveys.SurveyRecord | None) -> None:
         )
 
 
-def _mapping(layout: Layout, given: Mapping[str, str]) -> tuple[dict[str, str], files.Reading]:
-    """The --column options that read every file alike, and the first file read by them."""
-    mapping = layout.columns | {ours.strip().lower(): theirs for ours, theirs in given.items()}
-    for path in layout.paths:
-        reading = files.read(layout.folder / path, "galaxies", columns=mapping)
-        if reading.rows:
-            break
-    else:
-        raise AstroclustError(f"The Parquet files of {layout.folder} have no rows.")
-    # A small patch of sky in degrees can look like a whole sky in hours or radians.
-    for use in reading.columns:
-        if use.ours == "ra" and use.how == "degrees":
-            mapping["ra"] = f"{use.theirs}:deg"
-    return mapping, reading
-
-
-def _check_degrees(folder: Path, choice: str, scans: list[_Scan]) -> None:
-    """Ask of the whole survey what an import asks of one file."""
-    ra = [value for scan in scans for value in scan.unproven_ra]
-    for unit, circle in (("hours", 24), ("rad", 2 * np.pi)):
-        if (
-            choice.endswith(":deg")
-            and ra
-            and min(ra) < 0.1 * circle < 0.97 * circle < max(ra) <= circle
-        ):
-            raise AstroclustError(
-                f"{folder}: RA runs from {min(ra):g} to {max(ra):g}, as if it were not in degrees. "
-                f"Say which with --column ra={choice[:-3]}{unit} or --column ra={choice}."
-            )
-
-
 def _scan_all(
-    options: _Options,
-    paths: list[str],
-    first: files.Reading,
-    workers: int | None,
-    progress: Progress,
-) -> list[_Scan]:
-    scans: dict[int, _Scan] = {}
+    options: ScanOptions, paths: list[str], workers: int | None, progress: Progress
+) -> list[Scan]:
+    scans: dict[int, Scan] = {}
     ids = _IdSample()
-    work = partial(_scan, options, first.name, first.columns)
+    work = partial(scan_file, options)
     with closing(run_jobs(work, paths, workers=workers)) as results:
         for number, scan in results:
             ids.add(scan.id_hashes, number)
@@ -221,7 +196,7 @@ def _scan_all(
         one, other = (options.folder / paths[number] for number in ids.clash)
         raise AstroclustError(
             f"{one} and {other} have an id in common. If one is a copy or a margin of the other, "
-            f"move it out of the folder. {_NOT_UNIQUE}"
+            f"move it out of the folder. {NOT_UNIQUE}"
         )
     return [scans[number] for number in range(len(paths))]
 
@@ -255,108 +230,12 @@ class _IdSample:
         self.size = len(self.hashes[0])
 
 
-def _hash_ids(ids: np.ndarray) -> np.ndarray:
-    text = ids.astype(str)
-    letters = text.view(np.uint32).reshape(len(text), -1)
-    weights = np.random.default_rng(0).integers(2**64, size=letters.shape[1], dtype=np.uint64)
-    return sum(place * weight for place, weight in zip(letters.T, weights, strict=True))  # type: ignore[return-value]
-
-
-def _scan(
-    options: _Options, first: str, expected: list[files.ColumnUse], name: str, threads: int
-) -> _Scan:
-    path = options.folder / name
-    reading = files.read(path, "galaxies", columns=options.columns)
-    status, sha256 = path.stat(), reading.sha256
-    file = partitions.SurveyFile(name, status.st_size, status.st_mtime_ns, sha256, [])
-    scan = _Scan(file, dict.fromkeys(("cell", "start_row", "stop_row"), np.empty(0, np.int64)))
-    if reading.rows is None or reading.place != "row":
-        raise AstroclustError(f"{path} is not a Parquet file.")
-    if not reading.rows:
-        return scan
-    if reading.columns != expected:
-        uses = sorted({use.ours for use in set(reading.columns) ^ set(expected)})
-        raise AstroclustError(
-            f"{path} and {first} differ in {', '.join(uses) or 'the order of their columns'}. "
-            "All the files of a survey need the same columns."
-        )
-    parts, measured = [], []
-    for batch in galaxy_batches(reading, options.deredden, options.filters):
-        parts.append((batch.pop("row"), batch.pop("healpix"), _hash_ids(batch.pop("id"))))
-        scan.known += [key for key, values in batch.items() if np.isfinite(values).any()]
-        measured.append({k: v for k, v in batch.items() if k.startswith(("ra", "dec", "mag_"))})
-        scan.unproven_ra += [batch["ra"].min(), batch["ra"].max()]
-    rows, healpix, hashes = map(np.concatenate, zip(*parts, strict=True))
-    _check_claim(scan, path, rows, healpix)
-    twice = healpix[same_galaxy(concatenate(measured))]
-    scan.crowded = np.unique(pixels.coarsen(twice, pixels.INDEX_ORDER, pixels.CELL_ORDER))
-    repeats = _repeats(path, rows, healpix, hashes)
-    file.repeats.extend(rows[repeats].tolist())
-    rows, healpix, scan.id_hashes = (np.delete(a, repeats) for a in (rows, healpix, hashes))
-    cells = pixels.coarsen(healpix, pixels.INDEX_ORDER, pixels.CELL_ORDER)
-    distinct, starts = np.unique(cells, return_index=True)
-    _, from_end = np.unique(cells[::-1], return_index=True)
-    scan.spans = {"cell": distinct, "start_row": rows[starts], "stop_row": rows[::-1][from_end] + 1}
-    scan.n_galaxies, scan.known = len(rows), list(set(scan.known))
-    scan.counts["Rows skipped for repeating a galaxy"] = len(repeats)
-    scan.counts["Rows skipped for having no position, or not being galaxies"] = (
-        reading.rows - len(rows) - len(repeats)
-    )
-    scan.notes = [f"{name}: {note}" for note in reading.notes]
-    return scan
-
-
-def _check_claim(scan: _Scan, path: Path, rows: np.ndarray, healpix: np.ndarray) -> None:
-    """Galaxies are indexed by their own positions, so a wrong claim loses none of them.
-
-    In HATS, it shows that the positions are not those that the catalog was built on.
-    """
-    if not (claim := claim_of(path.as_posix())):
-        return
-    found = pixels.coarsen(healpix, pixels.INDEX_ORDER, claim.order)
-    strays = found != claim.pixel
-    if strays.mean() <= _STRAY_SHARE:
-        scan.unproven_ra.clear()
-    else:
-        in_ring = np.mean(pixels.ring_numbers(found, claim.order) != claim.pixel) <= _STRAY_SHARE
-        if claim.is_hats and (in_ring or strays.sum() > 1):
-            cause = "Check --column ra and --column dec, and their units"
-            if in_ring:
-                cause = "The files are numbered in the ring scheme: write them in the nested one"
-            raise AstroclustError(
-                f"{path}, row {rows[strays][0] + 1}: this and {strays.sum() - 1:,} more galaxies "
-                f"lie outside the nested HEALPix pixel that the path names. {cause}."
-            )
-        if in_ring:
-            scan.counts["Files numbered in the ring scheme"] = 1
-            return
-    scan.counts["Galaxies outside their file's pixel, found by position"] = int(strays.sum())
-
-
-def _repeats(path: Path, rows: np.ndarray, healpix: np.ndarray, hashes: np.ndarray) -> np.ndarray:
-    """The places of galaxies that the file has already given. An import keeps the same ones."""
-    if np.diff(np.sort(hashes)).all():
-        return np.empty(0, np.intp)
-    order = np.lexsort((healpix, hashes))
-    again = np.flatnonzero(np.diff(hashes[order]) == 0)
-    before, repeats = order[again], order[again + 1]
-    places = (pixels.position_of(healpix[k], pixels.INDEX_ORDER) for k in (before, repeats))
-    moved = geometry.separation_arcmin(*next(places), *next(places)) * 60 > SAME_ID_ARCSEC
-    if moved.any():
-        raise AstroclustError(
-            f"{path}, row {rows[repeats[moved][0]] + 1}: the id is also that of row "
-            f"{rows[before[moved][0]] + 1}, at another position. {_NOT_UNIQUE}"
-        )
-    return repeats
-
-
-def _notes(scans: list[_Scan], options: _Options, first: files.Reading) -> list[str]:
+def _file_notes(scans: list[Scan]) -> list[str]:
+    """The counts over all files, and the notes of the first file that has any."""
     counts = sum((scan.counts for scan in scans), Counter[str]())
     notes = [f"{what}: {count:,}." for what, count in counts.items()]
     if noted := [scan for scan in scans if scan.notes]:
         notes += noted[0].notes
-        notes += [f"{len(noted) - 1:,} more files have such notes."] * (len(noted) > 1)
-    has_ebv = any(use.ours == "ebv" for use in first.columns)
-    if has_ebv and not (options.deredden or first.dereddened):
-        notes.append("Magnitudes are as given; --deredden would apply ebv.")
-    return [*notes, f"Registered {len(scans):,} files. They are read in place: keep them there."]
+    if len(noted) > 1:
+        notes.append(f"{len(noted) - 1:,} more files have such notes.")
+    return notes

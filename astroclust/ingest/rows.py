@@ -1,7 +1,6 @@
 """Putting a batch of rows in the catalog, so that nothing is stored twice."""
 
 from collections import Counter
-from dataclasses import dataclass, field
 from math import dist
 from typing import Protocol
 
@@ -10,13 +9,17 @@ from sqlite_utils import Database
 
 from astroclust.catalog import candidates, galaxies, surveys
 from astroclust.catalog.rows import to_json
+from astroclust.columns import ReadColumns
 from astroclust.errors import AstroclustError
 from astroclust.hashing import hash_of
 from astroclust.ingest.files import Batch
 from astroclust.ingest.repeats import merge_new_galaxies
+from astroclust.ingest.transaction import Tally
 from astroclust.science.repeats import SAME_GALAXY_ARCSEC
 from astroclust.sky import geometry, pixels
 
+# The limits and tolerances here are our own choices.
+#: The whole list is held in memory when names are compared.
 MOST_CANDIDATES = 2_000_000
 #: A name that comes again within this is the same candidate.
 _SAME_CANDIDATE_ARCSEC = 3.0
@@ -24,51 +27,34 @@ _SAME_CANDIDATE_ARCSEC = 3.0
 _REVISED_ARCMIN = 10.0
 #: Rounding to 0.001 degrees, or another release's astrometry, moves a galaxy less than this.
 _SHIFTED_ARCSEC = 2.0
+#: New rows of a batch that are tested for such a shift.
 _SHIFTS_SAMPLED = 1_000
 
 
 class Origin(Protocol):
     """Where rows come from, for an error message."""
 
-    name: str
-    #: What `Batch.lines` counts.
-    place: str
+    @property
+    def name(self) -> str: ...
 
-
-@dataclass
-class Tally:
-    """The running count of an import."""
-
-    read: int = 0
-    added: int = 0
-    updated: int = 0
-    #: Rows left out, by reason.
-    skipped: Counter[str] = field(default_factory=Counter)
-    notes: list[str] = field(default_factory=list)
-    #: Rows that repeated a galaxy under another id.
-    merged: int = 0
-    #: The cells that have gained galaxies since repeats were last merged.
-    cells: set[int] = field(default_factory=set)
-
-    def note_matches(self, survey: str, matched: int) -> None:
-        if matched:
-            self.notes.append(f"{matched:,} galaxies of {survey} match a spectrum by position.")
-
-    def all_notes(self) -> list[str]:
-        skipped = [f"Skipped {n:,}: {why}." for why, n in self.skipped.items() if n]
-        return skipped + merged_notes(self.merged) + self.notes
-
-
-def merged_notes(merged: int) -> list[str]:
-    return (
-        [f"Merged {merged:,} duplicates: galaxies listed again under another id."] if merged else []
-    )
+    @property
+    def place(self) -> str:
+        """What `Batch.lines` counts."""
 
 
 def position_names(ra: np.ndarray, dec: np.ndarray, decimals: int) -> np.ndarray:
     """Names such as J187.7059+12.3911."""
     name = f"J{{:0{decimals + 4}.{decimals}f}}{{:+0{decimals + 4}.{decimals}f}}".format
     return np.array(list(map(name, ra.tolist(), dec.tolist())), object)
+
+
+def galaxy_ids(columns: ReadColumns) -> np.ndarray:
+    """The galaxies' own ids, and a name from its position for each that has none."""
+    ra, dec = columns["ra"], columns["dec"]
+    ids = np.array(columns.get("id", np.full(len(ra), "")), object)
+    unnamed = ids == ""
+    ids[unnamed] = position_names(ra[unnamed], dec[unnamed], 6)
+    return ids
 
 
 def store_galaxy_rows(
@@ -80,9 +66,7 @@ def store_galaxy_rows(
     """
     columns = dict(batch.columns)
     ra, dec = columns["ra"], columns["dec"]
-    ids = np.array(columns.get("id", np.full(len(ra), "")), object)
-    unnamed = ids == ""
-    ids[unnamed] = position_names(ra[unnamed], dec[unnamed], 6)
+    ids = galaxy_ids(columns)
     healpix = pixels.pixel_of(ra, dec)
     cells = pixels.coarsen(healpix, pixels.INDEX_ORDER, pixels.CELL_ORDER)
     seen = np.flatnonzero(np.isin(cells, surveys.cells_of(db, survey, before_import=import_id)))

@@ -16,7 +16,7 @@ from scale_tools import Watched, run_rows, write_hats, write_parquet, write_part
 
 
 def register(folder, db, survey="sdss-files", **options):
-    return registration.register_galaxies(folder, survey=survey, workers=1, db=db, **options)
+    return astroclust.register_galaxies(folder, survey=survey, workers=1, db=db, **options)
 
 
 def read(db, survey, ranges=None):
@@ -154,7 +154,7 @@ def test_stored_and_registered_galaxies_do_not_mix(tmp_path, galaxies):
         "at another position",
         "differ in mag_u",
         "cannot be read as Parquet",
-        "not in degrees",
+        "they were not degrees",
         "no Parquet files",
     ],
 )
@@ -183,7 +183,7 @@ def test_a_faulty_folder_is_refused_whole(cli, galaxies, monkeypatch, cause):
             write_parquet(folder / "b.parquet", rest)
         case "cannot be read as Parquet":
             (folder / "b.parquet").write_bytes((folder / "a.parquet").read_bytes()[:5000])
-        case "not in degrees":
+        case "they were not degrees":
             galaxies["ra"] /= 15
             write_parquet(folder / "a.parquet", galaxies)
         case "no Parquet files":

@@ -70,7 +70,7 @@ def candidate_stage(name: str) -> Stage:
         if catalog.kind != "candidates":
             raise UsageError(f"{name} lists galaxies. Choose from {', '.join(CLUSTER_CATALOGS)}.")
         key, citation, service = catalog.name, _citation(catalog), VIZIER
-    return Stage(kind="candidates", target=key, name=key, citation=citation, service=service)
+    return Stage(kind="candidates", target=key, source=key, citation=citation, service=service)
 
 
 def velocity_stage(catalogs: Sequence[Catalog], region: Region) -> Stage:
@@ -79,7 +79,12 @@ def velocity_stage(catalogs: Sequence[Catalog], region: Region) -> Stage:
     place = "" if region == VIRGO_REGION else "".join(f"_{x:.7g}" for x in vars(region).values())
     citation = "; ".join(map(_citation, catalogs))
     return Stage(
-        kind="velocities", target=name + place, name=name, citation=citation, service=VIZIER
+        kind="velocities",
+        target=name + place,
+        survey=name + place,
+        source=name,
+        citation=citation,
+        service=VIZIER,
     )
 
 

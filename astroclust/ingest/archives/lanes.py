@@ -65,7 +65,8 @@ def plan_lanes(
         stage = Stage(
             kind=kind,
             target=target,
-            name=source.name,
+            survey=None if kind == "spectra" else target,
+            source=source.name,
             citation=source.citation,
             service=source.service,
         )

@@ -2,21 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import fetches, galaxies, imports, replaced, spectra, surveys
-from astroclust.catalog.database import writing
+from astroclust.catalog import fetches, galaxies, replaced, spectra, surveys
 from astroclust.columns import Columns
 from astroclust.hashing import hash_of
 from astroclust.ingest.archives.regions import Box, Cone, Footprint, Patch, Piece, covered
 from astroclust.ingest.archives.services import Service
 from astroclust.ingest.archives.surveys import Faults, sample_cuts
 from astroclust.ingest.files import Batch
-from astroclust.ingest.rows import Tally, merge_galaxy_rows, store_galaxy_rows
+from astroclust.ingest.rows import merge_galaxy_rows, store_galaxy_rows
+from astroclust.ingest.transaction import Import
 from astroclust.photometry import filters_of
 from astroclust.sky import geometry, pixels
 
@@ -25,29 +24,30 @@ SAME_OBJECT_ARCSEC = 1.0
 
 
 @dataclass(kw_only=True, eq=False)
-class Stage:
+class Stage(Import):
     """One source's share of a fetch. It is one import, however many requests it takes."""
 
-    kind: str
     #: The survey or catalog that the rows are for.
     target: str
-    #: The source's title.
-    name: str
-    citation: str
     service: Service | None
-    options: dict[str, Any] = field(default_factory=dict)
-    tally: Tally = field(default_factory=Tally)
     requests: int = 0
     #: Why the stage is incomplete.
     error: str = ""
     #: What the numbers in an error about a row count.
     place: str = "row"
-    _import_id: int | None = None
-    _digest: int = 0
+
+    @property
+    def name(self) -> str:
+        return self.source
 
     def footprint(self, db: Database) -> Footprint:
         rows = fetches.fetched_sky(db, self.kind, self.target)
-        return Footprint([Patch(Cone(*row[1:4]), Box(*row[4:]), row[0]) for row in rows])
+        return Footprint(
+            [
+                Patch(Cone(ra, dec, radius), Box(*edges), role)
+                for role, ra, dec, radius, *edges in rows
+            ]
+        )
 
     @contextmanager
     def storing(
@@ -55,28 +55,17 @@ class Stage:
     ) -> Iterator[int]:
         """The transaction for one reply. Gives the import's id."""
         query = "\n\n".join(queries) or None
-        with writing(db):
-            if self._import_id is None:
-                of_survey = self.kind in ("galaxies", "photoz", "velocities")
-                record = {"kind": self.kind, "source": self.name, "sha256": "", "query": query}
-                record |= {"survey": self.target if of_survey else None, "citation": self.citation}
-                self._import_id = imports.begin_import(db, record | {"options": self.options})
-            yield self._import_id
-            merge_galaxy_rows(db, self.target, self._import_id, self.tally)
+        self.query = self.query or query
+        with self.transaction(db) as import_id:
+            yield import_id
+            merge_galaxy_rows(db, self.target, import_id, self.tally)
             self.requests += len(queries)
             self.tally.read += len(columns["ra"])
             # A sum, so that the order in which replies arrive does not matter.
-            self._digest = (self._digest + int(hash_of(columns), 16)) % 2**256
-            outcome = {
-                "sha256": f"{self._digest:064x}",
-                "rows_read": self.tally.read,
-                "rows_added": self.tally.added,
-                "rows_updated": self.tally.updated,
-                "notes": self.tally.all_notes(),
-            }
-            imports.finish_import(db, self._import_id, outcome)
+            digest = (int(self.sha256 or "0", 16) + int(hash_of(columns), 16)) % 2**256
+            self.sha256 = f"{digest:064x}"
             fetch = {
-                "import_id": self._import_id,
+                "import_id": import_id,
                 "stage": self.kind,
                 "target": self.target,
                 "url": self.service and self.service.address(),

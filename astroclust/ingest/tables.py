@@ -1,0 +1,173 @@
+"""Importing a file or a Table of galaxies, velocities, photo-z, candidates or spectra."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from sqlite_utils import Database
+
+from astroclust.catalog import galaxies, replaced, spectra, surveys
+from astroclust.catalog.database import writing
+from astroclust.errors import AstroclustError
+from astroclust.ingest import extinction, files, unit_checks
+from astroclust.ingest.rows import merge_galaxy_rows, store_candidate_rows, store_galaxy_rows
+from astroclust.ingest.spectra import count_changes, match_all_surveys, match_spectra
+from astroclust.ingest.transaction import Destination, Import, ImportReport
+from astroclust.progress import Progress, silent
+
+#: Our column names and the file's, as `--column` gives them.
+ColumnMap = Mapping[str, str] | None
+
+
+class _TableImport(Import):
+    """The import of one table, which is read in batches."""
+
+    reading: files.Reading
+
+    def __init__(
+        self, reading: files.Reading, kind: str, survey: str | None, columns: ColumnMap, **more: Any
+    ) -> None:
+        super().__init__(
+            kind=kind,
+            source=Path(reading.name).name,
+            survey=survey,
+            sha256=reading.sha256,
+            options={"columns": dict(columns or {}), **more},
+            reading=reading,
+        )
+
+    def run(
+        self, db: Database, store: Callable[[int, Iterable[files.Batch]], None], progress: Progress
+    ) -> ImportReport:
+        """Call `store` with the import's id and the checked batches, unless it is a repeat."""
+        with writing(db):
+            if earlier := self.earlier(db):
+                self.tally.read = earlier["rows_read"]
+                self.tally.notes.append("This was imported before, so nothing is added.")
+            else:
+                with self.transaction(db) as import_id:
+                    store(import_id, self._batches(db, progress))
+        return self.report(self.reading.name)
+
+    def notes(self) -> list[str]:
+        notes = [*self.reading.notes, *super().notes()]
+        if self.kind == "galaxies":
+            notes += extinction.unused_ebv_notes(self.reading, deredden=self.options["deredden"])
+        return notes
+
+    def _batches(self, db: Database, progress: Progress) -> Iterator[files.Batch]:
+        for batch in self.reading.batches():
+            # Photo-z are attached by id, so their positions are not used.
+            if self.kind != "photoz":
+                unit_checks.require_spread(batch, self.reading)
+                if not self.tally.read:
+                    unit_checks.require_degrees(db, batch, self.reading)
+            yield batch
+            self.tally.read += len(batch.lines)
+            progress(f"Importing {self.kind}", self.tally.read, self.reading.rows)
+
+
+def import_galaxies(
+    reading: files.Reading,
+    db: Database,
+    survey: Destination,
+    *,
+    columns: ColumnMap,
+    deredden: bool,
+    progress: Progress,
+) -> ImportReport:
+    """Add galaxies to a survey, merge those listed twice, and match the stored spectra to them."""
+    name = survey.name
+    unit_checks.require_galaxies(reading, columns or {}, survey.stored)
+    job = _TableImport(reading, "galaxies", name, columns, deredden=deredden)
+
+    def store(import_id: int, batches: Iterable[files.Batch]) -> None:
+        for batch in batches:
+            if deredden:
+                extinction.deredden_checked(batch, survey.filters, reading)
+            store_galaxy_rows(db, name, import_id, batch, reading, job.tally)
+        merge_galaxy_rows(db, name, import_id, job.tally)
+        extinction.require_one_scale(db, name, import_id, reading, deredden=deredden)
+        job.tally.note_matches(name, match_spectra(db, name))
+
+    with writing(db):
+        # Even a file that was imported before may name the survey's filters.
+        surveys.ensure_survey(db, name, kind="photometry", filters=survey.filters_name)
+        return job.run(db, store, progress)
+
+
+def import_velocities(
+    reading: files.Reading, db: Database, *, survey: str, columns: ColumnMap
+) -> ImportReport:
+    """Store a list of galaxies with velocities as a survey of its own."""
+    job = _TableImport(reading, "velocities", survey, columns)
+
+    def store(import_id: int, batches: Iterable[files.Batch]) -> None:
+        surveys.ensure_survey(db, survey, kind="velocities", filters=None)
+        for batch in batches:
+            store_galaxy_rows(db, survey, import_id, batch, reading, job.tally)
+        merge_galaxy_rows(db, survey, import_id, job.tally)
+
+    return job.run(db, store, silent)
+
+
+def import_photoz(
+    reading: files.Reading,
+    db: Database,
+    *,
+    survey: str | None,
+    columns: ColumnMap,
+    progress: Progress,
+) -> ImportReport:
+    """Attach photometric redshifts to stored galaxies, by id."""
+    names = [use.ours for use in reading.columns if use.ours in ("z_phot", "z_phot_err")]
+    if "z_phot" not in names:
+        raise AstroclustError(f"{reading.name} has no z_phot. Name it with --column z_phot=NAME.")
+    name = surveys.find_survey(db, survey).name
+    job = _TableImport(reading, "photoz", name, columns)
+    tally = job.tally
+
+    def store(import_id: int, batches: Iterable[files.Batch]) -> None:
+        for batch in batches:
+            values = {key: batch.columns[key] for key in ("id", *names)}
+            with replaced.remembering(db, "galaxies", import_id):
+                tally.updated += galaxies.update_by_id(db, name, values)
+        if not tally.updated:
+            raise AstroclustError(f"No id in {reading.name} is that of a galaxy of {name}.")
+        tally.skipped["no stored galaxy has the id"] = tally.read - tally.updated
+        surveys.record_change(db, name, cause=reading.sha256, columns=names)
+
+    return job.run(db, store, progress)
+
+
+def import_candidates(
+    reading: files.Reading, db: Database, *, columns: ColumnMap, progress: Progress
+) -> ImportReport:
+    """Add cluster candidates."""
+    job = _TableImport(reading, "candidates", None, columns)
+
+    def store(import_id: int, batches: Iterable[files.Batch]) -> None:
+        for batch in batches:
+            store_candidate_rows(db, import_id, batch, job.tally, file=reading)
+
+    return job.run(db, store, progress)
+
+
+def import_spectra(
+    reading: files.Reading, db: Database, *, columns: ColumnMap, progress: Progress
+) -> ImportReport:
+    """Add spectroscopic redshifts, and match them to the galaxies of every survey."""
+    job = _TableImport(reading, "spectra", None, columns)
+    tally = job.tally
+
+    def store(import_id: int, batches: Iterable[files.Batch]) -> None:
+        for batch in batches:
+            spectra.store_spectra(db, import_id, batch.columns)
+        for survey, matched in match_all_surveys(db).items():
+            tally.note_matches(survey, matched)
+        tally.added, tally.updated = count_changes(db, import_id)
+        tally.skipped["already stored"] = tally.read - tally.added - tally.updated
+        if tally.updated:
+            tally.notes.append(f"{tally.updated:,} redshifts replace those imported earlier.")
+
+    return job.run(db, store, progress)
