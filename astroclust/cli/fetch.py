@@ -28,15 +28,16 @@ def command(
         Option(
             metavar="NAME",
             help="Candidates in the region: mahmoud2016 (the default for s82), takey2016, 3xmm, "
-            "4xmm, mcxc, erass1, psz2 or act. Velocities: 2mrs or evcc. Repeatable.",
+            "4xmm, mcxc, erass1, psz2 or act. Velocities: 2mrs or evcc. Repeatable. "
+            "Plugins can add others.",
         ),
     ] = None,
     survey: Annotated[
         str | None,
         Option(
             metavar="NAME",
-            help="s82, sdss, legacy or des.  [default: s82 for that region, else the one "
-            "fetched before, else sdss]",
+            help="s82, sdss, legacy, des or a plugin's.  [default: s82 for that region, else the "
+            "one fetched before, else sdss]",
         ),
     ] = None,
     radius: Annotated[float, Option(metavar="ARCMIN", help="Of each cone.")] = 10.0,

@@ -14,7 +14,7 @@ from astroclust.ingest.archives import shipped, vizier
 from astroclust.ingest.archives.regions import Cone, Patch, Region, region_of
 from astroclust.ingest.archives.services import VIZIER, Client
 from astroclust.ingest.archives.stages import Stage, batch_of
-from astroclust.ingest.archives.vizier_catalogs import CATALOGS, Catalog, catalog_named
+from astroclust.ingest.archives.vizier_catalogs import CATALOGS, VizierList, catalog_named
 from astroclust.ingest.rows import store_candidate_rows, store_galaxy_rows
 from astroclust.science.repeats import SAME_VELOCITY_ARCSEC
 from astroclust.sky import geometry
@@ -28,11 +28,20 @@ CLUSTER_CATALOGS = (
 
 
 def cluster_catalog(name: str, region: Region | str = "all") -> Table:
-    """A catalog of `CLUSTER_CATALOGS` within a region, without storing it.
+    """Read a list of clusters without storing it.
 
-    `region` is "s82", "all", a `Box` or a `Cone`; `Cone.around` makes one from positions. The
-    columns are name, ra, dec and z_known (NaN if unknown), with position_err_arcsec and flux
-    where the catalog has them. `meta` holds `catalog`, `citation` and `query`.
+    Parameters
+    ----------
+    name
+        A list that `fetch` knows, such as "mcxc".
+    region
+        "s82", "all", a `Box` or a `Cone`. `Cone.around` makes one from positions.
+
+    Returns
+    -------
+    astropy.table.Table
+        The columns are name, ra, dec and z_known (NaN if unknown), with position_err_arcsec and
+        flux where the list has them. `meta` holds `catalog`, `citation` and `query`.
     """
     region = region_of(region)
     stage = candidate_stage(name)
@@ -48,9 +57,19 @@ def cluster_catalog(name: str, region: Region | str = "all") -> Table:
 
 
 def fetch_velocities(*, db: CatalogPath = None, center: tuple[float, float] | None = None) -> str:
-    """Store 2MRS and EVCC within 22 degrees of Virgo, or of `center`, and name their survey.
+    """Store the galaxies of 2MRS and EVCC within 22 degrees of a centre.
 
     A galaxy in both is stored once, with EVCC's velocity. A repeat makes no request.
+
+    Parameters
+    ----------
+    center
+        RA and Dec in degrees. The default is M87, in Virgo.
+
+    Returns
+    -------
+    str
+        The name of the survey that holds them.
     """
     region = VIRGO_REGION if center is None else Cone(*center, VIRGO_REGION.radius_arcmin)
     catalogs = [CATALOGS[name] for name in ("2mrs", "evcc")]
@@ -73,7 +92,7 @@ def candidate_stage(name: str) -> Stage:
     return Stage(kind="candidates", target=key, source=key, citation=citation, service=service)
 
 
-def velocity_stage(catalogs: Sequence[Catalog], region: Region) -> Stage:
+def velocity_stage(catalogs: Sequence[VizierList], region: Region) -> Stage:
     """Each region gets a survey to itself, so that a run does not depend on other fetches."""
     name = "+".join(sorted(catalog.name for catalog in catalogs))
     place = "" if region == VIRGO_REGION else "".join(f"_{x:.7g}" for x in vars(region).values())
@@ -98,7 +117,7 @@ def store_candidates(db: Database, client: Client, stage: Stage, region: Region)
 
 
 def store_velocities(
-    db: Database, client: Client, stage: Stage, catalogs: Sequence[Catalog], region: Region
+    db: Database, client: Client, stage: Stage, catalogs: Sequence[VizierList], region: Region
 ) -> None:
     patches = stage.footprint(db).missing(region.patches())
     if not patches:
@@ -114,14 +133,14 @@ def store_velocities(
             store_galaxy_rows(db, stage.target, import_id, batch_of(rows), stage, stage.tally)
 
 
-def _citation(catalog: Catalog) -> str:
+def _citation(catalog: VizierList) -> str:
     return f"{catalog.citation} (VizieR {catalog.ids[0]})"
 
 
 def _read(client: Client, stage: Stage, region: Region, patches: Sequence[Patch]) -> vizier.Answer:
     if stage.service is None:
         return shipped.read_shipped(region)
-    return vizier.read_catalog(client, CATALOGS[stage.target], patches)
+    return vizier.read_catalog(client, catalog_named(stage.target), patches)
 
 
 def _merged(lists: Sequence[Columns], stage: Stage) -> Columns:

@@ -12,16 +12,21 @@ from sqlite_utils import Database
 from astroclust.catalog import fetches
 from astroclust.columns import Columns
 from astroclust.errors import UsageError
-from astroclust.ingest.archives import stages as stages
+from astroclust.ingest.archives import stages
 from astroclust.ingest.archives.regions import Footprint, Patch, Piece, covered, plan
 from astroclust.ingest.archives.services import ArchiveError, Client, TruncatedError, failure_text
 from astroclust.ingest.archives.stages import Stage
-from astroclust.ingest.archives.surveys import SPECTRA, ArchiveSurvey, Faults, Source
+from astroclust.ingest.archives.surveys import SPECTRA
+from astroclust.ingest.archives.tables import ArchiveSurvey, ArchiveTable, Faults
+from astroclust.photometry import filters_named, filters_of
 from astroclust.progress import Progress
 
+# These limits are our own choices.
+#: For one source in one fetch.
 MOST_REQUESTS = 20_000
 #: A source is given up after this many boxes in a row have failed all their retries.
 _FAILURES_IN_A_ROW = 3
+#: A box whose reply is cut off is halved down to this size.
 _SMALLEST_SPLIT_DEG = 0.003
 
 
@@ -30,7 +35,7 @@ class Lane:
     """The requests still to make of one source."""
 
     stage: Stage
-    source: Source
+    source: ArchiveTable
     #: The sky that earlier commands fetched.
     before: Footprint
     waiting: deque[Piece] = field(default_factory=deque)
@@ -61,7 +66,7 @@ def plan_lanes(
 ) -> list[Lane]:
     """The lane of the galaxies comes first."""
 
-    def lane(kind: str, target: str, source: Source) -> Lane:
+    def lane(kind: str, target: str, source: ArchiveTable) -> Lane:
         stage = Stage(
             kind=kind,
             target=target,
@@ -74,6 +79,8 @@ def plan_lanes(
 
     galaxies = lane("galaxies", survey.name, survey.galaxies)
     galaxies.stage.options["cuts"] = cuts
+    system = filters_named(survey.filters) if survey.filters else filters_of(survey.name)
+    galaxies.stage.filters = system.name if system else None
     galaxies.add(wanted)
     lanes = [galaxies]
     if photoz and survey.photoz:

@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 from urllib.parse import urlsplit
 
 import requests
@@ -17,6 +17,7 @@ from astroclust.errors import AstroclustError, UsageError
 
 T = TypeVar("T")
 
+# The waits here are our own choices.
 #: A minute, and a second for requests that reach the server late.
 WINDOW_SECONDS = 61.0
 #: Each retry waits twice as long as the last. Four waits after a rate limit outlast its minute.
@@ -43,14 +44,37 @@ class TruncatedError(ArchiveError):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Service:
+class ArchiveService:
+    """The server of an archive, and how hard it may be pressed.
+
+    Attributes
+    ----------
+    name
+        Its title, for messages.
+    variable
+        The environment variable that replaces `host`, as for a mirror.
+    host, path
+        The two parts of its address, such as "https://example.org" and "/tap/sync".
+    protocol
+        "tap" for a synchronous TAP service, "skyserver" for SDSS's SQL search, or "vizier".
+    has_q3c
+        Whether queries may use the function `q3c_radial_query`.
+    in_flight, per_minute
+        The most requests at a time, and in a minute.
+    """
+
     name: str
-    #: The environment variable that replaces `host`.
     variable: str
     host: str
     path: str
-    in_flight: int
+    protocol: Literal["tap", "skyserver", "vizier"] = "tap"
+    has_q3c: bool = False
+    in_flight: int = 1
     per_minute: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.in_flight < 1:
+            raise ValueError("`in_flight` must be at least 1.")
 
     def url(self) -> str:
         """The address given, completed by whatever part of `path` it does not end in."""
@@ -72,34 +96,38 @@ class Service:
         return re.sub(r"//[^/]*@", "//", self.url(), count=1)
 
 
-SDSS = Service(
+SDSS = ArchiveService(
     name="SDSS SkyServer",
     variable="ASTROCLUST_SDSS_URL",
     host="https://skyserver.sdss.org",
     path="/dr18/SkyServerWS/SearchTools/SqlSearch",
+    protocol="skyserver",
     in_flight=3,
     per_minute=60,
 )
-STRIPE82 = Service(
+STRIPE82 = ArchiveService(
     name="SDSS Stripe 82 server",
     variable="ASTROCLUST_STRIPE82_URL",
     host="https://skyserver.sdss.org",
     path="/stripe82/en/tools/search/x_sql.asp",
+    protocol="skyserver",
     in_flight=3,
     per_minute=60,
 )
-VIZIER = Service(
+VIZIER = ArchiveService(
     name="VizieR",
     variable="ASTROCLUST_VIZIER_URL",
     host="https://vizier.cds.unistra.fr",
     path="/viz-bin/votable",
+    protocol="vizier",
     in_flight=1,
 )
-DATALAB = Service(
+DATALAB = ArchiveService(
     name="NOIRLab Astro Data Lab",
     variable="ASTROCLUST_DATALAB_URL",
     host="https://datalab.noirlab.edu",
     path="/tap/sync",
+    has_q3c=True,
     in_flight=3,
 )
 SERVICES = (SDSS, STRIPE82, VIZIER, DATALAB)
@@ -134,7 +162,7 @@ class Client:
         """Send nothing further."""
         self._closed.set()
 
-    def remember(self, service: Service, ages_seconds: Iterable[float]) -> None:
+    def remember(self, service: ArchiveService, ages_seconds: Iterable[float]) -> None:
         """Count the requests of an earlier command against the limit."""
         if service.per_minute:
             starts = self._recent(service)
@@ -144,7 +172,7 @@ class Client:
 
     def ask(
         self,
-        service: Service,
+        service: ArchiveService,
         send: Callable[[requests.Session, str], requests.Response],
         read: Callable[[requests.Response], T],
     ) -> T:
@@ -169,11 +197,11 @@ class Client:
             reraise=True,
         )(attempt)
 
-    def _recent(self, service: Service) -> deque[float]:
+    def _recent(self, service: ArchiveService) -> deque[float]:
         host = urlsplit(service.url()).netloc
         return self._starts.setdefault(host, deque(maxlen=service.per_minute))
 
-    def _turn(self, service: Service) -> float:
+    def _turn(self, service: ArchiveService) -> float:
         """Book the next start that the limit allows, and give the seconds until then."""
         if not service.per_minute:
             return 0.0
@@ -194,5 +222,5 @@ def _back_off(state: tenacity.RetryCallState) -> float:
     return min(first * 2 ** (state.attempt_number - 1), _LONGEST_WAIT_SECONDS)
 
 
-def failure_text(service: Service, error: Exception) -> str:
+def failure_text(service: ArchiveService, error: Exception) -> str:
     return f"{service.name} ({service.address()}) failed: {str(error).rstrip('.')}."

@@ -11,15 +11,15 @@ from astroclust.catalog import fetches, galaxies, replaced, spectra, surveys
 from astroclust.columns import Columns
 from astroclust.hashing import hash_of
 from astroclust.ingest.archives.regions import Box, Cone, Footprint, Patch, Piece, covered
-from astroclust.ingest.archives.services import Service
-from astroclust.ingest.archives.surveys import Faults, sample_cuts
+from astroclust.ingest.archives.services import ArchiveService
+from astroclust.ingest.archives.surveys import sample_cuts
+from astroclust.ingest.archives.tables import Faults, require_galaxy_columns
 from astroclust.ingest.files import Batch
 from astroclust.ingest.rows import merge_galaxy_rows, store_galaxy_rows
 from astroclust.ingest.transaction import Import
-from astroclust.photometry import filters_of
 from astroclust.sky import geometry, pixels
 
-#: An object of another catalog that is this close to a galaxy is that galaxy.
+#: An object of another catalog that is this close to a galaxy is that galaxy. Our own choice.
 SAME_OBJECT_ARCSEC = 1.0
 
 
@@ -29,7 +29,9 @@ class Stage(Import):
 
     #: The survey or catalog that the rows are for.
     target: str
-    service: Service | None
+    service: ArchiveService | None
+    #: The filters of the survey whose galaxies these are.
+    filters: str | None = None
     requests: int = 0
     #: Why the stage is incomplete.
     error: str = ""
@@ -92,9 +94,8 @@ def batch_of(columns: Columns, extra: Columns | None = None) -> Batch:
 def store_galaxies(
     db: Database, stage: Stage, import_id: int, wanted: np.ndarray, rows: Columns, faults: Faults
 ) -> None:
-    system = filters_of(stage.target)
-    filters = system.name if system else None
-    surveys.ensure_survey(db, stage.target, kind="photometry", filters=filters)
+    require_galaxy_columns(stage.name, rows)
+    surveys.ensure_survey(db, stage.target, kind="photometry", filters=stage.filters)
     if not wanted.any():
         return
     magnitudes = [v for k, v in rows.items() if k.startswith("mag_") and not k.endswith("_err")]

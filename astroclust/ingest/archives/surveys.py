@@ -1,111 +1,29 @@
-"""The optical surveys and their side tables: what to ask, and what of the reply to keep."""
+"""The built-in optical surveys: what to ask, and what of the reply to keep."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 import numpy as np
-import pyvo
-from astroquery.sdss import SDSSClass
-from requests import Response, Session
 
 from astroclust.columns import Columns
 from astroclust.errors import UsageError
-from astroclust.ingest.archives import replies
-from astroclust.ingest.archives.regions import DECIMALS, Box
+from astroclust.ingest.archives import plugins
 from astroclust.ingest.archives.services import (
     DATALAB,
     SDSS,
     STRIPE82,
-    ArchiveError,
-    Client,
-    Service,
 )
-from astroclust.sky.geometry import wrap_ra
+from astroclust.ingest.archives.tables import ArchiveSurvey, ArchiveTable, Faults
 
-#: Below every service's own cap, so that a reply of this many rows is known to be cut.
-MOST_ROWS = 50_000
-#: Reasons to leave rows out, each with the rows that it applies to.
-Faults = dict[str, np.ndarray]
-
+# Bits of SDSS's photometric flags, by their names in its documentation.
 _SATURATED = 0x40000
-# PEAKCENTER, NOPROFILE, SATURATED, NOTCHECKED, BAD_COUNTS_ERROR and PSF_FLUX_INTERP.
+#: PEAKCENTER, NOPROFILE, SATURATED, NOTCHECKED, BAD_COUNTS_ERROR and PSF_FLUX_INTERP.
 _UNCLEAN = 0x8100000C00A0
 _DEBLEND_NOPEAK = 0x400000000000
+#: INTERP_CENTER and COSMIC_RAY.
 _COSMIC_RAY_AT_CENTER = 0x100000001000
-# Bright star, bad in every g, r or z exposure, globular cluster. The masks of medium stars and
-# large galaxies hold real clusters.
+#: The Legacy Surveys' `maskbits` for a bright star, bad in every g, r or z exposure, and a globular
+#: cluster. The masks of medium stars and large galaxies hold real clusters.
 _LEGACY_MASKS = sum(1 << bit for bit in (1, 5, 6, 7, 13))
-
-
-@dataclass(frozen=True, kw_only=True)
-class Source:
-    """A table of an archive."""
-
-    name: str
-    citation: str
-    service: Service
-    tables: str
-    #: The SELECT list. An entry's last word is its name in the reply.
-    select: tuple[str, ...]
-    #: The alias of the table that holds `ra` and `dec`, with its dot.
-    alias: str = ""
-    where: str = ""
-    #: Columns that must not pass through a float, the id first.
-    text: tuple[str, ...] = ()
-    #: The reply under our names, and the rows to leave out.
-    convert: Callable[[Columns], tuple[Columns, Faults]]
-    #: The largest box to ask for at once.
-    most_deg2: float = 0.3
-    margin_arcsec: float = 0.0
-
-    def query(self, box: Box) -> str:
-        box = box.padded(self.margin_arcsec / 3600)
-        west, east, south, north = (f"{edge:.{DECIMALS}f}" for edge in box.edges)
-        ra, dec = f"{self.alias}ra", f"{self.alias}dec"
-        terms = [f"{ra} BETWEEN {west} AND {east}", f"{dec} BETWEEN {south} AND {north}"]
-        top = f"TOP {MOST_ROWS} "
-        if self.service is DATALAB:
-            # The cone lets the database use its sky index; MAXREC stands in for TOP.
-            cone, top = box.enclosing_cone(), ""
-            circle = f"{cone.ra:.6f}, {cone.dec:.6f}, {cone.radius_arcmin / 60:.6f}"
-            terms.insert(0, f"q3c_radial_query({ra}, {dec}, {circle}) = 't'")
-        where = " AND ".join(filter(None, [*terms, self.where]))
-        return f"SELECT {top}{', '.join(self.select)} FROM {self.tables} WHERE {where}"
-
-    def read(self, client: Client, box: Box) -> tuple[Columns, Faults]:
-        """All the rows in a box, or TruncatedError."""
-        query = self.query(box)
-        names = [entry.split()[-1].rpartition(".")[2].lower() for entry in self.select]
-        is_tap = self.service is DATALAB
-        send, read = (_tap, replies.read_tap) if is_tap else (_sql, replies.read_skyserver)
-        reply = client.ask(
-            self.service,
-            lambda session, url: send(session, url, query),
-            lambda response: read(response, names, self.text),
-        )
-        replies.check_complete(len(reply["ra"]), MOST_ROWS)
-        if not np.all(np.isfinite(reply["ra"]) & (np.abs(reply["dec"]) <= 90)):
-            raise ArchiveError("it sent rows without a valid position")
-        try:
-            with np.errstate(invalid="ignore", divide="ignore"):
-                columns, faults = self.convert(reply)
-        except (ValueError, OverflowError) as error:
-            raise ArchiveError(f"it sent a bad value: {replies.excerpt(str(error))}") from None
-        ids = {"id": reply[self.text[0]]} if self.text else {}
-        return {**ids, "ra": wrap_ra(reply["ra"]), "dec": reply["dec"], **columns}, faults
-
-
-def _sql(session: Session, url: str, query: str) -> Response:
-    # astroquery's own reader takes error pages for tables and caches them, so it only words
-    # the request. The wrapper page, unlike the others, needs the form of a recent release.
-    release = 18 if url.endswith(".aspx") else 7
-    form = SDSSClass().query_sql_async(query, data_release=release, get_query_payload=True)
-    return session.get(url, params=form | {"cmd": form["cmd"].strip()})
-
-
-def _tap(session: Session, url: str, query: str) -> Response:
-    service = url.removesuffix("/sync")
-    return pyvo.dal.TAPQuery(service, query, maxrec=MOST_ROWS, session=session).submit()
 
 
 def _within(values: np.ndarray, low: float, high: float) -> np.ndarray:
@@ -176,6 +94,8 @@ def sample_cuts(galaxies: Columns, cuts: str) -> Faults:
     """
     if cuts == "basic":
         return {}
+    if not all(f"mag_{band}{end}" in galaxies for band in "griz" for end in ("", "_err")):
+        raise UsageError(f"--cuts {cuts} needs g, r, i and z with errors. Use --cuts basic.")
     faults = {
         "not brighter than 24.5 in r": ~(galaxies["mag_r"] < 24.5),
         "fainter than 25 in i or z": (galaxies["mag_i"] > 25) | (galaxies["mag_z"] > 25),
@@ -201,7 +121,7 @@ def _per_band(bands: str, *patterns: str) -> tuple[str, ...]:
 
 _LEGACY_PHOTOZ = ("p.z_phot_median AS z_phot", "p.z_phot_std AS z_phot_err")
 
-SPECTRA = Source(
+SPECTRA = ArchiveTable(
     name="SDSS DR18 SpecObj",
     citation="SDSS DR18, Almeida et al. 2023, ApJS 267, 44",
     service=SDSS,
@@ -211,29 +131,17 @@ SPECTRA = Source(
     convert=_spectra,
     most_deg2=40.0,
 )
-LEGACY_PHOTOZ = Source(
+LEGACY_PHOTOZ = ArchiveTable(
     name="Legacy Surveys DR10 photo_z",
     citation="DESI Legacy Imaging Surveys DR10 photometric redshifts, at NOIRLab Astro Data Lab",
     service=DATALAB,
     tables="ls_dr10.tractor AS t JOIN ls_dr10.photo_z AS p ON t.ls_id = p.ls_id",
     select=("t.ra", "t.dec", *_LEGACY_PHOTOZ),
-    alias="t.",
+    position=("t.ra", "t.dec"),
     convert=lambda reply: (_photoz(reply), {}),
     # A galaxy at the edge of a box may have its counterpart just outside.
     margin_arcsec=1.0,
 )
-
-
-@dataclass(frozen=True, kw_only=True)
-class ArchiveSurvey:
-    name: str
-    galaxies: Source
-    #: Photo-z to match by position, where the survey has none of its own.
-    photoz: Source | None = None
-    cuts: str = "basic"
-    #: The survey to try when this one's service is down.
-    alternative: str
-    aliases: tuple[str, ...] = ()
 
 
 SURVEYS: Mapping[str, ArchiveSurvey] = {
@@ -242,7 +150,7 @@ SURVEYS: Mapping[str, ArchiveSurvey] = {
         ArchiveSurvey(
             name="s82",
             aliases=("stripe82", "coadd"),
-            galaxies=Source(
+            galaxies=ArchiveTable(
                 name="SDSS Stripe 82 coadd",
                 citation="SDSS Stripe 82 coadd, Annis et al. 2014, ApJ 794, 120",
                 service=STRIPE82,
@@ -259,7 +167,7 @@ SURVEYS: Mapping[str, ArchiveSurvey] = {
         ArchiveSurvey(
             name="sdss",
             aliases=("dr18", "sdssdr18"),
-            galaxies=Source(
+            galaxies=ArchiveTable(
                 name="SDSS DR18 Galaxy and Photoz",
                 citation=SPECTRA.citation,
                 service=SDSS,
@@ -269,7 +177,7 @@ SURVEYS: Mapping[str, ArchiveSurvey] = {
                     *("g.cModelMag_i", "g.extinction_i", "g.flags_r"),
                     *("p.z AS z_phot", "p.zErr AS z_phot_err"),
                 ),
-                alias="g.",
+                position=("g.ra", "g.dec"),
                 text=("objid", "flags_r"),
                 convert=_sdss_galaxies,
                 most_deg2=1.5,
@@ -279,7 +187,7 @@ SURVEYS: Mapping[str, ArchiveSurvey] = {
         ArchiveSurvey(
             name="legacy",
             aliases=("ls", "lsdr10", "legacydr10", "decals"),
-            galaxies=Source(
+            galaxies=ArchiveTable(
                 name="Legacy Surveys DR10 tractor and photo_z",
                 citation="DESI Legacy Imaging Surveys DR10, Dey et al. 2019, AJ 157, 168, "
                 "at NOIRLab Astro Data Lab",
@@ -290,7 +198,7 @@ SURVEYS: Mapping[str, ArchiveSurvey] = {
                     *_per_band("griz", "t.flux_{}", "t.flux_ivar_{}", "t.mw_transmission_{}"),
                     *("t.ebv", *_LEGACY_PHOTOZ),
                 ),
-                alias="t.",
+                position=("t.ra", "t.dec"),
                 where="t.type <> 'PSF'",
                 text=("ls_id", "type", "brick_primary"),
                 convert=_legacy_galaxies,
@@ -300,7 +208,7 @@ SURVEYS: Mapping[str, ArchiveSurvey] = {
         ArchiveSurvey(
             name="des",
             aliases=("desdr2",),
-            galaxies=Source(
+            galaxies=ArchiveTable(
                 name="DES DR2 main",
                 citation="DES DR2, Abbott et al. 2021, ApJS 255, 20, at NOIRLab Astro Data Lab",
                 service=DATALAB,
@@ -322,8 +230,12 @@ SURVEYS: Mapping[str, ArchiveSurvey] = {
 
 
 def survey_named(name: str) -> ArchiveSurvey:
+    """A built-in survey, or one that an installed package adds."""
     key = name.lower().replace("_", "").replace("-", "")
     for survey in SURVEYS.values():
         if key in (survey.name, *survey.aliases):
             return survey
-    raise UsageError(f"There is no survey {name!r} to fetch. Choose {', '.join(SURVEYS)}.")
+    if added := plugins.load(plugins.SURVEYS, name, ArchiveSurvey):
+        return added
+    choices = ", ".join([*SURVEYS, *plugins.names(plugins.SURVEYS)])
+    raise UsageError(f"There is no survey {name!r} to fetch. Choose {choices}.")

@@ -23,11 +23,13 @@ from astroclust.ingest.archives.services import (
     TruncatedError,
     failure_text,
 )
-from astroclust.ingest.archives.vizier_catalogs import CATALOGS, Catalog, Value
+from astroclust.ingest.archives.vizier_catalogs import CATALOGS, VizierColumn, VizierList
 from astroclust.ingest.files.quantities import conversion
 from astroclust.sky.geometry import wrap_ra
 
+#: A thin box is cut to this length. Our own choice.
 _LONGEST_STRIP_DEG = 30.0
+#: A box whose reply is cut off is halved down to this size. Our own choice.
 _SMALLEST_SPLIT_DEG = 0.01
 #: Keeps our columns apart from the catalog's own.
 _OURS = "astroclust:"
@@ -46,7 +48,7 @@ class _OtherTableError(ArchiveError):
     """The id is unknown, or its tables are not the ones expected."""
 
 
-def query_text(catalog: Catalog, source: str, box: Box) -> str:
+def query_text(catalog: VizierList, source: str, box: Box) -> str:
     """The request for the cone round a box."""
     cone = box.enclosing_cone()
     vizier = VizierClass(columns=["**", "_RAJ2000", "_DEJ2000"], row_limit=-1)
@@ -75,7 +77,7 @@ def strips(patches: Sequence[Patch]) -> Iterator[Piece]:
             yield piece
 
 
-def read_catalog(client: Client, catalog: Catalog, patches: Sequence[Patch]) -> Answer:
+def read_catalog(client: Client, catalog: VizierList, patches: Sequence[Patch]) -> Answer:
     """The catalog's rows in the patches, each name once."""
     for source in catalog.ids:
         try:
@@ -92,7 +94,9 @@ def check(client: Client) -> None:
     _ask(client, catalog, catalog.ids[0], query)
 
 
-def _read_source(client: Client, catalog: Catalog, source: str, patches: Sequence[Patch]) -> Answer:
+def _read_source(
+    client: Client, catalog: VizierList, source: str, patches: Sequence[Patch]
+) -> Answer:
     stack, queries, parts = list(strips(patches)), [], []
     while stack:
         piece = stack.pop()
@@ -112,8 +116,10 @@ def _read_source(client: Client, catalog: Catalog, source: str, patches: Sequenc
         return Answer({"name": np.empty(0, object), **empty}, {}, queries)
     rows = vstack(parts)
     # Of the rows of one object, the one with most of our values counts.
-    known = sum(np.isfinite(rows[_OURS + name].data).astype(int) for name in catalog.values)
-    rows = rows[np.argsort(-np.asarray(known), kind="stable")]
+    known = np.zeros(len(rows), int)
+    for name in catalog.values:
+        known += np.isfinite(np.asarray(rows[_OURS + name]))
+    rows = rows[np.argsort(-known, kind="stable")]
     rows = rows[np.unique(rows[_OURS + "name"].data, return_index=True)[1]]
     ours = [name for name in rows.colnames if name.startswith(_OURS)]
     columns = {name.removeprefix(_OURS): np.asarray(rows[name]) for name in ours}
@@ -121,7 +127,7 @@ def _read_source(client: Client, catalog: Catalog, source: str, patches: Sequenc
     return Answer(columns, extra, queries)
 
 
-def _ask(client: Client, catalog: Catalog, source: str, query: str) -> list[Table]:
+def _ask(client: Client, catalog: VizierList, source: str, query: str) -> list[Table]:
     def read(response: Response) -> list[Table]:
         try:
             document = replies.read_votable(response)
@@ -143,13 +149,13 @@ def _ask(client: Client, catalog: Catalog, source: str, query: str) -> list[Tabl
     return client.ask(VIZIER, lambda session, url: session.post(url, data=query), read)
 
 
-def _needed(catalog: Catalog) -> list[tuple[str, ...]]:
+def _needed(catalog: VizierList) -> list[tuple[str, ...]]:
     needed = [("_RAJ2000",), ("_DEJ2000",), catalog.name_columns]
     needed += [value.names for value in catalog.values.values() if value.required]
     return needed + ([(catalog.positive,)] if catalog.positive else [])
 
 
-def _rows(catalog: Catalog, table: TableElement) -> Table | None:
+def _rows(catalog: VizierList, table: TableElement) -> Table | None:
     """Our columns beside the table's own; None if it lacks one that is needed."""
     cells = {name: _as_printed(v) for name, v in replies.cells_of(table).items() if v.ndim == 1}
     spelled = {name.lower(): name for name in reversed(cells)}
@@ -188,7 +194,7 @@ def _rows(catalog: Catalog, table: TableElement) -> Table | None:
     return rows[wanted]
 
 
-def _factor(value: Value, stated_unit: str) -> float:
+def _factor(value: VizierColumn, stated_unit: str) -> float:
     if value.unit is None:
         return value.factor
     unit = stated_unit or value.usual_unit

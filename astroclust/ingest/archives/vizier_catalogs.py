@@ -6,64 +6,109 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from astroclust.catalog.candidates import VALUES
 from astroclust.errors import UsageError
+from astroclust.ingest.archives import plugins
 from astroclust.ingest.files.position_errors import RADIAL, RADIUS_95
 
 _CGS = "erg/(s cm2)"
 
 
 @dataclass(frozen=True)
-class Value:
-    """Where a catalog keeps one of our columns."""
+class VizierColumn:
+    """Where a list on VizieR keeps one of our columns.
 
-    #: The names that it may go by.
+    Attributes
+    ----------
+    names
+        The names that the column may go by. The first that a table has is read.
+    required
+        Whether a table without it is refused.
+    unit, usual_unit
+        Our unit, and the list's where the reply states none. With neither a stated nor a usual
+        unit, the values are left out.
+    factor
+        Multiplies the values, as from a 95% radius to 1 sigma.
+    signed
+        Whether zero and negative numbers are values. Otherwise they mean unknown.
+    otherwise
+        Is assumed where the list gives no value.
+    """
+
     names: tuple[str, ...]
     required: bool = False
-    #: Our unit, and the catalog's where the reply does not state it (None: leave the value out).
     unit: str | None = None
     usual_unit: str | None = None
     factor: float = 1.0
     signed: bool = False
-    #: Stands in where the catalog gives no value.
     otherwise: float = np.nan
 
 
 @dataclass(frozen=True, kw_only=True)
-class Catalog:
+class VizierList:
+    """A list on VizieR that `fetch --catalog` and `crossmatch --catalog` can ask for.
+
+    Attributes
+    ----------
+    name, citation
+        The name to fetch it by, in lower case, and its reference.
+    ids
+        VizieR ids. The next is tried if one is unknown or has other columns.
+    name_columns
+        The names that the column of the clusters' names may go by.
+    prefix
+        The acronym that goes before a name which lacks one.
+    values
+        The sources of `z_known`, `position_err_arcsec` (1 sigma per axis), `flux` and `flux_err`
+        (erg/s/cm2), as far as the list has them.
+    positive
+        Only rows in which this column is above zero are kept.
+    kind
+        "candidates", or "velocities" for the built-in lists of galaxies.
+    """
+
     name: str
     citation: str
-    #: VizieR ids. The next is tried if one is unknown or has other columns.
     ids: tuple[str, ...]
     name_columns: tuple[str, ...]
-    #: Goes before a name that lacks its acronym.
     prefix: str
-    values: Mapping[str, Value] = field(default_factory=dict)
-    #: Only rows in which this column is above zero.
+    values: Mapping[str, VizierColumn] = field(default_factory=dict)
     positive: str | None = None
     kind: str = "candidates"
+
+    def __post_init__(self) -> None:
+        if isinstance(self.ids, str) or not self.ids:
+            raise ValueError("`ids` must be a tuple of one or more VizieR ids.")
+        if self.kind == "candidates" and not set(self.values) <= set(VALUES):
+            raise ValueError(f"`values` can hold {', '.join(VALUES)}.")
 
 
 _XMM = {
     # ePos is the two axes' errors added in quadrature.
-    "position_err_arcsec": Value(("ePos",), unit="arcsec", usual_unit="arcsec", factor=1 / RADIAL),
-    "flux": Value(("Flux8",), unit=_CGS, usual_unit=_CGS),
-    "flux_err": Value(("e_Flux8",), unit=_CGS, usual_unit=_CGS),
+    "position_err_arcsec": VizierColumn(
+        ("ePos",), unit="arcsec", usual_unit="arcsec", factor=1 / RADIAL
+    ),
+    "flux": VizierColumn(("Flux8",), unit=_CGS, usual_unit=_CGS),
+    "flux_err": VizierColumn(("e_Flux8",), unit=_CGS, usual_unit=_CGS),
 }
-_REDSHIFT = {"z_known": Value(("z", "redshift"), required=True)}
-_VELOCITY = {"cz": Value(("cz",), required=True, signed=True), "cz_err": Value(("e_cz",))}
+_REDSHIFT = {"z_known": VizierColumn(("z", "redshift"), required=True)}
+_VELOCITY = {
+    "cz": VizierColumn(("cz",), required=True, signed=True),
+    "cz_err": VizierColumn(("e_cz",)),
+}
 
 CATALOGS = {
     catalog.name: catalog
     for catalog in (
-        Catalog(
+        VizierList(
             name="takey2016",
             citation="Takey et al. 2016, A&A 594, A32",
             ids=("J/A+A/594/A32",),
             name_columns=("IAUName", "3XMM", "Name", "DetID"),
             prefix="3XMM",
-            values={"z_known": Value(("z", "zsp", "zspec", "redshift"))},
+            values={"z_known": VizierColumn(("z", "zsp", "zspec", "redshift"))},
         ),
-        Catalog(
+        VizierList(
             name="3xmm",
             citation="3XMM-DR5, XMM-Newton Survey Science Centre",
             ids=("IX/46/xmm3r5s", "IX/46"),
@@ -72,7 +117,7 @@ CATALOGS = {
             values=_XMM,
             positive="ext",
         ),
-        Catalog(
+        VizierList(
             name="4xmm",
             citation="4XMM-DR13, Webb et al. 2020, A&A 641, A136",
             ids=("IX/69/xmm4d13s",),
@@ -81,7 +126,7 @@ CATALOGS = {
             values=_XMM,
             positive="ext",
         ),
-        Catalog(
+        VizierList(
             name="mcxc",
             citation="MCXC, Piffaretti et al. 2011, A&A 534, A109",
             ids=("J/A+A/534/A109/mcxc",),
@@ -89,18 +134,18 @@ CATALOGS = {
             prefix="MCXC",
             values=_REDSHIFT,
         ),
-        Catalog(
+        VizierList(
             name="erass1",
             citation="eRASS1, Bulbul et al. 2024, A&A 685, A106",
             ids=("J/A+A/685/A106/emain",),
             name_columns=("Name",),
             prefix="1eRASS",
             values={
-                "z_known": Value(("zBest",), required=True),
-                "flux": Value(("F500",), unit=_CGS),
+                "z_known": VizierColumn(("zBest",), required=True),
+                "flux": VizierColumn(("F500",), unit=_CGS),
             },
         ),
-        Catalog(
+        VizierList(
             name="psz2",
             citation="PSZ2, Planck Collaboration 2016, A&A 594, A27",
             ids=("J/A+A/594/A27/psz2",),
@@ -109,7 +154,7 @@ CATALOGS = {
             values=_REDSHIFT
             | {
                 # The catalog gives the radius that holds 95% of the probability.
-                "position_err_arcsec": Value(
+                "position_err_arcsec": VizierColumn(
                     ("e_pos", "ePos", "PosErr", "POS_ERR"),
                     unit="arcsec",
                     usual_unit="arcmin",
@@ -118,7 +163,7 @@ CATALOGS = {
                 )
             },
         ),
-        Catalog(
+        VizierList(
             name="act",
             citation="ACT DR5, Hilton et al. 2021, ApJS 253, 3",
             ids=("J/ApJS/253/3/clusters", "J/ApJS/253/3"),
@@ -126,22 +171,22 @@ CATALOGS = {
             prefix="ACT-CL",
             values=_REDSHIFT,
         ),
-        Catalog(
+        VizierList(
             name="2mrs",
             citation="2MRS, Huchra et al. 2012, ApJS 199, 26",
             ids=("J/ApJS/199/26/table3",),
             name_columns=("ID",),
             prefix="2MASX",
-            values=_VELOCITY | {"mag_k": Value(("Kcmag",))},
+            values=_VELOCITY | {"mag_k": VizierColumn(("Kcmag",))},
             kind="velocities",
         ),
-        Catalog(
+        VizierList(
             name="evcc",
             citation="EVCC, Kim et al. 2014, ApJS 215, 22",
             ids=("J/ApJS/215/22", "J/ApJS/215/22/table2"),
             name_columns=("EVCC",),
             prefix="EVCC",
-            values=_VELOCITY | {"mag_r": Value(("rmag",))},
+            values=_VELOCITY | {"mag_r": VizierColumn(("rmag",))},
             kind="velocities",
         ),
     )
@@ -149,8 +194,12 @@ CATALOGS = {
 _ALIASES = {"takey": "takey2016", "erass": "erass1", "planck": "psz2", "actdr5": "act"}
 
 
-def catalog_named(name: str) -> Catalog:
+def catalog_named(name: str) -> VizierList:
+    """A built-in list, or one that an installed package adds."""
     key = re.sub(r"[ _-]", "", name.lower())
-    if (key := _ALIASES.get(key, key)) not in CATALOGS:
-        raise UsageError(f"There is no catalog {name!r}. VizieR's are {', '.join(CATALOGS)}.")
-    return CATALOGS[key]
+    if (key := _ALIASES.get(key, key)) in CATALOGS:
+        return CATALOGS[key]
+    if added := plugins.load(plugins.CLUSTER_LISTS, name, VizierList):
+        return added
+    choices = ", ".join([*CATALOGS, *plugins.names(plugins.CLUSTER_LISTS)])
+    raise UsageError(f"There is no catalog {name!r}. VizieR's are {choices}.")

@@ -19,7 +19,7 @@ from archive_servers import (
 )
 from archive_tools import archives, held, inside, small, stored  # noqa: F401
 from astroclust.api.fetch import IncompleteFetchError, fetch
-from astroclust.ingest.archives import replies, surveys
+from astroclust.ingest.archives import replies, surveys, tables
 from astroclust.ingest.archives.regions import Box, Cone
 from astroclust.ingest.archives.services import ArchiveError, TruncatedError
 
@@ -92,7 +92,7 @@ def test_a_reply_marked_as_cut_is_split(cli, archives, small, held, service):
 
 @pytest.mark.parametrize("service", SURVEY_AT)
 def test_a_reply_cut_in_silence_is_split(cli, archives, small, held, service, monkeypatch):
-    monkeypatch.setattr(surveys, "MOST_ROWS", 30)
+    monkeypatch.setattr(tables, "MOST_ROWS", 30)
     small(survey=SURVEY_AT[service][0])
     assert_all_stored(cli, held, service)
 

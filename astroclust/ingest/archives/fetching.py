@@ -1,0 +1,236 @@
+"""One fetch: what to ask for, in which order, and the report on it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from astropy.table import Table
+from sqlite_utils import Database
+
+from astroclust.catalog import fetches, galaxies, surveys
+from astroclust.catalog.database import CatalogPath, catalog_path, open_catalog, writing
+from astroclust.columns import Columns
+from astroclust.errors import AstroclustError, UsageError
+from astroclust.ingest.archives import catalog_fetch as lists
+from astroclust.ingest.archives import shipped, vizier
+from astroclust.ingest.archives.lanes import Lane, plan_lanes, run_lanes
+from astroclust.ingest.archives.regions import ALL_SKY, STRIPE_82, Region
+from astroclust.ingest.archives.services import SERVICES, VIZIER, ArchiveError, Client
+from astroclust.ingest.archives.stages import Stage
+from astroclust.ingest.archives.surveys import SURVEYS, survey_named
+from astroclust.ingest.archives.tables import CUTS, ArchiveSurvey
+from astroclust.ingest.archives.vizier_catalogs import VizierList, catalog_named
+from astroclust.ingest.archives.wanted_sky import WantedSky
+from astroclust.ingest.spectra import match_all_surveys
+from astroclust.progress import Progress
+
+#: A candidate with no galaxy this near may lie outside the survey. Our own choice.
+_BARE_ARCSEC = 120.0
+#: Candidates looked up at once, which bounds the memory. Our own choice.
+_CENTERS_AT_ONCE = 200
+_NOTHING_TO_FETCH = (
+    "There are no candidates to fetch galaxies for. Use --region s82, or --catalog with a region, "
+    "or `astroclust import candidates` first."
+)
+_REGION_TOO_LARGE = (
+    "The region holds no candidates. Name a list with --catalog, or fetch all its galaxies with "
+    "--whole."
+)
+
+
+class IncompleteFetchError(AstroclustError):
+    """A service failed. `report` tells what the others gave, all of which is stored."""
+
+    def __init__(self, message: str, report: Table) -> None:
+        super().__init__(message)
+        self.report = report
+
+
+def run_fetch(
+    sky: WantedSky,
+    client: Client,
+    db: CatalogPath,
+    *,
+    catalogs: Sequence[str],
+    survey: str | None,
+    cuts: str | None,
+    galaxies: bool,
+    photoz: bool,
+    spectra: bool,
+    dry_run: bool,
+    progress: Progress,
+) -> Table:
+    """Fetch the lists, and then the galaxies of the sky. The options are those of `fetch`."""
+    area = sky.region
+    if cuts not in (None, *CUTS):
+        raise UsageError(f"--cuts takes one of {', '.join(CUTS)}.")
+    named = survey_named(survey) if survey else None
+    for service in SERVICES:
+        service.url()
+    listings = _listings(catalogs, area)
+    kinds = {listing.stage.kind for listing in listings}
+    galaxies &= kinds != {"velocities"} or named is not None
+    if not (listings or galaxies):
+        raise UsageError("--no-galaxies leaves nothing to fetch. Add a --catalog.")
+    if not (listings or area or catalog_path(db).exists()):
+        raise UsageError(_NOTHING_TO_FETCH)
+    with _opened(db, dry_run) as catalog:
+        chosen = named or _usual_survey(catalog, area)
+        cuts = _cuts(catalog, chosen, cuts)
+        stages = [listing.stage for listing in listings]
+        for done, listing in enumerate([] if dry_run else listings):
+            progress("Catalogs", done, len(listings))
+            try:
+                listing.store(catalog, client)
+            except ArchiveError as error:
+                listing.stage.error = str(error)
+            progress("Catalogs", done + 1, len(listings))
+        lanes, centers = [], sky.candidates(catalog) if galaxies else {}
+        if galaxies:
+            if dry_run and any(stage.service is None for stage in stages):
+                centers = _with_shipped(centers, area or ALL_SKY)
+            wanted = sky.patches(catalog, centers, listed=bool(listings), keep=not dry_run)
+            if not (wanted or listings):
+                raise UsageError(_NOTHING_TO_FETCH if area is None else _REGION_TOO_LARGE)
+            lanes = plan_lanes(catalog, chosen, wanted, cuts=cuts, photoz=photoz, spectra=spectra)
+        if dry_run:
+            return _queries(catalog, listings, lanes)
+        run_lanes(catalog, client, lanes, progress)
+        stages += [lane.stage for lane in lanes]
+        notes = [f"{s.name}: {note}" for s in stages for note in s.tally.all_notes()]
+        if lanes and not wanted:
+            notes.append("The region holds no candidates, so no galaxies were fetched.")
+        elif lanes:
+            notes += _finish(catalog, chosen, centers, complete=not lanes[0].stage.error)
+    return _report(stages, notes, chosen)
+
+
+@dataclass(frozen=True)
+class _Listing:
+    """A list of clusters or of velocities to fetch."""
+
+    stage: Stage
+    region: Region
+    catalogs: Sequence[VizierList]
+    store: Callable[[Database, Client], None]
+
+
+def _listings(names: Sequence[str], region: Region | None) -> list[_Listing]:
+    names = [name.strip().lower() for entry in names for name in entry.split(",")]
+    if not names and region == STRIPE_82:
+        names = [shipped.NAME]
+    found = {c.name: c for name in names if name != shipped.NAME for c in [catalog_named(name)]}
+    velocities = [catalog for catalog in found.values() if catalog.kind == "velocities"]
+    cluster_lists = {shipped.NAME} | {c.name for c in found.values() if c.kind == "candidates"}
+    clusters = [name for name in (*names, *found) if name in cluster_lists]
+    listings = []
+    for name in dict.fromkeys(clusters):
+        if region is None:
+            raise UsageError(f"--catalog {name} needs --region s82, --region all, --box or --cone.")
+        stage = lists.candidate_stage(name)
+        store = partial(lists.store_candidates, stage=stage, region=region)
+        listings.append(_Listing(stage, region, [found[name]] if name in found else [], store))
+    if velocities:
+        region = region or lists.VIRGO_REGION
+        stage = lists.velocity_stage(velocities, region)
+        store = partial(lists.store_velocities, stage=stage, catalogs=velocities, region=region)
+        listings.append(_Listing(stage, region, velocities, store))
+    return listings
+
+
+@contextmanager
+def _opened(db: CatalogPath, dry_run: bool) -> Iterator[Database]:
+    """A dry run leaves no new file behind."""
+    if dry_run and not catalog_path(db).exists():
+        with TemporaryDirectory() as folder, open_catalog(Path(folder, "db"), create=True) as empty:
+            yield empty
+    else:
+        with open_catalog(db, create=True) as catalog:
+            yield catalog
+
+
+def _usual_survey(db: Database, region: Region | None) -> ArchiveSurvey:
+    if region == STRIPE_82:
+        return SURVEYS["s82"]
+    fetched = list(fetches.fetched_surveys(db))
+    return survey_named(fetched[0] if len(fetched) == 1 else "sdss")
+
+
+def _cuts(db: Database, survey: ArchiveSurvey, asked: str | None) -> str:
+    """One survey has one selection, or its random positions would not be like its candidates."""
+    earlier = fetches.fetched_surveys(db).get(survey.name, {}).get("cuts")
+    if earlier and asked and asked != earlier:
+        raise UsageError(
+            f"The galaxies of {survey.name} were fetched with --cuts {earlier}. For --cuts "
+            f"{asked}, start another catalog with --db."
+        )
+    return earlier or asked or survey.cuts
+
+
+def _with_shipped(centers: Columns, region: Region) -> Columns:
+    more = shipped.read_shipped(region).columns
+    return {name: np.concatenate([centers[name], more[name]]) for name in ("ra", "dec")}
+
+
+def _queries(db: Database, listings: Sequence[_Listing], lanes: Sequence[Lane]) -> Table:
+    rows = []
+    for listing in listings:
+        missing = listing.stage.footprint(db).missing(listing.region.patches())
+        rows += [
+            (listing.stage.kind, VIZIER.address(), vizier.query_text(c, c.ids[0], piece.box))
+            for c in listing.catalogs
+            for piece in vizier.strips(missing)
+        ]
+    later = any(kind == "candidates" for kind, _, _ in rows) and lanes
+    notes = ["The cones round VizieR's candidates come on top of these."] if later else []
+    for lane in lanes:
+        if lane.follower:
+            lane.follower.waiting += lane.waiting
+        address = lane.source.service.address()
+        rows += [(lane.stage.kind, address, lane.source.query(p.box)) for p in lane.waiting]
+    names = ("stage", "url", "query")
+    return Table(rows=rows or None, names=names, dtype=[str] * 3, meta={"notes": notes})
+
+
+def _finish(db: Database, survey: ArchiveSurvey, centers: Columns, *, complete: bool) -> list[str]:
+    """Match the spectra, and say where the survey had nothing."""
+    with writing(db):
+        matched = match_all_surveys(db)
+    record = surveys.all_surveys(db).get(survey.name)
+    notes = [
+        f"Survey {survey.name} holds {record.n_galaxies if record else 0:,} galaxies, "
+        f"{matched.get(survey.name, 0):,} of them with a spectrum."
+    ]
+    bare = 0
+    for start in range(0, len(centers["ra"]), _CENTERS_AT_ONCE):
+        ra, dec = (centers[name][start : start + _CENTERS_AT_ONCE] for name in ("ra", "dec"))
+        bare += int(np.sum(galaxies.nearest_stored(db, survey.name, ra, dec, _BARE_ARCSEC) == ""))
+    if bare and complete:
+        notes.append(
+            f"{bare:,} of {len(centers['ra']):,} candidates have no galaxy within 2 arcmin, and "
+            f"may lie outside the survey. Try --survey {survey.alternative}."
+        )
+    return notes
+
+
+def _report(stages: Sequence[Stage], notes: list[str], survey: ArchiveSurvey) -> Table:
+    rows = [
+        (s.kind, s.name, s.requests, s.tally.read, s.tally.added, s.tally.updated, not s.error)
+        for s in stages
+    ]
+    names = ("stage", "source", "requests", "rows_read", "rows_added", "rows_updated", "complete")
+    report = Table(rows=rows or None, names=names, meta={"notes": notes})
+    advice = {
+        "galaxies": f"To use another service, try --survey {survey.alternative}.",
+        "photoz": "The default method needs no photo-z; --no-photoz leaves them out.",
+        "spectra": "Photometric redshifts need no spectra; --no-spectra leaves them out.",
+    }
+    mirror = f"{VIZIER.variable} can name a mirror, such as https://vizier.cfa.harvard.edu."
+    if problems := [f"{s.error} {advice.get(s.kind, mirror)}" for s in stages if s.error]:
+        again = "All that arrived is stored. The same command again asks only for the rest."
+        raise IncompleteFetchError("\n".join([*problems, again]), report)
+    return report
