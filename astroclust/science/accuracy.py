@@ -2,6 +2,7 @@
 
 import numpy as np
 
+#: An outlier is further than this from the true redshift, in units of 1 + z. Our own choice.
 OUTLIER = 0.05
 
 

@@ -16,9 +16,34 @@ from astroclust.science.summary import PHOTO_Z_WINDOW
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import Cosmology
 
+__all__ = [
+    "BIN_EDGES",
+    "CORE_RADIUS_ARCMIN",
+    "FIELD_SIGMAS",
+    "MAG_I_ERR_MAX",
+    "MAG_I_MAX",
+    "MAHMOUD_2016",
+    "PHOTO_Z_WINDOW",
+    "PUBLISHED_TABLE_2",
+    "RADIUS_KPC",
+    "Z_PHOT_MAX",
+    "Z_PHOT_MIN",
+    "Z_PHOT_RELATIVE_ERR_MAX",
+    "aperture_arcmin",
+    "bin_statistics",
+    "counts",
+    "densities",
+    "density_rule",
+    "in_window",
+    "thresholds",
+    "tile_densities",
+    "usable",
+]
+
 MAHMOUD_2016 = (
     "Mahmoud, Takey & Shoukry 2016, Astronomy and Computing, 16, doi:10.1016/j.ascom.2016.07.001"
 )
+# The two apertures, the cuts on the galaxies and the bins are those of the paper.
 RADIUS_KPC = 500.0
 CORE_RADIUS_ARCMIN = 1.0
 Z_PHOT_MIN = 0.03
@@ -26,7 +51,7 @@ Z_PHOT_MAX = 1.0
 Z_PHOT_RELATIVE_ERR_MAX = 0.5
 MAG_I_MAX = 23.0
 MAG_I_ERR_MAX = 0.3
-#: A bin holds its lower edge; the last holds its upper edge too.
+#: In redshift. A bin holds its lower edge; the last holds its upper edge too.
 BIN_EDGES = read_only(np.arange(1, 9) / 10)
 
 #: The paper's 45 known clusters. It holds only at the depth of the Stripe 82 coadd.
@@ -43,6 +68,7 @@ PUBLISHED_TABLE_2: Mapping[str, np.ndarray] = {
 #: A threshold stays this many standard deviations above the field's mean. Our own choice.
 FIELD_SIGMAS = 2.0
 
+#: Bounds the memory of the pairs of positions and galaxies. Our own choice.
 _POSITIONS_A_BATCH = 1000
 
 

@@ -5,7 +5,9 @@ import numpy as np
 from astroclust.field import Tile
 from astroclust.photometry import reference_band
 
+#: In mag: 2.5 / ln 10, over a signal-to-noise ratio of 10.
 _ERROR_AT_10_SIGMA = 0.1086
+#: The faint galaxies whose median gives the depth. Our own choice.
 _NEIGHBOURS = 32
 
 

@@ -8,20 +8,30 @@ import numpy as np
 
 from astroclust.field import Field
 from astroclust.science import scaling
+from astroclust.science.scaling import G
 from astroclust.science.spectroscopy import Kinematics, kinematics, rest_frame_velocity
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import C_KM_S, Cosmology
 
-EVRARD_2008 = scaling.EVRARD_2008
-G = scaling.G
-# An allowance in the dispersion for the scaling relation's scatter, and for seeing a triaxial
-# cluster along one line of sight.
+__all__ = [
+    "SLOWEST_HUBBLE_FLOW_KM_S",
+    "Frame",
+    "hubble_km_s_mpc",
+    "kinematics_of",
+    "mass_and_radius",
+    "r200_mpc",
+    "velocity_numbers",
+]
+
+# The share of the dispersion allowed for the scaling relation's scatter, and for seeing a
+# triaxial cluster along one line of sight. Our own choice.
 _SCATTER = 0.13
-#: Below this, cz / H0 says nothing of the distance.
+#: Below this, cz / H0 says nothing of the distance. Our own choice.
 SLOWEST_HUBBLE_FLOW_KM_S = 300.0
 
 
 def hubble_km_s_mpc(cz: float, cosmology: Cosmology) -> float:
+    """H(z) at a velocity in km/s. A negative velocity counts as none."""
     return cosmology.h0 * float(cosmology.expansion_rate(max(cz, 0) / C_KM_S))
 
 
@@ -68,11 +78,13 @@ class Frame:
 
     @classmethod
     def at_start(cls, field: Field) -> "Frame":
+        """The frame about the position and velocity that the fit starts from."""
         assert field.cz_km_s is not None
         return cls(field, field.ra, field.dec, field.cz_km_s)
 
     @cached_property
     def mpc_per_arcmin(self) -> float:
+        """From the field's measured distance if it has one, else from the velocity."""
         if self.field.distance_mpc is not None:
             return float(np.radians(self.field.distance_mpc / 60))
         z = max(self.cz, SLOWEST_HUBBLE_FLOW_KM_S) / C_KM_S
@@ -80,6 +92,7 @@ class Frame:
 
     @property
     def hubble(self) -> float:
+        """H(z), in km/s/Mpc."""
         return hubble_km_s_mpc(self.cz, self.field.cosmology)
 
     @property
@@ -95,10 +108,12 @@ class Frame:
 
     @cached_property
     def radius_mpc(self) -> np.ndarray:
+        """Each galaxy's projected distance from the centre."""
         return np.hypot(*self.xy_mpc.T)
 
     @cached_property
     def velocity(self) -> np.ndarray:
+        """Each galaxy's rest-frame velocity, in km/s."""
         return rest_frame_velocity(self.field["cz"] / C_KM_S, self.cz / C_KM_S)
 
     def moved(self, east_mpc: float, north_mpc: float, velocity: float) -> "Frame":
@@ -109,6 +124,7 @@ class Frame:
         return replace(self, ra=float(ra), dec=float(dec), cz=cz)
 
     def r200_mpc(self, sigma_v: float) -> float:
+        """R200 of a cluster here with this dispersion in km/s."""
         return float(self.mass_from(sigma_v, 0.0)["r200_kpc"]) / 1000
 
     def mass_from(self, sigma_v: float, sigma_v_err: float) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
+#: The share of its members above which a candidate can be borrowing. Our own choice.
 _LEAST_SHARED = 0.5
 #: Candidates that all overlap make n² pairs, so only about this many are held at once.
 _PAIRS_AT_ONCE = 1_000_000

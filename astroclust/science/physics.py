@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from astroclust.column_table import PHYSICAL
 from astroclust.science import scaling
 from astroclust.science.columns import numbers, texts
 from astroclust.science.redshifts import MAX_DZ, MAX_DZ_SPECTRA, differ
@@ -14,27 +15,6 @@ from astroclust.sky.cosmology import Cosmology
 if TYPE_CHECKING:
     from astropy.table import Table
 
-_MCXC = "Piffaretti et al. 2011, A&A 534, A109"
-#: For each column: its unit, what it is, and the publication of its relation.
-QUANTITIES = {
-    "lx_erg_s": (
-        "erg / s",
-        "X-ray luminosity at rest-frame 0.1-2.4 keV, K-corrected at the M-T temperature",
-        "Arnaud et al. 2005, A&A 441, 893",
-    ),
-    "m500_lx_msun": ("solMass", "M500c from the X-ray luminosity", _MCXC),
-    "r500_kpc": ("kpc", "R500c from the X-ray luminosity", _MCXC),
-    "m200m_richness_msun": (
-        "solMass",
-        "M200m from the richness",
-        "McClintock et al. 2019, MNRAS 482, 1352",
-    ),
-    "m200_sigma_msun": (
-        "solMass",
-        "M200c from the velocity dispersion",
-        scaling.EVRARD_2008,
-    ),
-}
 # Where a relation is used. The limits are our own choice, well beyond the range of each fit.
 # McClintock et al. fitted richnesses from 20 up, at redshifts of 0.2-0.65.
 _RICHNESS_RANGE = (5.0, 400.0)
@@ -53,7 +33,7 @@ Reason = tuple[np.ndarray, str, list[np.ndarray]]
 
 
 def add_physics(results: "Table", cosmology: Cosmology, *, redmapper_richness: bool) -> None:
-    """Add each of `QUANTITIES` at `z_best`, with its `_err` from the errors of measurement.
+    """Add each of `PHYSICAL` at `z_best`, with its `_err` from the errors of measurement.
 
     A value that could be computed but not trusted is masked, and the column `withheld` says why.
     """
@@ -69,13 +49,17 @@ def add_physics(results: "Table", cosmology: Cosmology, *, redmapper_richness: b
             reason = text.format(*(column[row] for column in values))
             withheld[row] += f"; {reason}" if withheld[row] else reason
     for name, (value, share) in measured.items():
-        unit, meaning, source = QUANTITIES[name]
+        meaning = PHYSICAL[name]
         for label, data, description in (
-            (name, value, f"{meaning} ({source})"),
+            (name, value, f"{meaning.description} ({meaning.source})"),
             (f"{name}_err", value * share, f"Error of {name}, without the relation's scatter"),
         ):
             column = MaskedColumn(
-                data, mask=np.isnan(data), fill_value=np.nan, unit=unit, description=description
+                data,
+                mask=np.isnan(data),
+                fill_value=np.nan,
+                unit=meaning.unit,
+                description=description,
             )
             results.add_column(column, name=label, copy=False)
     results["withheld"] = MaskedColumn(withheld.astype(str), mask=withheld == "", fill_value="")
@@ -84,8 +68,8 @@ def add_physics(results: "Table", cosmology: Cosmology, *, redmapper_richness: b
 def relations(table: "Table") -> dict[str, str]:
     """The publication behind each of a table's physical columns that has a value."""
     return {
-        name: source
-        for name, (_, _, source) in QUANTITIES.items()
+        name: meaning.source
+        for name, meaning in PHYSICAL.items()
         if name in table.colnames and np.isfinite(numbers(table, name)).any()
     }
 
@@ -126,7 +110,7 @@ def _objections(results: "Table", m500_msun: np.ndarray) -> Iterator[tuple[list[
         return (value < low) | (value > high), text, [value]
 
     for conflict in _conflicts(results):
-        yield list(QUANTITIES), conflict
+        yield list(PHYSICAL), conflict
     yield (
         ["m500_lx_msun", "r500_kpc"],
         outside("no mass from L_X: M500", m500_msun, _M500_RANGE_MSUN),

@@ -5,7 +5,9 @@ from functools import cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-COOLEST_KEV, HOTTEST_KEV = 0.5, 25.0
+# The range of gas temperature, and the grid of the table below, are our own choices.
+COOLEST_KEV = 0.5
+HOTTEST_KEV = 25.0
 BAND_EDGES_KEV = (0.05, 0.2, 0.5, 0.7, 0.85, 1.0, 1.2, 1.5, 2.4, 6.0, 7.0, 100.0)
 TEMPERATURES_KEV = (0.5, 0.7, 1.0, 1.4, 2.0, 3.0, 5.0, 8.5)
 # By temperature and band, the factor by which metals at 0.45 of the Sun's raise the emission of

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+# Both limits are our own choices.
 #: In units of 1 + z: about three times the scatter of clusters' photometric redshifts.
 MAX_DZ = 0.05
 #: Between spectroscopic redshifts: 5,000 km/s.

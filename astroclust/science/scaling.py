@@ -6,16 +6,36 @@ from numpy.typing import ArrayLike
 from astroclust.science.plasma import COOLEST_KEV, HOTTEST_KEV, band_share
 from astroclust.sky.cosmology import Cosmology
 
+__all__ = [
+    "DISPERSION_SLOPE",
+    "EVRARD_2008",
+    "HIGHEST_SIGMA_KM_S",
+    "LUMINOSITY_BAND_KEV",
+    "RICHNESS_SLOPE",
+    "G",
+    "k_correction",
+    "luminosity_erg_s",
+    "m200_from_dispersion",
+    "m200m_from_richness",
+    "m500_from_luminosity",
+    "r500_kpc",
+    "temperature_kev",
+]
+
 EVRARD_2008 = "Evrard et al. 2008, ApJ, 672, 122"
 #: The rest-frame band of every luminosity here, and of the MCXC relation.
 LUMINOSITY_BAND_KEV = (0.1, 2.4)
-#: d ln M / d ln richness, and d ln M / d ln sigma.
-RICHNESS_SLOPE, DISPERSION_SLOPE = 1.356, 1 / 0.3361
-#: A higher dispersion is that of several structures along the line of sight.
+#: d ln M / d ln richness (McClintock et al. 2019).
+RICHNESS_SLOPE = 1.356
+#: d ln M / d ln sigma (Evrard et al. 2008).
+DISPERSION_SLOPE = 1 / 0.3361
+#: A higher dispersion is that of several structures along the line of sight. Our own choice.
 HIGHEST_SIGMA_KM_S = 2000.0
-#: The gravitational constant, in Mpc (km/s)² per solar mass.
+#: The gravitational constant, in Mpc (km/s)² per solar mass (CODATA 2018, IAU 2015).
 G = 4.30091727e-9
+#: From the IAU's definition of the parsec.
 _CM_PER_MPC = 3.0856775814913673e24
+#: Halvings of the range of temperature, before a last linear step. Our own choice.
 _BISECTIONS = 7
 
 

@@ -4,14 +4,18 @@ import numpy as np
 
 from astroclust.columns import ReadColumns
 
+# All these constants are our own choices.
 #: Positions closer than twice this see much the same galaxies, and are not independent trials.
 TRIAL_RADIUS_ARCMIN = 1.5
+# A random position is like a candidate within these, in depth and in log position error.
 _LIKE_DEPTH_MAG = 0.25
 _LIKE_LOG_POSITION_ERR = 0.4
 # Below this, a position error is small beside any cluster.
 _SMALL_POSITION_ERR_ARCSEC = 20.0
+# The limits widen until they hold this share of the randoms, and this many independent ones.
 _FEWEST_LIKE_SHARE = 0.25
 _FEWEST_LIKE_TRIALS = 200
+# The window in redshift within which f_cont compares candidates with randoms.
 _F_CONT_WINDOW = 0.05
 
 

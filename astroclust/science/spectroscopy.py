@@ -6,8 +6,22 @@ import numpy as np
 
 from astroclust.sky.cosmology import C_KM_S
 
+__all__ = [
+    "FEWEST_FOR_DISPERSION",
+    "PHOTO_Z_TOLERANCE",
+    "Kinematics",
+    "clip_members",
+    "dispersion",
+    "kinematics",
+    "likeliest_redshift",
+    "rest_frame_velocity",
+    "weighted_mean",
+]
+
+# The estimators are those of Beers et al. (1990); the constants are our own choices.
 FEWEST_FOR_DISPERSION = 5
 _FEWEST_FOR_BIWEIGHT = 15
+# Clipping starts from the spectra within this of the first guess.
 _WINDOW_KM_S = 5000.0
 # Clipping keeps a clump of interlopers, but a gap in velocity parts them from the cluster.
 # A handful of true members leave wider gaps between themselves.
@@ -16,7 +30,7 @@ _GAP_AMONG_FEW_KM_S = 1500.0
 # Stands in for the dispersion in the redshift's error, where it cannot be measured.
 _TYPICAL_SIGMA_KM_S = 500.0
 _BOOTSTRAPS = 200
-# Our own choice: a smaller dispersion is not told from none.
+# A smaller dispersion is not told from none.
 _LOWEST_SIGMA_KM_S = 10.0
 # A fit to velocities starts from the spectra within this times (1 + z) of a photometric redshift.
 PHOTO_Z_TOLERANCE = 0.06
@@ -34,6 +48,7 @@ class Kinematics:
 
 
 def rest_frame_velocity(z: np.ndarray, z_cluster: float | np.ndarray) -> np.ndarray:
+    """The velocity along the line of sight in the cluster's rest frame, in km/s."""
     return C_KM_S * (z - z_cluster) / (1 + z_cluster)
 
 
@@ -63,7 +78,20 @@ def likeliest_redshift(z: np.ndarray, weight: np.ndarray) -> float:
 
 
 def clip_members(z: np.ndarray, z_start: float) -> np.ndarray:
-    """Which spectra belong to the cluster near `z_start`."""
+    """Which spectra belong to the cluster near `z_start`, by gaps and 3-sigma clipping.
+
+    Parameters
+    ----------
+    z
+        The redshifts, shape (n,).
+    z_start
+        A first guess, within 5,000 km/s of the members.
+
+    Returns
+    -------
+    numpy.ndarray
+        True for a member, shape (n,).
+    """
     velocity = rest_frame_velocity(z, z_start)
     keep = np.abs(velocity) <= _WINDOW_KM_S
     ordered = np.sort(velocity[keep])

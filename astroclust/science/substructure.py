@@ -8,12 +8,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from astroclust.science.groups import find_groups, plummer_density
+
+__all__ = ["FEWEST_GALAXIES", "Components", "DresslerShectman", "Mixture", "dressler_shectman"]
+
+# All these constants are our own choices.
 FEWEST_GALAXIES = 15
-_SHUFFLES, _SHUFFLED_AT_ONCE = 1000, 100
-_MOST_COMPONENTS, _MOST_SEEDS = 8, 300
-# Floors, in R200 and km/s, without which a component would shrink onto one galaxy.
-_SMALLEST_SIZE, _SMALLEST_SIGMA = 0.04, 100.0
-_SEED_SIZE, _SEED_SIGMA = 0.15, 250.0
+_SHUFFLES = 1000
+_SHUFFLED_AT_ONCE = 100
+_MOST_COMPONENTS = 8
+#: Floors, without which a component would shrink onto one galaxy.
+_SMALLEST_SIZE_R200 = 0.04
+_SMALLEST_SIGMA_KM_S = 100.0
+#: A trial subcluster of this size and dispersion is put at this many galaxies at most.
+_SEED_SIZE_R200 = 0.15
+_SEED_SIGMA_KM_S = 250.0
+_MOST_SEEDS = 300
 
 
 @dataclass(frozen=True)
@@ -68,7 +78,10 @@ class Components:
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """A King profile, Plummer profiles and a background, each with its own velocities."""
+    """A King profile, Plummer profiles and a background, each with its own velocities.
+
+    scikit-learn's mixtures have only Gaussian components, and no uniform background.
+    """
 
     xy_r200: np.ndarray
     velocity: np.ndarray
@@ -76,7 +89,7 @@ class Mixture:
     def decompose(self) -> tuple[Components, np.ndarray]:
         """The components that the BIC asks for, and each galaxy's share in each: shape (k, n)."""
         n = len(self.velocity)
-        start = [[0.0, 0.0]], [0.0], [self.velocity.std() + _SMALLEST_SIGMA], [0.2], [0.8 * n]
+        start = [[0.0, 0.0]], [0.0], [self.velocity.std() + _SMALLEST_SIGMA_KM_S], [0.2], [0.8 * n]
         found, likelihood = self._refine(Components(*map(np.array, start)))
         while len(found.number) < _MOST_COMPONENTS:
             trial, better = self._refine(found.plus(self._likeliest_addition(found)))
@@ -91,26 +104,27 @@ class Mixture:
 
     @property
     def _reach2(self) -> float:
-        return max((self.xy_r200**2).sum(axis=1).max(), _SMALLEST_SIZE**2)
+        return max((self.xy_r200**2).sum(axis=1).max(), _SMALLEST_SIZE_R200**2)
 
-    def _cooling(self, r2: np.ndarray, is_main: np.ndarray) -> np.ndarray:
-        """Variance over that at R200 / 2: it falls outward in the main body."""
-        cooling = np.ones_like(r2)
-        cooling[is_main] = 1.5 / (1 + np.sqrt(r2[is_main]))
-        return cooling
+    def _subcluster_profiles(self, c: Components) -> np.ndarray:
+        """Plummer profiles, scaled to hold one galaxy within the sample's reach: shape (k, n)."""
+        size2, offset = c.size[:, None] ** 2, self.velocity - c.velocity[:, None]
+        profiles = plummer_density(self._squared_radii(c), offset, size2, c.sigma[:, None] ** 2)
+        return profiles * (1 + size2 / self._reach2)
 
-    def _densities(self, c: Components, is_main: np.ndarray) -> np.ndarray:
-        r2, size2 = self._squared_radii(c), c.size[:, None] ** 2
-        extent, profile = self._reach2 / size2, 1 / (1 + r2 / size2)
-        sky = np.where(is_main[:, None], 1 / np.log1p(extent), profile * (1 + 1 / extent)) * profile
-        variance = c.sigma[:, None] ** 2 * self._cooling(r2, is_main)
-        line = np.exp(-0.5 * (self.velocity - c.velocity[:, None]) ** 2 / variance)
-        return c.number[:, None] * sky / (np.pi * size2) * line / np.sqrt(2 * np.pi * variance)
+    def _main_profile(self, c: Components) -> np.ndarray:
+        """The first component as a King profile, scaled in the same way: shape (n,)."""
+        r2, size2 = self._squared_radii(c)[0], c.size[0] ** 2
+        sky = 1 / (np.pi * (size2 + r2) * np.log1p(self._reach2 / size2))
+        variance = c.sigma[0] ** 2 * _variance_profile(r2)
+        line = np.exp(-0.5 * (self.velocity - c.velocity[0]) ** 2 / variance)
+        return np.asarray(sky * line / np.sqrt(2 * np.pi * variance))
 
     def _shares(self, c: Components) -> tuple[np.ndarray, np.ndarray]:
         """Each galaxy's share in each component, and the total density there."""
-        volume = np.pi * self._reach2 * (np.ptp(self.velocity) + _SMALLEST_SIGMA)
-        densities = self._densities(c, np.arange(len(c.number)) == 0)
+        volume = np.pi * self._reach2 * (np.ptp(self.velocity) + _SMALLEST_SIGMA_KM_S)
+        profiles = np.vstack([self._main_profile(c), self._subcluster_profiles(c)[1:]])
+        densities = c.number[:, None] * profiles
         total = densities.sum(axis=0) + max(len(self.velocity) - c.number.sum(), 1) / volume
         return densities / total, total
 
@@ -130,14 +144,14 @@ class Mixture:
             x = self._reach2 / size2
             expected = np.where(is_main, 1 - x / (1 + x) / np.log1p(x), x / (1 + x) / 2)
             size = c.size * np.sqrt((pull * r2).sum(axis=1) / number / expected)
-            weight = share / self._cooling(r2, is_main)
+            weight = share / np.where(is_main[:, None], _variance_profile(r2), 1)
             velocity = weight @ self.velocity / weight.sum(axis=1)
             variance = (weight * (self.velocity - velocity[:, None]) ** 2).sum(axis=1) / number
             c = Components(
                 xy=pull @ self.xy_r200 / pull.sum(axis=1)[:, None],
                 velocity=velocity,
-                sigma=np.maximum(np.sqrt(variance), _SMALLEST_SIGMA),
-                size=np.clip(size, _SMALLEST_SIZE, np.where(is_main, 1.0, 0.4)),
+                sigma=np.maximum(np.sqrt(variance), _SMALLEST_SIGMA_KM_S),
+                size=np.clip(size, _SMALLEST_SIZE_R200, np.where(is_main, 1.0, 0.4)),
                 number=number,
             )
         return c, likelihood
@@ -147,11 +161,17 @@ class Mixture:
         seeds = np.argsort(self.velocity, kind="stable")[:: len(self.velocity) // _MOST_SEEDS + 1]
         ones = np.ones(len(seeds))
         trials = Components(
-            self.xy_r200[seeds], self.velocity[seeds], _SEED_SIGMA * ones, _SEED_SIZE * ones, ones
+            self.xy_r200[seeds],
+            self.velocity[seeds],
+            _SEED_SIGMA_KM_S * ones,
+            _SEED_SIZE_R200 * ones,
+            ones,
         )
-        contrast = self._densities(trials, ones == 0) / self._shares(found)[1]
-        number = 10 * ones
-        for _ in range(3):
-            number = (1 - 1 / (1 + number[:, None] * contrast)).sum(axis=1)
-        best = [np.argmax(np.log1p(number[:, None] * contrast).sum(axis=1) - number)]
-        return Components(*(v[best] for v in vars(replace(trials, number=number)).values()))
+        row, number = next(find_groups(self._subcluster_profiles(trials), self._shares(found)[1]))
+        best = Components(*(values[[row]] for values in vars(trials).values()))
+        return replace(best, number=np.array([number]))
+
+
+def _variance_profile(r2: np.ndarray) -> np.ndarray:
+    """The main body's variance in velocity, over that at R200 / 2. It falls outward."""
+    return 1.5 / (1 + np.sqrt(r2))

@@ -13,6 +13,7 @@ from astroclust.sky.cosmology import Cosmology
 
 COSMOLOGY = Cosmology()
 
+# The tables here are our own choices, in mag, with a row a colour and a column a redshift.
 # A plausible star-forming galaxy: the Balmer break passes through one colour after another.
 _BLUE_Z = [0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 1.0, 1.2, 1.5]
 _BLUE_COLORS = [
@@ -42,7 +43,7 @@ _STEEPENING = [
 ]
 # Beyond z = 0.2 the tracks rest on centrals, so the sequence pivots about their brightness.
 _CENTRALS_ABOVE_MSTAR = 1.5
-_TAIL_DEGREES_OF_FREEDOM = 6
+_STUDENT_T_DOF = 6
 
 
 @cache
@@ -67,7 +68,7 @@ def red_colors(
     rng: np.random.Generator, z: np.ndarray, mag_i: np.ndarray, scatter_scale: float
 ) -> np.ndarray:
     """A tilted red sequence whose scatter is correlated between colours, with Student-t tails."""
-    model, n, dof = _red_sequence(), len(z), _TAIL_DEGREES_OF_FREEDOM
+    model, n, dof = _red_sequence(), len(z), _STUDENT_T_DOF
     slopes = model["slopes"][:, None] - _tracks(z, _STEEPENING_Z, _STEEPENING)
     deviate = np.sqrt(1 - _RED_CORRELATION) * rng.standard_normal((4, n))
     deviate += np.sqrt(_RED_CORRELATION) * rng.standard_normal(n)

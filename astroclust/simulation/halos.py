@@ -9,12 +9,17 @@ from astroclust.simulation.footprint import Footprint
 from astroclust.simulation.options import SkyOptions
 from astroclust.sky.cosmology import C_KM_S
 
+# All these constants are our own choices.
+# Two clusters on one line of sight differ by at least this in redshift.
 PAIR_MIN_DELTA_Z = 0.15
 _PAIR_OFFSET_ARCMIN = 0.25
 _RICHNESS_SLOPE = 2.2  # of the cumulative counts
 _ABOVE_RICHNESS_20_PER_DEG2 = 5.5  # within _USUAL_Z
 _USUAL_Z = (0.1, 0.8)
-_GROUPS_PER_DEG2, _GROUP_RICHNESS, _GROUP_Z = 400, (2, 7), (0.04, 1.2)
+# The poor groups that make the field clustered: their density, and their ranges.
+_GROUPS_PER_DEG2 = 400
+_GROUP_RICHNESS = (2, 7)
+_GROUP_Z = (0.04, 1.2)
 
 
 @dataclass(frozen=True, eq=False)

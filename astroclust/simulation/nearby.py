@@ -9,18 +9,24 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from astroclust.errors import UsageError
-from astroclust.science.dynamics import G, hubble_km_s_mpc, r200_mpc
+from astroclust.science.dynamics import hubble_km_s_mpc, r200_mpc
+from astroclust.science.scaling import G
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import C_KM_S, Cosmology
 
 if TYPE_CHECKING:
     from astropy.table import Table
 
+# All these constants are our own choices.
+# A true member lies within this of the centre, in space.
 MEMBER_R200 = 3.0
+# Of the orbits: the beta of the Jeans equation.
 _ANISOTROPY = 0.25
 _DEPTH_KM_S = 6000.0
 _REACH_R200 = 8.0
-_GROUP_SHARE, _GROUP_MEAN_SIZE = 0.35, 5
+_GROUP_SHARE = 0.35
+_GROUP_MEAN_SIZE = 5
+# The grid of the profiles, in R200.
 _RADII = np.geomspace(0.003, 12, 400)
 
 

@@ -13,8 +13,11 @@ from astroclust.simulation.options import SkyOptions
 from astroclust.sky.cosmology import C_KM_S
 from astroclust.sky.geometry import from_plane
 
+# Richness counts members down to 0.2 L*, as redMaPPer does (Rykoff et al. 2014).
 RICHNESS_LIMIT_MAG = 1.75
-_Z_STEP, _MAG_STEP = 0.01, 0.05
+# The other constants are our own choices.
+_Z_STEP = 0.01
+_MAG_STEP = 0.05
 _BELOW_MSTAR = np.linspace(-2.5, 5, 301)
 _PROFILE_POWER = 0.2  # surface density goes as (1 + (r / core)^2)^(power - 1)
 _EXTENT = 2.5  # of a halo, in richness radii

@@ -21,7 +21,9 @@ _IDS_PER_PATCH = 10**8
 _CM_PER_MPC = 3.0857e24
 _TABLES = ("galaxies", "candidates", "spectra", "clusters", "members")
 # Separate streams, so that random positions never repeat the sky's own draws for the same seed.
-_STRIP_STREAM, _PATCH_STREAM, _RANDOMS_STREAM = 1, 2, 3
+_STRIP_STREAM = 1
+_PATCH_STREAM = 2
+_RANDOMS_STREAM = 3
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,1 +1,6 @@
-"""Geometry, pixels, coverage and cosmology."""
+"""Geometry, pixels, coverage and cosmology.
+
+Plugins may use the modules listed here, and of each module the names in its own `__all__`.
+"""
+
+__all__ = ["cosmology", "coverage", "geometry", "pixels"]

@@ -4,12 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+__all__ = ["Coverage"]
+
+# All these constants are our own choices.
 # A gap is a hole in the survey once a circle that fits in it should hold this many galaxies.
 # Clustering empties smaller circles by chance.
 GALAXIES_IN_SMALLEST_HOLE = 14
 _LARGEST_HOLE_RADIUS_ARCMIN = 5.0
 _CELLS_PER_HOLE_RADIUS = 4
 _MOST_CELLS_A_SIDE = 3000
+# The distance to the neighbour of this rank measures the density of galaxies.
 _NEIGHBOUR = 8
 
 
@@ -42,6 +46,7 @@ class Coverage:
         return cls(distance_transform_edt(near_galaxy) > radius / cell, west, south, cell)
 
     def contains(self, east: np.ndarray, north: np.ndarray) -> np.ndarray:
+        """Whether each position, in arcmin on the tile's plane, is covered."""
         i = np.floor((east - self.west_arcmin) / self.cell_arcmin).astype(int)
         j = np.floor((north - self.south_arcmin) / self.cell_arcmin).astype(int)
         # The map's border is never covered, so it stands for all that lies beyond.

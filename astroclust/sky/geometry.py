@@ -3,6 +3,18 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+__all__ = [
+    "chord",
+    "chord_to_arcmin",
+    "from_plane",
+    "from_vectors",
+    "nearest_within",
+    "separation_arcmin",
+    "to_plane",
+    "unit_vectors",
+    "wrap_ra",
+]
+
 
 def unit_vectors(ra: ArrayLike, dec: ArrayLike) -> np.ndarray:
     """Points on the unit sphere, shape (..., 3)."""
@@ -36,7 +48,7 @@ def chord_to_arcmin(length: ArrayLike) -> np.ndarray:
 def separation_arcmin(
     ra1: ArrayLike, dec1: ArrayLike, ra2: ArrayLike, dec2: ArrayLike
 ) -> np.ndarray:
-    """Great-circle distance."""
+    """The great-circle distance between positions in degrees."""
     difference = unit_vectors(ra1, dec1) - unit_vectors(ra2, dec2)
     return chord_to_arcmin(np.linalg.norm(difference, axis=-1))
 
@@ -50,7 +62,18 @@ def _axes(ra: ArrayLike, dec: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.nda
 def to_plane(
     ra: ArrayLike, dec: ArrayLike, center_ra: ArrayLike, center_dec: ArrayLike
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Arcmin east and north of a centre. Distances and bearings from the centre are exact."""
+    """Arcmin east and north of a centre. This is the azimuthal equidistant projection.
+
+    Parameters
+    ----------
+    ra, dec, center_ra, center_dec
+        In degrees.
+
+    Returns
+    -------
+    east, north : numpy.ndarray
+        In arcmin. Distances and bearings from the centre are exact.
+    """
     points = unit_vectors(ra, dec)
     out, east, north = (
         np.einsum("...i,...i", points, axis) for axis in _axes(center_ra, center_dec)

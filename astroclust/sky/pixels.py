@@ -7,12 +7,30 @@ from numpy.typing import ArrayLike
 
 from astroclust.sky import geometry
 
+__all__ = [
+    "CELL_ORDER",
+    "INDEX_ORDER",
+    "TILE_ORDER",
+    "area_arcmin2",
+    "children",
+    "coarsen",
+    "in_ranges",
+    "index_ranges",
+    "pixel_of",
+    "position_of",
+    "ranges_near",
+    "ranges_with_margin",
+    "ring_numbers",
+    "with_neighbours",
+]
+
 #: The order of the index stored with each galaxy; any coarser pixel is a range of it.
 INDEX_ORDER = 29
 #: Cells (14 arcmin) record roughly where a survey has galaxies.
 CELL_ORDER = 8
 #: Tiles (1.8 degrees) are what a run loads at a time.
 TILE_ORDER = 5
+#: A tile's margin is made of these pixels (1.7 arcmin).
 _MARGIN_ORDER = 11
 
 
@@ -24,16 +42,19 @@ def _healpix() -> ModuleType:
 
 
 def pixel_of(ra: ArrayLike, dec: ArrayLike, order: int = INDEX_ORDER) -> np.ndarray:
+    """The pixel that holds each position, given in degrees."""
     x, y, z = np.moveaxis(geometry.unit_vectors(ra, dec), -1, 0)
     finest = _healpix().xyz_to_healpix(x, y, z, 2**INDEX_ORDER, order="nested")
     return coarsen(np.asarray(finest, np.int64), INDEX_ORDER, order)
 
 
 def coarsen(pixels: np.ndarray, order: int, to_order: int) -> np.ndarray:
+    """The pixel of the lower order that holds each pixel."""
     return pixels >> 2 * (order - to_order)
 
 
 def children(pixels: ArrayLike, order: int, to_order: int) -> np.ndarray:
+    """All the pixels of the higher order within these, as one flat array."""
     count = 4 ** (to_order - order)
     return (np.reshape(pixels, (-1, 1)).astype(np.int64) * count + np.arange(count)).ravel()
 
@@ -47,10 +68,12 @@ def position_of(
 
 
 def area_arcmin2(order: int) -> float:
+    """The area of one pixel."""
     return 4 * np.pi * (60 * 180 / np.pi) ** 2 / (12 * 4**order)
 
 
 def with_neighbours(pixels: ArrayLike, order: int) -> np.ndarray:
+    """These pixels and all that touch them, sorted."""
     # A few pixels have seven neighbours; the eighth comes back as -1 with a warning.
     with np.errstate(invalid="ignore"):
         around = _healpix().neighbours(pixels, 2**order, order="nested")

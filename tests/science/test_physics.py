@@ -9,8 +9,9 @@ import astroclust
 from astroclust import Cosmology, UsageError
 from astroclust.api.physics import set_flux_band
 from astroclust.api.review import review
+from astroclust.column_table import PHYSICAL
 from astroclust.science import plasma, scaling
-from astroclust.science.physics import QUANTITIES, relations
+from astroclust.science.physics import relations
 from review_tools import judged, run
 
 
@@ -119,8 +120,8 @@ def test_a_redshift_that_may_be_no_clusters_gives_no_mass(ran):
         ("detections SET richness = 1.5", {"m200m_richness_msun"}, "richness: 1.5 is outside"),
         ("detections SET sigma_v = 90", {"m200_sigma_msun"}, "sigma_v: 90 is outside"),
         ("candidates SET flux = 1e-17", {"m500_lx_msun", "r500_kpc"}, "no mass from L_X"),
-        ("candidates SET z_known = 0.74", set(QUANTITIES), "z_known 0.740 conflicts"),
-        ("detections SET z_spec_rival = 0.1, n_spec_rival = 9", set(QUANTITIES), "rival 0.100"),
+        ("candidates SET z_known = 0.74", set(PHYSICAL), "z_known 0.740 conflicts"),
+        ("detections SET z_spec_rival = 0.1, n_spec_rival = 9", set(PHYSICAL), "rival 0.100"),
     ],
 )
 def test_a_withheld_value_has_its_reason(ran, change, lost, reason):
@@ -129,7 +130,7 @@ def test_a_withheld_value_has_its_reason(ran, change, lost, reason):
     ran.rows(f"UPDATE {change}")
     set_flux_band(0.5, 2, db=ran.db)
     table = astroclust.results(db=ran.db)
-    assert set(QUANTITIES) - set(relations(table[:1])) == lost
+    assert set(PHYSICAL) - set(relations(table[:1])) == lost
     assert all(table[f"{name}_err"].mask[0] for name in lost)
     assert reason in table["withheld"][0]
     # Where there was nothing to give, nothing is withheld.

@@ -18,12 +18,13 @@ from astroclust import (
     UsageError,
 )
 from astroclust.science import density
-from astroclust.science.summary import PHOTO_Z_WINDOW
 from astroclust_methods.papers.grouping import share_in_group_of, unit_range
 
 _MAGNITUDES = ("mag_g", "mag_r", "mag_i", "mag_z")
+#: The bluer and the redder band of each of the six colours.
 _BLUE, _RED = np.triu_indices(len(_MAGNITUDES), 1)
-_FEWEST_GALAXIES = 3
+#: Fewer cannot be split into groups. Our own choice, as are the three constants below.
+FEWEST_GALAXIES = 3
 # One galaxy whose error is given as nearly zero would otherwise set the redshift alone.
 _SMALLEST_PHOTO_Z_ERR = 0.005
 #: The core radius of the profile behind the score, as a share of the aperture.
@@ -49,7 +50,7 @@ class ColourGrouping(Method):
     threshold: float = 0.8
     bin_width: float = 0.05
     radius_kpc: float = density.RADIUS_KPC
-    z_window: float = PHOTO_Z_WINDOW
+    z_window: float = density.PHOTO_Z_WINDOW
     z_tolerance: float = 0.001
     max_iterations: int = 50
     z_err_floor: float = 0.015
@@ -167,7 +168,7 @@ class ColourGrouping(Method):
         magnitudes = np.column_stack([field[name][core] for name in _MAGNITUDES]).astype(float)
         complete = np.isfinite(magnitudes).all(axis=1)
         core, magnitudes = core[complete], magnitudes[complete]
-        if len(core) < _FEWEST_GALAXIES:
+        if len(core) < FEWEST_GALAXIES:
             return np.nan
         features = unit_range(np.hstack([magnitudes, magnitudes[:, _BLUE] - magnitudes[:, _RED]]))
         mag_r = field["mag_r"][core]
@@ -177,9 +178,9 @@ class ColourGrouping(Method):
             return np.nan
         bins = (field["z_phot"][core[kept]] / self.bin_width).astype(int)
         heights = np.bincount(bins)
-        light = np.bincount(bins, 10 ** (-0.4 * (mag_r[kept] - mag_r.min())))
+        flux = np.bincount(bins, 10 ** (-0.4 * (mag_r[kept] - mag_r.min())))
         # Of equally full bins, the most luminous is the peak.
-        peak = np.where(heights == heights.max(), light, -1).argmax()
+        peak = np.where(heights == heights.max(), flux, -1).argmax()
         return float((peak + 0.5) * self.bin_width)
 
     def _photo_z_err(self, field: Field, rows: np.ndarray, z: float) -> np.ndarray:

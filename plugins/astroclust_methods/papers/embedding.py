@@ -11,9 +11,13 @@ from astroclust_methods.papers.grouping import unit_length
 
 Distance = Literal["euclidean", "squared_euclidean", "squared_correlation"]
 
-#: The largest affinity matrix. A 1 arcmin circle at coadd depth holds about 40 galaxies.
+#: The largest affinity matrix: our own choice. A 1 arcmin circle at coadd depth holds about 40.
 MOST_POINTS = 1000
+#: Keeps the graph connected where an affinity underflows. Our own choice.
+_WEAKEST_AFFINITY = 1e-100
+#: Rounds of assigning points to axes and rotating the axes to them. Our own choice.
 _ALIGNMENT_STEPS = 5
+#: Alignment costs, which run from 0 to 1, count as equal within this. Our own choice.
 _EQUALLY_ALIGNED = 0.001
 
 
@@ -39,11 +43,19 @@ def local_affinity(points: np.ndarray, distance: Distance, neighbour: int) -> np
 
 
 def leading_vectors(similarity: np.ndarray, k: int) -> np.ndarray:
-    """The first k eigenvectors of the normalised affinity with its diagonal zeroed: (n, k)."""
-    similarity = similarity - np.diag(similarity.diagonal())
-    scale = 1 / np.sqrt(np.maximum(similarity.sum(axis=1), 1e-300))
-    _, vectors = np.linalg.eigh(similarity * scale * scale[:, None])
-    return vectors[:, ::-1][:, :k]
+    """The first k eigenvectors of the normalised affinity with its diagonal zeroed.
+
+    The shape is (n, k), or (n, n - 1) where k is more than that.
+    """
+    from sklearn.manifold import spectral_embedding
+
+    similarity = np.maximum(similarity, _WEAKEST_AFFINITY)
+    np.fill_diagonal(similarity, 0)
+    vectors = spectral_embedding(
+        similarity, n_components=min(k, len(similarity) - 1), drop_first=False, random_state=0
+    )
+    # scikit-learn divides each row by the root of its degree; Ng, Jordan & Weiss do not.
+    return np.asarray(vectors * np.sqrt(similarity.sum(axis=1, keepdims=True)))
 
 
 def best_aligned(vectors: np.ndarray) -> np.ndarray:

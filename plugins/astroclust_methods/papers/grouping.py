@@ -1,10 +1,13 @@
-"""K-means and its companions, on the rows of an array. Nothing here is random."""
+"""K-means and its companions, on the rows of an array."""
+
+import warnings
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
+#: K-means takes the best of this many seeded starts. Our own choice.
 _STARTS = 4
-_MOST_STEPS = 100
-_GOLDEN = (5**0.5 - 1) / 2
+#: Stands in for a length or a distance of zero.
 _TINY = 1e-12
 
 
@@ -17,49 +20,39 @@ def unit_range(features: np.ndarray) -> np.ndarray:
 
 def unit_length(rows: np.ndarray) -> np.ndarray:
     """Each row scaled to length 1. A zero row stays zero."""
-    return rows / np.maximum(np.sqrt((rows * rows).sum(axis=-1, keepdims=True)), _TINY)
-
-
-def _squared_distances(points: np.ndarray, centers: np.ndarray) -> np.ndarray:
-    """From centres (..., k, d) to points (n, d): shape (..., k, n)."""
-    lengths = (centers * centers).sum(axis=-1, keepdims=True) + (points * points).sum(axis=1)
-    return np.maximum(lengths - 2 * centers @ points.T, 0)
-
-
-def _starting_centers(points: np.ndarray, k: int) -> np.ndarray:
-    """The seeding of k-means++, with a fixed, even sequence for its draws: (starts, k, d)."""
-    draws = (np.arange(1, k * _STARTS + 1) * _GOLDEN % 1).reshape(k, _STARTS, 1)
-    centers = points[(draws[0] * len(points)).astype(int)]
-    for draw in draws[1:]:
-        running = _squared_distances(points, centers).min(axis=1).cumsum(axis=1)
-        chosen = (running >= draw * running[:, -1:]).argmax(axis=1)
-        centers = np.concatenate([centers, points[chosen, None]], axis=1)
-    return centers
+    return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), _TINY)
 
 
 def kmeans(points: np.ndarray, k: int, *, cosine: bool = False) -> np.ndarray:
-    """Each point's distance to each of k centres, shape (n, k), from the best of a few starts.
+    """Each point's distance to each of k centres. The same points give the same answer.
 
-    The distance is the one that is minimised: squared Euclidean, or 1 - cosine. Where the points
-    fill fewer than k groups, there are fewer columns.
+    Parameters
+    ----------
+    points
+        Shape (n, d).
+    k
+        The number of groups.
+    cosine
+        Group the points by direction alone, and give distances as 1 - cosine.
+
+    Returns
+    -------
+    numpy.ndarray
+        Squared Euclidean distances unless `cosine`, shape (n, k). Where the points fill fewer
+        than k groups, there are fewer columns.
     """
-    points = unit_length(points) if cosine else points - points.mean(axis=0)
-    centers = _starting_centers(points, k)
-    groups, labels = np.arange(k)[:, None], None
-    for _ in range(_MOST_STEPS):
-        distances = _squared_distances(points, centers)
-        previous, labels = labels, distances.argmin(axis=1)
-        if previous is not None and (labels == previous).all():
-            break
-        held = (labels[:, None] == groups).astype(float)
-        sizes = held.sum(axis=2, keepdims=True)
-        centers = np.where(sizes > 0, held @ points / np.maximum(sizes, 1), centers)
-        if cosine:
-            centers = unit_length(centers)
-    assert labels is not None
-    best = distances.min(axis=1).sum(axis=1).argmin()
-    filled = np.bincount(labels[best], minlength=k) > 0
-    return distances[best, filled].T / (2 if cosine else 1)
+    # scikit-learn takes half a second to import, and listing the methods imports this module.
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+
+    points = unit_length(points) if cosine else points
+    # It warns when there are fewer distinct points than groups; the empty ones are dropped.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        fit = KMeans(min(k, len(points)), n_init=_STARTS, random_state=0).fit(points)
+    centers = fit.cluster_centers_[np.unique(fit.labels_)]
+    if cosine:
+        return np.maximum(1 - points @ unit_length(centers).T, 0)
+    return np.asarray(cdist(points, centers, "sqeuclidean"))
 
 
 def share_in_group_of(distances: np.ndarray, row: int) -> np.ndarray:

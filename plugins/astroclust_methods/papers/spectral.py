@@ -10,12 +10,12 @@ from astroclust.science.density import MAHMOUD_2016
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import C_KM_S
 from astroclust_methods.papers import embedding
-from astroclust_methods.papers.algorithm import ColourGrouping
+from astroclust_methods.papers.algorithm import FEWEST_GALAXIES, ColourGrouping
 from astroclust_methods.papers.grouping import kmeans, share_in_group_of
 
-_FEWEST_GALAXIES = 3
+#: The standard deviation of a Gaussian over its median absolute deviation.
 _SIGMA_PER_MAD = 1.4826
-# Below this, a spread of velocities is the luck of a few galaxies.
+# Below this, a spread of velocities is the luck of a few galaxies. Our own choice.
 _SMALLEST_SIGMA_KM_S = 50.0
 
 
@@ -50,7 +50,7 @@ class Spectral(ColourGrouping):
         if self_tune:
             similarity = embedding.local_affinity(points, distance, self.neighbour)
             # As many groups as points would align perfectly.
-            most = max(2, min(self.max_k, len(points) // _FEWEST_GALAXIES))
+            most = max(2, min(self.max_k, len(points) // FEWEST_GALAXIES))
             vectors = embedding.best_aligned(embedding.leading_vectors(similarity, most))
         else:
             similarity = embedding.affinity(points, distance, self.sigma)
@@ -65,7 +65,7 @@ class Spectral(ColourGrouping):
         scaled = (field.features - [0, 0, field.cz_km_s]) / [radius, radius, window]
         near = np.flatnonzero((field.separation_arcmin < 2 * radius) & (np.abs(scaled[:, 2]) < 1))
         members = np.zeros(len(field), bool)
-        if len(near) < _FEWEST_GALAXIES:
+        if len(near) < FEWEST_GALAXIES:
             return VelocityFit(probability=members.astype(float))
 
         # The paper's sigma and k suit colours; here only the data can set them.
@@ -84,7 +84,7 @@ class Spectral(ColourGrouping):
             members = (apart < geometry.chord(radius)) & (
                 offset < min(self.clip_sigma * spread, window)
             )
-            if members.sum() < _FEWEST_GALAXIES:
+            if members.sum() < FEWEST_GALAXIES:
                 return VelocityFit(probability=np.zeros(len(field)))
             if (members == previous).all():
                 break

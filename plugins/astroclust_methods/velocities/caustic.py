@@ -8,6 +8,7 @@ import numpy as np
 from astroclust import VelocityFit
 from astroclust.science import dynamics
 from astroclust.science.dynamics import Frame
+from astroclust.science.scaling import G
 from astroclust_methods.velocities.locating import (
     VelocityMethod,
     core_members,
@@ -15,7 +16,10 @@ from astroclust_methods.velocities.locating import (
     require_enough,
 )
 
-_RADII, _VELOCITIES, _LEVELS = 80, 161, 120
+# The size of the grid in phase space, and the number of contours tried. Our own choices.
+_N_RADII = 80
+_N_VELOCITIES = 161
+_N_LEVELS = 120
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,12 +51,12 @@ class Caustic(VelocityMethod):
         frame = recentred(frame, core)
         near = (frame.radius_mpc < self.radius_mpc) & (np.abs(frame.velocity) < self.window_km_s)
         require_enough(near.sum())
-        radii = np.linspace(0, self.radius_mpc, _RADII)
-        velocities = np.linspace(-self.window_km_s, self.window_km_s, _VELOCITIES)
+        radii = np.linspace(0, self.radius_mpc, _N_RADII)
+        velocities = np.linspace(-self.window_km_s, self.window_km_s, _N_VELOCITIES)
         density = self._density(frame, near, radii, velocities)
 
         # By the virial theorem, the mean squared escape velocity is four times that of members.
-        levels = density[:, _VELOCITIES // 2].max() * np.geomspace(0.005, 1, _LEVELS)
+        levels = density[:, _N_VELOCITIES // 2].max() * np.geomspace(0.005, 1, _N_LEVELS)
         amplitudes = self._amplitudes(density, levels, radii, velocities)
         weights = density.sum(axis=1) * (radii <= max(frame.radius_mpc[core].mean(), radii[1]))
         target = 4 * np.mean(frame.velocity[core] ** 2)
@@ -119,9 +123,9 @@ class Caustic(VelocityMethod):
         self, radii: np.ndarray, amplitude: np.ndarray, relative_err: np.ndarray, hubble: float
     ) -> dict[str, Any]:
         """M200 and R200 from the mass profile; nothing if it does not reach R200."""
-        shells = self.filling / dynamics.G * amplitude[1:] ** 2 * np.diff(radii)
+        shells = self.filling / G * amplitude[1:] ** 2 * np.diff(radii)
         mass, error = np.cumsum(shells), np.cumsum(2 * shells * relative_err[1:])
-        excess = (dynamics.G * mass / (100 * hubble**2)) ** (1 / 3) - radii[1:]
+        excess = (G * mass / (100 * hubble**2)) ** (1 / 3) - radii[1:]
         denser = np.flatnonzero(excess > 0)
         if not len(denser) or denser[-1] == len(mass) - 1:
             return {}

@@ -7,7 +7,8 @@ import numpy as np
 
 from astroclust import VelocityFit
 from astroclust.science import dynamics
-from astroclust.science.dynamics import EVRARD_2008, Frame
+from astroclust.science.dynamics import Frame
+from astroclust.science.scaling import EVRARD_2008
 from astroclust_methods.velocities.locating import (
     VelocityMethod,
     core_members,

@@ -13,9 +13,11 @@ from astroclust.science.dynamics import Frame
 from astroclust.sky.cosmology import C_KM_S
 from astroclust.sky.geometry import separation_arcmin
 
+# All these constants are our own choices.
 FEWEST_MEMBERS = 5
-# The size of a cluster's core in east, north and velocity.
+#: The size of a cluster's core: Mpc east, Mpc north and km/s.
 _KERNEL = np.array([0.4, 0.4, 600.0])
+#: Galaxies tried as the densest place.
 _MOST_SEEDS = 200
 
 

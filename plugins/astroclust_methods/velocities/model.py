@@ -9,20 +9,33 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.optimize import BFGS
 from scipy.special import ndtr
 
 from astroclust_methods.velocities import groups, populations
-from astroclust_methods.velocities.populations import N_SHAPE, Shape, infall_share_within, profiles
+from astroclust_methods.velocities.groups import Group
+from astroclust_methods.velocities.populations import (
+    CENTER,
+    CENTER_XY,
+    N_SHAPE,
+    Shape,
+    infall_share_within,
+    profiles,
+)
 from astroclust_methods.velocities.window import Window
 
+# All these constants are our own choices.
+#: The spacing of the knots between which the field's density is interpolated.
 _KNOT_KM_S = 500.0
-# Walls and voids change the log of the field's density by about this from knot to knot.
+#: Walls and voids change the log of the field's density by about this from knot to knot.
 _FIELD_STEP = 0.6
-# Spectra that stay inside the cluster cannot tell it from a wall, so the field is kept smooth.
+#: Spectra that stay inside the cluster cannot tell it from a wall, so the field is kept smooth.
 _SMOOTH_FIELD_STEP = 0.1
 _MOST_GROUPS = 10
-# The information at a first guess is soon out of date.
+_MOST_STEPS = 80
+#: The steps after which BFGS starts afresh: the information at a first guess is soon out of date.
 _FRESH_CURVATURE_AT = (1, 2, 4, 8, 16)
+#: The finite difference in each shape parameter.
 _STEP = 1e-5
 
 
@@ -98,9 +111,12 @@ class Model:
     def continuing(self, earlier: "Solution") -> np.ndarray:
         """An earlier solution's parameters, for this model about the centre that it found."""
         before, parameters = earlier.model, earlier.parameters
-        field = np.interp(self.knots + earlier.center[2], before.knots, parameters[before._field])
-        moved = before.groups_in(parameters) - np.append(parameters[:3], np.zeros(3))
-        return np.concatenate([np.zeros(3), parameters[3:N_SHAPE], field, moved.ravel()])
+        *_, velocity = earlier.center
+        field = np.interp(self.knots + velocity, before.knots, parameters[before._field])
+        shape, moved = parameters[:N_SHAPE].copy(), before.groups_in(parameters).copy()
+        moved[:, CENTER] -= shape[CENTER]
+        shape[CENTER] = 0
+        return np.concatenate([shape, field, moved.ravel()])
 
     def _smooth(
         self, stack: np.ndarray, xy_mpc: np.ndarray, velocity: np.ndarray, error: np.ndarray | float
@@ -116,7 +132,7 @@ class Model:
     def _expected(self, stack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The window's number of cluster and infall galaxies, and the field's effective area."""
         s = Shape.of(stack)
-        radius, area = self.window.quadrature(stack[:, :2])
+        radius, area = self.window.quadrature(stack[:, CENTER_XY])
         p = profiles(s, radius / self.r200_mpc)
         low, high = (v - 1000 * s.velocity_1000 for v in self.knots[[0, -1]])
         seen = [ndtr(high / w) - ndtr(low / w) for w in (p.cluster_sigma, p.infall_sigma)]
@@ -163,13 +179,17 @@ class Model:
         return gradient - precision @ offset, information
 
     def fit(self, guess: np.ndarray, *, tolerance: float = 0.002) -> "Solution":
-        """BFGS from the information matrix, which takes few steps and gives the errors."""
+        """Maximise the posterior by SciPy's BFGS update, started from the information matrix.
+
+        The steps are taken here and not by `scipy.optimize.minimize`, because the result depends
+        on the path: on 2MRS, `minimize` gives Virgo 241 or 242 members in place of 250.
+        """
         parameters, best = guess, self._log_posterior(guess)
         # With no cluster in the model, a group that could move would take its place.
         free = slice(None if self.has_cluster else self._field.stop)
         gradient, information = self._scoring(parameters)
         curvature = information
-        for done in range(1, 80):
+        for done in range(1, _MOST_STEPS):
             step = np.zeros(len(parameters))
             step[free] = np.linalg.solve(curvature[free, free], gradient[free])
             if step @ gradient < tolerance:
@@ -184,11 +204,10 @@ class Model:
             parameters, best = trial, value
             gradient, information = self._scoring(parameters)
             if done in _FRESH_CURVATURE_AT:
-                curvature = information
-            if (fall := before - gradient) @ step > 0:
-                bend = curvature @ step
-                curvature = curvature - np.outer(bend, bend) / (bend @ step)
-                curvature += np.outer(fall, fall) / (fall @ step)
+                bfgs = BFGS(min_curvature=0, init_scale=information)
+                bfgs.initialize(len(parameters), "hess")
+            bfgs.update(step, before - gradient)
+            curvature = bfgs.get_matrix()
         return Solution(self, parameters, np.linalg.inv(information), best)
 
     def fit_with_groups(self, guess: np.ndarray) -> "Solution":
@@ -204,8 +223,8 @@ class Model:
         share = np.minimum(self._group_shares(parameters), 1 - 1e-9)
         keep = -np.log1p(-share).sum(axis=1) - groups.numbers(found) > groups.MIN_GAIN
         # A group's number is poorly known where the smooth populations could take its place.
-        keep &= self.groups_in(np.diag(solution.covariance))[:, -1] < 0.4**2
-        keep &= self._off_center(parameters, found[:, :2], 1000 * found[:, 2])
+        keep &= Group.of(self.groups_in(np.diag(solution.covariance))).log_number < 0.4**2
+        keep &= self._off_center(parameters, *Group.of(found).place)
         return solution if keep.all() else self.fit(self.with_groups(parameters, found[keep]))
 
     def _group_shares(self, parameters: np.ndarray) -> np.ndarray:
@@ -213,12 +232,16 @@ class Model:
         density = self._terms(parameters[None])[0]
         return groups.densities(self.groups_in(parameters), self.window) / density
 
+    def _radius_r200(self, parameters: np.ndarray, xy_mpc: np.ndarray) -> np.ndarray:
+        """The projected distance from the fitted centre, in R200."""
+        return np.hypot(*(xy_mpc - parameters[CENTER_XY]).T) / self.r200_mpc
+
     def _off_center(
         self, parameters: np.ndarray, xy_mpc: np.ndarray, velocity: np.ndarray
     ) -> np.ndarray:
         """Whether a group there would be something other than the cluster's own core."""
         s = Shape(*parameters[:N_SHAPE])
-        r = np.hypot(*(xy_mpc - parameters[:2]).T) / self.r200_mpc
+        r = self._radius_r200(parameters, xy_mpc)
         return np.hypot(r / 0.4, (velocity - 1000 * s.velocity_1000) / 2 / np.exp(s.log_sigma)) > 1
 
     def _populations(
@@ -253,7 +276,7 @@ class Model:
         # The groups may be most of what falls in, so the smooth rest gives only a lower limit.
         index = Shape._fields.index("log_infall_density")
         typical[index] = max(typical[index], populations.PRIOR_MEAN[index])
-        _, infall, field, r = self._populations(typical, found[:, :2], 1000 * found[:, 2], 0.0)
+        _, infall, field, r = self._populations(typical, *Group.of(found).place, 0.0)
         return infall * infall_share_within(member_r200, r) / (infall + field)
 
     def probabilities(self, parameters: np.ndarray, member_r200: float) -> np.ndarray:
@@ -272,7 +295,7 @@ class Model:
     def dispersion(self, stack: np.ndarray, member_r200: float) -> np.ndarray:
         """Of the members within R200 on the sky, subclusters included: shape (k,)."""
         w, s = self.window, Shape.of(stack)
-        r = np.hypot(*(w.xy_mpc - stack[0, :2]).T) / self.r200_mpc
+        r = self._radius_r200(stack[0], w.xy_mpc)
         alone, grouped = self.probabilities(stack[0], member_r200) * (r < 1)
         # The model's dispersions, unlike the velocities' own, are free of cuts and errors.
         p = profiles(s, r)
@@ -286,15 +309,17 @@ class Model:
     def mean_velocity(self, parameters: np.ndarray, weights: np.ndarray) -> float:
         """The weighted mean of the galaxies' velocities, less the shift that a cut gives it."""
         w, s = self.window, Shape.of(parameters[None])
-        r = np.hypot(*(w.xy_mpc - parameters[:2]).T) / self.r200_mpc
+        r = self._radius_r200(parameters, w.xy_mpc)
         sigma = profiles(s, r).cluster_sigma[0]
-        low, high = ((v - 1000 * parameters[2]) / sigma for v in self.knots[[0, -1]])
+        low, high = ((v - 1000 * s.velocity_1000.item()) / sigma for v in self.knots[[0, -1]])
         shift = sigma * (_normal(low, 1.0) - _normal(high, 1.0)) / (ndtr(high) - ndtr(low))
         return float(np.average(w.velocity - shift, weights=weights))
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
+    """A model's best parameters, with their covariance."""
+
     model: Model
     parameters: np.ndarray
     covariance: np.ndarray
@@ -303,13 +328,13 @@ class Solution:
     @property
     def center(self) -> tuple[float, float, float]:
         """Mpc east and north, and km/s."""
-        east, north, velocity = self.parameters[:3]
+        east, north, velocity = self.parameters[CENTER]
         return east, north, 1000 * velocity
 
     @property
     def center_err(self) -> tuple[float, float]:
         """Mpc in each coordinate, and km/s."""
-        east, north, velocity = np.diag(self.covariance)[:3]
+        east, north, velocity = np.diag(self.covariance)[CENTER]
         return float(np.sqrt((east + north) / 2)), float(1000 * np.sqrt(velocity))
 
     def measure(self, quantity: Callable[[np.ndarray], np.ndarray]) -> tuple[float, float]:

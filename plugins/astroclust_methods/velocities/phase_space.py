@@ -8,7 +8,8 @@ import numpy as np
 
 from astroclust import VelocityFit
 from astroclust.science import spectroscopy
-from astroclust.science.dynamics import EVRARD_2008, Frame
+from astroclust.science.dynamics import Frame
+from astroclust.science.scaling import EVRARD_2008
 from astroclust_methods.velocities.locating import (
     NoClusterError,
     VelocityMethod,
@@ -19,9 +20,13 @@ from astroclust_methods.velocities.model import Model, Solution
 from astroclust_methods.velocities.populations import TURNAROUND
 from astroclust_methods.velocities.window import Window
 
-_MOST_ROUNDS, _GROUP_ROUNDS = 8, 2
-# In Mpc and km/s: a small group's own range holds too little field to measure it.
+# All these constants are our own choices.
+#: Rounds of fitting and then moving the window. Groups are sought in the first few.
+_MOST_ROUNDS = 8
+_GROUP_ROUNDS = 2
+#: In Mpc and km/s: a small group's own range holds too little field to measure it.
 _SMALLEST_WINDOW = (3.0, 2500.0)
+#: A fit whose dispersion leaves this range has found no cluster.
 _SIGMA_RANGE_KM_S = (60.0, 2000.0)
 
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-#: Where infall stops the Hubble flow.
+#: Where infall stops the Hubble flow, in R200. A round number of our own choice.
 TURNAROUND = 5.0
-# Equally likely ratios of the true R200 to the one that follows from the dispersion.
+# Equally likely ratios of the true R200 to the one from the dispersion. Our own choice.
 _R200_DOUBT = (0.83, 0.93, 1.0, 1.07, 1.2)
 
 
@@ -20,7 +20,7 @@ class Shape(NamedTuple):
     velocity_1000: np.ndarray
     log_sigma: np.ndarray
     #: The dispersion goes as 1 + R to minus this.
-    cooling: np.ndarray
+    dispersion_slope: np.ndarray
     #: Of the cluster's galaxies per Mpc² at R = 0.5.
     log_density: np.ndarray
     log_core: np.ndarray
@@ -40,13 +40,16 @@ class Shape(NamedTuple):
 
 
 N_SHAPE = len(Shape._fields)
-# Gaussian priors about what a cluster with an NFW profile looks like.
+#: The parameters that give the centre on the sky, and in phase space. A group's come first too.
+CENTER_XY = slice(2)
+CENTER = slice(3)
+# The mean and width of each Gaussian prior: our own choice, about a cluster with an NFW profile.
 _PRIORS = {
     "east_mpc": (0, 1.0),
     "north_mpc": (0, 1.0),
     "velocity_1000": (0, 2.0),
     "log_sigma": (np.log(700), 1.0),
-    "cooling": (0.5, 0.25),
+    "dispersion_slope": (0.5, 0.25),
     "log_density": (2, 5.0),
     "log_core": (np.log(0.2), 0.7),
     "log_slope": (0, 0.4),
@@ -71,7 +74,7 @@ class Profiles(NamedTuple):
 def profiles(s: Shape, r: np.ndarray) -> Profiles:
     core2, outward = np.exp(2 * s.log_core), np.log1p(r)
     fall = np.exp(s.log_slope) * np.log((core2 + r**2) / (core2 + 0.25))
-    sigma = np.exp(s.log_sigma - s.cooling * outward)
+    sigma = np.exp(s.log_sigma - s.dispersion_slope * outward)
     return Profiles(
         cluster=np.exp(s.log_density - fall - (r**2 * np.exp(-2 * s.log_splashback)) ** 2),
         cluster_sigma=sigma,

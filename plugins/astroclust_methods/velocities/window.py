@@ -6,15 +6,19 @@ import numpy as np
 
 from astroclust.science.dynamics import Frame
 
+# All these constants are our own choices.
 # Values crowd up to a cut, where a natural tail thins out.
 _SHARP_CUT_KM_S = 150.0
 # Spectra that reach no further out see the field only along the line of sight, so take more of it.
-_INSIDE_MPC, _PENCIL_KM_S = 1.5, 10_000.0
+_INSIDE_MPC = 1.5
+_PENCIL_KM_S = 10_000.0
+# Of the polygon that stands for a circle.
 _SIDES = 24
 _ANGLES = 2 * np.pi * np.arange(_SIDES) / _SIDES
 _NORMALS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 # How fast a ray along each normal nears each side.
 _APPROACH = np.maximum(_NORMALS @ _NORMALS.T, 1e-9)
+# Gauss-Legendre quadrature along each ray, moved to the range 0-1.
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(14)
 _NODES, _WEIGHTS = (_NODES + 1) / 2, _WEIGHTS / 2
 

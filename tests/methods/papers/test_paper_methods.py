@@ -60,6 +60,17 @@ def test_kmeans_separates_blobs(cosine):
     assert same_partition(grouping.kmeans(points, 4, cosine=cosine).argmin(axis=1), labels)
 
 
+@each_method
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("distinct", "copies"), [(3, 1), (1, 6), (2, 5), (3, 8)])
+def test_few_or_identical_galaxies_are_grouped_repeatably(method, distinct, copies):
+    points = np.random.default_rng(0).random((distinct, 10)).repeat(copies, axis=0)
+    first = method.group(points)
+    assert np.isfinite(first).all()
+    for _ in range(5):
+        assert method.group(points) == pytest.approx(first, abs=1e-9)
+
+
 def test_equation_2_also_at_zero_distance():
     distances = np.array([[1, 4], [0, 1], [3, 1.0]])
     assert grouping.share_in_group_of(distances, 0) == pytest.approx([0.8, 1, 0])
