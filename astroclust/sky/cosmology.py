@@ -4,9 +4,9 @@ import uuid
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
+from importlib.metadata import version
 from typing import NamedTuple
 
-import astropy
 import numpy as np
 from numpy.typing import ArrayLike
 from platformdirs import user_cache_path
@@ -114,7 +114,7 @@ def _table(cosmology: Cosmology) -> _Table:
     """
     if cosmology.name is None and cosmology != Cosmology():
         return _tabulate(cosmology)
-    key = uuid.uuid5(uuid.NAMESPACE_OID, f"{cosmology} {astropy.__version__} {len(_REDSHIFTS)}")
+    key = uuid.uuid5(uuid.NAMESPACE_OID, f"{cosmology} {version('astropy')} {len(_REDSHIFTS)}")
     path = user_cache_path("astroclust") / "cosmologies" / f"{key}.npy"
     with suppress(OSError, ValueError, EOFError):
         return _Table(*np.load(path))
