@@ -17,6 +17,7 @@ from astropy.table import MaskedColumn, Table
 from astropy.utils import minversion
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from regions import Regions
 
 from astroclust import AstroclustError, UsageError, column_table
 from astroclust.exports import cells, write_table
@@ -186,6 +187,16 @@ def test_a_region_label_cannot_start_another_region(tmp_path):
     assert [line.count("}") for line in shapes] == [0, 1, 1, 1]
     assert shapes[3].endswith("{id 007}")
     assert shapes[2] == "point(359.5010000,-0.0005310) # color=cyan point=x text={+30 12}"
+
+
+def test_the_regions_package_reads_the_regions(tmp_path):
+    table = sample(["A 1", "+30 12"])
+    table["radius_arcmin"] = [1.5, 2.5]
+    write_table(table, tmp_path / "t.reg")
+    _, _, point, circle = Regions.read(tmp_path / "t.reg", format="ds9")
+    assert point.meta["text"] == "+30 12"
+    assert (point.center.ra.deg, point.center.dec.deg) == pytest.approx((359.501, -0.000531))
+    assert circle.radius == 2.5 * units.arcmin
 
 
 @pytest.mark.parametrize("form", FORMATS)
