@@ -21,11 +21,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from astroclust.catalog.rows import to_json
 from astroclust.columns import ReadColumns
 from astroclust.engine import plugin_output
+from astroclust.engine.training import checked_trained
 from astroclust.errors import AstroclustError
 from astroclust.field import Field, Positions, Tile
-from astroclust.method import Detection, Method, Owns, VelocityFit, checked_probability
+from astroclust.method import (
+    Detection,
+    KnownRedshifts,
+    Method,
+    Owns,
+    VelocityFit,
+    checked_probability,
+)
 from astroclust.registry import parameter_fields, type_of
 from astroclust.run_kinds import RUN_KINDS
 from astroclust.sky import geometry
@@ -34,7 +43,8 @@ from astroclust.survey import Survey
 
 __all__ = ["Check", "check_method", "example_field", "method_checks"]
 
-_RA, _DEC, _CZ_KM_S = 150.0, 2.0, 7000.0
+# The example cluster: its position in degrees, its redshift, and its velocity as a nearby one.
+_RA, _DEC, _Z, _CZ_KM_S = 150.0, 2.0, 0.3, 7000.0
 _SETTABLE = (float, int, bool, str)
 
 
@@ -74,6 +84,8 @@ def method_checks(method: Method) -> list[Check]:
         checks.append(bound(_many_positions))
     if "search" in method.commands:
         checks += [bound(_search_repeatable), bound(_search_ownership)]
+    if "train" in method.commands:
+        checks += [bound(_train_repeatable), bound(_train_on_nothing)]
     return checks
 
 
@@ -125,7 +137,7 @@ def _galaxies(command: str, *, ra: float = _RA, seed: int = 0) -> dict[str, np.n
         colour = np.where(member, red * (1 + 0.03 * scatter), blue * (1 + 0.4 * scatter))
         columns[f"mag_{band}"] = mag_i + colour
         columns[f"mag_{band}_err"] = np.minimum(0.01 + 10 ** (0.4 * (mag_i + colour - 25.5)), 1)
-    columns["z_phot"] = np.where(member, rng.normal(0.3, 0.02, n), rng.uniform(0.05, 0.95, n))
+    columns["z_phot"] = np.where(member, rng.normal(_Z, 0.02, n), rng.uniform(0.05, 0.95, n))
     return columns | {"z_phot_err": rng.uniform(0.015, 0.05, n), "mag_total": mag_i}
 
 
@@ -343,6 +355,43 @@ def _search_ownership(method: Method) -> None:
         {"the list": np.sort(np.append(south, north))},
         "when two tiles share the sky",
     )
+
+
+def _trained(method: Method, n_known: int) -> Mapping[str, typing.Any] | None:
+    """The model as it comes back from the catalog, having run; None after a clean refusal.
+
+    The example cluster is known `n_known` times, 0 or 1.
+    """
+    columns = _galaxies("cluster")
+    survey, tile = Survey.from_columns(columns, name="sdss"), Tile(columns, _RA, _DEC, Cosmology())
+    positions = Positions(*np.tile([[_RA], [_DEC], [np.nan]], n_known))
+
+    def measure(ready: Method) -> dict[str, np.ndarray]:
+        found = plugin_output.checked_values(ready.detect_many(tile, positions), n_known)
+        return {**found.values, "has_data": np.ones(n_known, bool)}
+
+    known = KnownRedshifts(
+        positions=positions,
+        z=np.full(n_known, _Z),
+        is_candidate=np.ones(n_known, bool),
+        tiles=lambda _: iter([(tile, np.arange(n_known))] if n_known else []),
+        measure=measure,
+    )
+    try:
+        trained = method.train(survey, known)
+    except AstroclustError:
+        return None
+    model: Mapping[str, typing.Any] = json.loads(to_json(checked_trained(trained).model))
+    _outcome(method.prepare(dataclasses.replace(survey, trained_model=model)), columns, "cluster")
+    return model
+
+
+def _train_repeatable(method: Method) -> None:
+    _require(_trained(method, 1) == _trained(method, 1), "the model changes between calls")
+
+
+def _train_on_nothing(method: Method) -> None:
+    _trained(method, 0)
 
 
 _CLAUSES = (

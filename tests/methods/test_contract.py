@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from astroclust import AstroclustError, Method, Positions
+from astroclust.method import Trained
 from astroclust.testing import check_method, method_checks
 from astroclust_methods.papers.kmeans import KMeans
 from astroclust_methods.papers.spectral import Spectral
@@ -96,7 +97,18 @@ def anywhere(tile):
     return tile.ra, tile.dec + np.random.default_rng().random() / 60
 
 
+def training(fit):
+    return variant(commands=("cluster", "train"), train=lambda self, survey, known: fit(known))
+
+
 BAD = [
+    ("train_repeatable", "must give a Trained", training(lambda known: {})),
+    (
+        "train_repeatable",
+        "between calls",
+        training(lambda known: Trained(model={"z": np.random.default_rng().random()})),
+    ),
+    ("train_on_nothing", "IndexError", training(lambda known: Trained(model={"z": known.z[0]}))),
     ("search_ownership", "only what it owns", searching(at_center)),
     ("search_repeatable", "seed", searching(anywhere)),
     ("declaration", "frozen=True", Undecorated()),
