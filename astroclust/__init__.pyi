@@ -10,11 +10,12 @@ from .api.demo import demo as demo
 from .api.export import export as export
 from .api.fetch import IncompleteFetchError as IncompleteFetchError
 from .api.fetch import fetch as fetch
-from .api.import_ import ImportReport as ImportReport
 from .api.import_ import import_candidates as import_candidates
 from .api.import_ import import_galaxies as import_galaxies
 from .api.import_ import import_photoz as import_photoz
 from .api.import_ import import_spectra as import_spectra
+from .api.import_ import register_galaxies as register_galaxies
+from .api.imports import imports as imports
 from .api.imports import remove_import as remove_import
 from .api.imports import remove_survey as remove_survey
 from .api.physics import set_flux_band as set_flux_band
@@ -38,7 +39,6 @@ from .api.targets import targets as targets
 from .api.train import train as train
 from .api.validate import validate as validate
 from .api.virgo import virgo as virgo
-from .catalog.queries import imports as imports
 from .compiled import kernel as kernel
 from .errors import AstroclustError as AstroclustError
 from .errors import UsageError as UsageError
@@ -52,7 +52,12 @@ from .ingest.archives.catalog_fetch import cluster_catalog as cluster_catalog
 from .ingest.archives.catalog_fetch import fetch_velocities as fetch_velocities
 from .ingest.archives.regions import Box as Box
 from .ingest.archives.regions import Cone as Cone
-from .ingest.registration import register_galaxies as register_galaxies
+from .ingest.archives.services import ArchiveService as ArchiveService
+from .ingest.archives.tables import ArchiveSurvey as ArchiveSurvey
+from .ingest.archives.tables import ArchiveTable as ArchiveTable
+from .ingest.archives.vizier_catalogs import VizierColumn as VizierColumn
+from .ingest.archives.vizier_catalogs import VizierList as VizierList
+from .ingest.transaction import ImportReport as ImportReport
 from .method import Detection as Detection
 from .method import Detections as Detections
 from .method import Method as Method
