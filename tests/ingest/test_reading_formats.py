@@ -68,6 +68,12 @@ def test_layouts(tmp_path, text):
     assert_columns(load(tmp_path, text, "candidates"), EXPECTED)
 
 
+def test_blanks_in_titles_names_and_angles_are_not_separators(tmp_path):
+    rows = "".join(f"MCXC J{i},02 00 {i:02},+12 30 00,0.1\n" for i in range(20))
+    found = load(tmp_path, "Clusters, from a paper of 2020\nname,ra,dec,z\n" + rows, "candidates")
+    assert_columns(found, {"ra": 30 + np.arange(20) / 240, "dec": [12.5] * 20})
+
+
 @pytest.mark.parametrize("above", ["", "# Sorted by ra dec\n", "My list\n"])
 def test_no_header_loses_no_row(tmp_path, above):
     found = load(tmp_path, above + BLANK_ROWS, "candidates", name="1", ra="2", dec="3", z_known="4")
@@ -368,9 +374,10 @@ def test_fits_pieces_beside_a_heap_keep_undefined_cells(tmp_path, monkeypatch):
             fits.Column("n", "J", null=7, array=[1, 2, 7]),
             fits.Column("ok", "L", array=[True, False, True]),
             fits.Column("big", "K", array=[1, 2, 3]),
+            fits.Column("unsigned", "I", bzero=2**15, array=np.array([0, 1, 65535], "u2")),
         ]
     ).writeto(path)
-    fits.setval(path, "THEAP", value=63, ext=1)
+    fits.setval(path, "THEAP", value=69, ext=1)
     fits.setval(path, "TZERO2", value=10, ext=1)
     fits.setval(path, "TZERO4", value=100, ext=1)
     path.write_bytes(path.read_bytes().replace(b"\x02F", b"\x02\x00"))
@@ -379,6 +386,7 @@ def test_fits_pieces_beside_a_heap_keep_undefined_cells(tmp_path, monkeypatch):
         "n": [11, 12, None],
         "ok": [True, None, True],
         "big": [101, 102, 103],
+        "unsigned": [0, 1, 65535],
     }
 
 

@@ -9,7 +9,7 @@ from typing import Literal
 Kind = Literal["galaxies", "candidates", "spectra", "velocities", "attachments"]
 
 _GALAXY = ("id", "ra", "dec", "mag_total", "ebv", "z_phot", "z_spec", "cz")
-#: Our names for each kind of table, but for errors and the magnitudes of bands.
+#: Our columns in each kind of table, apart from errors and the magnitudes of bands.
 NAMES: dict[str, tuple[str, ...]] = {
     "galaxies": (*_GALAXY, "type", "primary"),
     "velocities": _GALAXY,
@@ -17,6 +17,7 @@ NAMES: dict[str, tuple[str, ...]] = {
     "candidates": ("name", "ra", "dec", "z_known", "position_err_arcsec", "flux"),
     "spectra": ("ra", "dec", "z_spec", "cz", "type", "z_warning"),
 }
+#: Those that may have an error, in a column whose name ends in `_err`.
 WITH_ERRORS = ("z_phot", "z_spec", "cz", "flux")
 
 _SPECTROSCOPIC = "zspec specz zsp spectroz spectroscopicredshift redshiftspec specredshift"
@@ -83,7 +84,7 @@ ERRORS = {
     "redshift": "zerr",
     "z": "redshiftuncertainty",
 }
-#: Errors that are, with {} for it.
+#: Errors that are named after their value's column, with {} for its name.
 ERROR_FORMS = "{}err {}error e{} err{} {}unc {}uncertainty sigma{}"
 
 #: Sexagesimal parts in columns of their own; the sign is optional.
@@ -105,12 +106,13 @@ BANDS = (*"ugrizybvjhk", "ks", "w1", "w2", "w3", "w4", "fuv", "nuv")
 class Photometry:
     """One way of measuring every band, with {} for the band. Colours must not mix two."""
 
+    #: The name of a band's column.
     value: str
+    #: The names that its error may have, best first, with blanks between them.
     errors: str
-    #: Of several in one file the lowest rank is read; rank 9 is no better than another rank 9.
+    #: Of several kinds in one file, the lowest rank is read. A tie is left to the user.
     rank: int = 9
     dereddened: bool = False
-    is_flux: bool = False
 
 
 _SDSS_ERRORS = "modelmagerr{} err{} {}err e{} magerr{}"
@@ -136,10 +138,10 @@ PHOTOMETRY = (
         for stack in ("", "mean")
         for aperture in ("kron", "psf", "ap")
     ),
-    Photometry("flux{}", "fluxivar{} fluxerr{} flux{}err", rank=10, is_flux=True),
-    Photometry("fluxauto{}", "fluxerrauto{}", rank=11, is_flux=True),
-    Photometry("modelflux{}", "modelfluxivar{}", rank=11, is_flux=True),
-    Photometry("{}flux", "{}fluxerr e{}flux", rank=11, is_flux=True),
+    Photometry("flux{}", "fluxivar{} fluxerr{} flux{}err", rank=10),
+    Photometry("fluxauto{}", "fluxerrauto{}", rank=11),
+    Photometry("modelflux{}", "modelfluxivar{}", rank=11),
+    Photometry("{}flux", "{}fluxerr e{}flux", rank=11),
 )
 
 #: Names that mark a line of text as the header.

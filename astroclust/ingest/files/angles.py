@@ -9,17 +9,21 @@ from astroclust.ingest.files.cells import ColumnPiece
 from astroclust.ingest.files.choices import Choice, option
 from astroclust.ingest.files.raw import RawTable
 
-_UNITS = {
-    "degrees": (r"d|dd+(\.d+)?|°|(decimal )?deg(rees?|s)?|d+[: ]?m+[: ]?s.*", 1.0),
-    "hours": (r"h|hh(\.h+)?|hrs?|(decimal )?hours?|hourangle|h+[: ]?m+[: ]?s.*", 15.0),
-    "radians": (r"rad(ians?)?", 180 / np.pi),
+#: How files spell each unit.
+_SPELLINGS = {
+    "degrees": r"d|dd+(\.d+)?|°|(decimal )?deg(rees?|s)?|d+[: ]?m+[: ]?s.*",
+    "hours": r"h|hh(\.h+)?|hrs?|(decimal )?hours?|hourangle|h+[: ]?m+[: ]?s.*",
+    "radians": r"rad(ians?)?",
 }
+_DEGREES_PER = {"degrees": 1.0, "hours": 15.0, "radians": 180 / np.pi}
+#: Matched over a whole column at once; astropy's `Angle` parses one value at a time.
 _SEXAGESIMAL = (
     r"^(?P<sign>[-+]?)\s*(?P<whole>\d{1,3})(?P<mark>\s*[:hHdD°]\s*|\s+)(?P<minutes>\d\d?(?:\.\d*)?)"
     r"(?:(?:\s*[:mM'′’]\s*|\s+)(?P<seconds>\d\d?(?:\.\d*)?)\s*(?:[sS\"″”]|'')?|\s*[mM'′’])?$"  # noqa: RUF001
 )
 #: Hours and minutes of RA in a name such as 3XMM J001115.5+005152.
 _DESIGNATION = re.compile(r"J ?(\d\d)(\d\d)(?:\d\d)?(?:\.\d+)?[-+]\d\d")
+#: Numbers that catalogs write for an unknown angle. Our own list.
 _PLACEHOLDERS = (-999, -999.9, -999.99, -9999, -99999, 999, 999.9, 999.99, 9999)
 
 
@@ -40,7 +44,7 @@ class Angle:
                 f"Convert them to J2000, or name J2000 columns with --column {ours}=NAME."
             )
         stated = choice.given_unit or parts[self.has_sign].unit or choice.implied_unit
-        known = (n for n, (form, _) in _UNITS.items() if re.fullmatch(form, stated.lower()))
+        known = (n for n, form in _SPELLINGS.items() if re.fullmatch(form, stated.lower()))
         self.unit = next(known, "")
         if (stated and not self.unit) or (ours == "dec" and self.unit == "hours"):
             raise AstroclustError(
@@ -54,7 +58,10 @@ class Angle:
         self.restart()
 
     def restart(self) -> None:
+        """Forget what was learnt from the values, before they are read again."""
+        # The range and count of the decimal values, which may betray hours or radians.
         self._low, self._high, self._count = np.inf, -np.inf, 0
+        # Counts of Dec degrees that are 0, signed 0 and -1, which may betray a lost sign.
         self._unsigned_zeros, self._signed_zeros, self._just_south = 0, 0, 0
         self._named_in_degrees = False
 
@@ -90,7 +97,7 @@ class Angle:
         if (known := values[np.isfinite(values)]).size:
             self._low, self._high = min(self._low, known.min()), max(self._high, known.max())
             self._count += known.size
-        degrees = values * _UNITS[self._decimal_unit][1]
+        degrees = values * _DEGREES_PER[self._decimal_unit]
         return np.where(other, self._from_text(column, other), degrees) if other.any() else degrees
 
     def _from_text(self, column: ColumnPiece, rows: np.ndarray) -> np.ndarray:
@@ -119,7 +126,7 @@ class Angle:
             )
         unit = "degrees" if in_degrees.any() else self.sexagesimal_unit
         self.how = f"sexagesimal {unit}"
-        scale = np.where(in_hours, 15, np.where(in_degrees, 1, _UNITS[self.sexagesimal_unit][1]))
+        scale = np.where(in_hours, 15, np.where(in_degrees, 1, _DEGREES_PER[self.sexagesimal_unit]))
         size = self._add_up([column] * 3, numbers)
         return np.where(np.asarray(pc.equal(sign, "-")), -size, size) * scale
 
@@ -149,7 +156,7 @@ class Angle:
             self._unsigned_zeros += int(zero.sum())
             self._just_south += int((numbers[0] == -1).sum())
         size = self._add_up(columns, [np.abs(part) for part in numbers])
-        size = np.where(absent, np.nan, size) * _UNITS[self.sexagesimal_unit][1]
+        size = np.where(absent, np.nan, size) * _DEGREES_PER[self.sexagesimal_unit]
         return np.where(negative, -size, size)
 
     @property
@@ -178,9 +185,10 @@ class Angle:
         unproven = self.ours == "ra" and not self.unit and not self._named_in_degrees
         return unproven and self._count > 0 and self._low >= 0 and self._high <= 24
 
-    def unit_error(self, sign: str, unit: str = "hours") -> AstroclustError:
+    def unit_error(self, evidence: str, unit: str = "hours") -> AstroclustError:
+        """The error for an RA without a unit, where `evidence` points to `unit`."""
         return AstroclustError(
-            f"{self.table.name}, column {self.choice.theirs}: there is no unit, and {sign}. "
+            f"{self.table.name}, column {self.choice.theirs}: there is no unit, and {evidence}. "
             f"Say which with {self._option(unit)} or {self._option('deg')}."
         )
 

@@ -15,6 +15,8 @@ StoredMapping = dict[str, dict[str, Any]]
 
 @dataclass(frozen=True)
 class Choice:
+    """The source of one of our columns."""
+
     #: One column, or the parts of a sexagesimal angle.
     columns: tuple[RawColumn, ...]
     #: The place in a vector column, from 0.
@@ -43,6 +45,7 @@ def option(ours: str, theirs: str) -> str:
 
 
 def listing(table: RawTable) -> str:
+    """The names of the first 40 columns, for an error message."""
     labels = [column.label[:40] for column in table.columns]
     return ", ".join(labels[:40]) + (f" and {len(labels) - 40} more" if len(labels) > 40 else "")
 

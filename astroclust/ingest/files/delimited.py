@@ -17,7 +17,9 @@ from astroclust.ingest.files.astropy_tables import units_in_yaml
 from astroclust.ingest.files.layout import BLANKS, EMPTY_LINE, ERROR_CELL, Layout, find_layout
 from astroclust.ingest.files.raw import Notes, Opener, Piece, RawColumn, RawTable, failing_as
 
+#: Characters that are cut into fields at a time. Our choice.
 BLOCK_CHARS = 8 * 2**20
+#: Characters in which the header is looked for. Our choice.
 _HEAD_CHARS = 2 * 2**20
 #: A # with no blank after it, before something other than a decimal number.
 _MARKED_NAME = r"^\s*#([^\s#\d.+-]|\d+([^\d.:]|$))"
@@ -50,6 +52,7 @@ def _read_lines(name: str, stream: TextIO, size: int, first_line: int) -> list[s
 
 
 def open_delimited(name: str, opener: Opener) -> RawTable:
+    """Open delimited UTF-8 text, plain ECSV included."""
     with failing_as(name, "text"), _open_text(opener) as stream:
         head = _read_lines(name, stream, _HEAD_CHARS, 1)
         layout = find_layout(name, head)

@@ -45,8 +45,7 @@ def open_fits(name: str, opener: Opener, part: str | None) -> RawTable:
         adds_up = dtype.itemsize == row_bytes or isinstance(hdu, fits.TableHDU)
         if not adds_up or not 0 < row_bytes <= raw.PIECE_BYTES or rows < 0:
             raise ValueError("its columns do not add up to its rows")
-        # Asked for unsigned integers, astropy fails on a 64-bit column with any other offset.
-        has_unsigned = any(column.bzero in _UNSIGNED_OFFSETS for column in hdu.columns)
+        is_unsigned = [column.bzero in _UNSIGNED_OFFSETS for column in hdu.columns]
         columns, unread = [], []
         for i, column in enumerate(hdu.columns):
             if _UNREAD_FORMAT.match(str(column.format)):
@@ -76,10 +75,12 @@ def open_fits(name: str, opener: Opener, part: str | None) -> RawTable:
                     content = b"".join(
                         [header.tostring().encode("ascii", "replace"), content, padding]
                     )
-                    records = hdu.fromstring(
-                        content, uint=has_unsigned, character_as_bytes=True
-                    ).data
-                    cells = {i: _cells(records, i) for i in wanted}
+                    # With `uint`, astropy fails on a 64-bit column that has some other offset.
+                    records = {
+                        uint: hdu.fromstring(content, uint=uint, character_as_bytes=True).data
+                        for uint in set(is_unsigned)
+                    }
+                    cells = {i: _cells(records[is_unsigned[i]], i) for i in wanted}
                 yield Piece(cells, np.arange(start, start + count) + 1)
 
     table = RawTable(name, columns, pieces, rows)

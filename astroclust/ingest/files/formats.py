@@ -12,9 +12,11 @@ from astroclust.ingest.files import astropy_tables
 from astroclust.ingest.files.raw import MAX_LINE_CHARS, RawTable, failing_as
 
 _COMPRESSIONS = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
-#: Tables of measurements shrink by a factor of 2 to 20.
+#: The largest ratio of unpacked to packed size. Our choice: real tables have 2 to 20.
 MOST_EXPANSION = 200
+#: Unpacked bytes over which that ratio is taken, so that a bomb is refused early. Our choice.
 _EXPANSION_BYTES = 64 * 2**20
+#: By their first bytes, files that we do not read, and what to do with each.
 _UNREAD = {
     b"PK\x03\x04": "a zip archive or a spreadsheet. Unpack it, or save the sheet as CSV",
     b"\xd0\xcf\x11\xe0": "a spreadsheet. Save the sheet as CSV",

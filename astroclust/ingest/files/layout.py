@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import median
 
 from astroclust.errors import AstroclustError
@@ -18,7 +19,16 @@ EMPTY_LINE = r'^([\s,;|:+="-]*|```\w*\s*)$'
 #: Not comments, though they begin like one: #N/A, #DIV/0!, #NAME?
 ERROR_CELL = r"^\s*#(N/A|[A-Z/0]+[!?])"
 
+#: The separators other than blanks. The earlier one wins a tie.
+_SEPARATORS = "\t;|,"
+#: Lines from which the layout is inferred. Our choice.
 _SAMPLE_ROWS = 300
+#: Comment lines, counted up from the first row, that may be the header. Our choice.
+_HEADER_COMMENTS = 20
+#: Lines of titles, names and units that a table of numbers may have. Our choice.
+_HEADING_LINES = 8
+#: How many times more lines must agree on blanks than on another separator. Our choice.
+_BLANKS_MARGIN = 2.5
 _NUMERIC = re.compile(r"[-+\u2212]?[.,]?\d[\d\s.,:hdms°'\"\u2032\u2033]*([eED][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _UNIT = re.compile(
@@ -32,6 +42,8 @@ _PROSE = {"by", "in", "of", "the", "and", "for", "with", "from", "are", "is", "o
 
 @dataclass(frozen=True)
 class Layout:
+    """Where the table lies in a text file, and how its lines are cut into fields."""
+
     separator: str
     columns: list[RawColumn]
     #: The line that names the columns, and its text; 0 if there is none.
@@ -54,8 +66,9 @@ class _Row:
     line: int
     cells: list[str]
 
-    @property
+    @cached_property
     def numbers(self) -> int:
+        """The count of fields that look like a number or an angle."""
         return sum(len(cell) < 50 and bool(_NUMERIC.fullmatch(cell)) for cell in self.cells)
 
     @property
@@ -69,6 +82,7 @@ class _Row:
 
     @property
     def familiar(self) -> int:
+        """The count of fields that are known names of columns."""
         return len({RawColumn(0, cell).key for cell in self.cells} & FAMILIAR_KEYS)
 
 
@@ -80,15 +94,22 @@ def _split(text: str, separator: str) -> list[str]:
 
 
 def _separator(texts: list[str]) -> str:
-    """The one that cuts most lines into the same number of fields."""
-
+    """The separator that cuts the most lines into the same number of fields."""
+    # The libraries' sniffers would lose layouts that the manual promises. Of the 22 in our tests,
+    # csv.Sniffer misses the separator of 6, and DuckDB the separator or header of 8. CleverCSV
+    # gets those, but often takes blanks for the separator if a title or an angle such as
+    # `12 30 49` holds some: it missed 95 of 1,500 generated tables, and this count missed 24.
     agreeing = {}
-    for separator in "\t;|," + BLANKS:
+    for separator in _SEPARATORS + BLANKS:
         widths = Counter(len(_split(text, separator)) for text in texts)
         agreeing[separator] = max((n for width, n in widths.items() if width > 1), default=0)
-    best = max("\t;|,", key=agreeing.__getitem__)
+    best = max(_SEPARATORS, key=agreeing.__getitem__)
     # Blanks are in names and titles too, so they must win clearly; but tabs also stand for blanks.
-    return BLANKS if agreeing[BLANKS] > agreeing[best] * (1 if best == "\t" else 2.5) else best
+    return (
+        BLANKS
+        if agreeing[BLANKS] > agreeing[best] * (1 if best == "\t" else _BLANKS_MARGIN)
+        else best
+    )
 
 
 def _has_decimal_commas(rows: list[_Row]) -> bool:
@@ -125,8 +146,8 @@ def _header(above: list[_Row], comments: list[_Row], width: int, reach: int) -> 
     )
 
 
-def find_layout(name: str, lines: list[str]) -> Layout:
-    """The layout of a file that begins with these lines."""
+def _sample(lines: list[str]) -> tuple[dict[int, str], dict[int, str], str | None]:
+    """The first lines with content and the comments, by number, and Excel's `sep=` if present."""
     texts: dict[int, str] = {}
     remarks: dict[int, str] = {}
     separator = None
@@ -139,9 +160,28 @@ def find_layout(name: str, lines: list[str]) -> Layout:
             texts[number] = text
             if len(texts) == _SAMPLE_ROWS:
                 break
+    return texts, remarks, separator
+
+
+def _first_row_of_numbers(rows: list[_Row], separator: str, width: int) -> int:
+    """The index of the first row that is data, not a title or header; `len(rows)` if none is."""
+    usual = median([count for row in rows if (count := row.numbers)] or [0])
+    for index, row in enumerate(rows):
+        count, fields = row.numbers, len(row.cells)
+        has_numbers = count > 0 and count >= min(2, usual)
+        # Blanks cut a title into fields too, but few of those are numbers.
+        is_sentence = separator == BLANKS and fields != width and 2 * count < fields
+        if has_numbers and 2 * fields > width and row.familiar < 2 and not is_sentence:
+            return index
+    return len(rows)
+
+
+def find_layout(name: str, lines: list[str]) -> Layout:
+    """The layout of a file that begins with these lines."""
+    texts, remarks, separator = _sample(lines)
     if not texts:
         raise AstroclustError(f"{name} has no rows: it is empty or holds only comments.")
-    for mark in "\t;|,":
+    for mark in _SEPARATORS:
         check_width(name, max(text.count(mark) for text in texts.values()))
     separator = separator or _separator(list(texts.values()))
     rows = [_Row(number, _split(text, separator)) for number, text in texts.items()]
@@ -150,23 +190,14 @@ def find_layout(name: str, lines: list[str]) -> Layout:
     width = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
 
     counts = [row.numbers for row in rows]
-    usual = median([count for count in counts if count] or [0])
-    start = next(
-        (
-            i
-            for i, (row, count) in enumerate(zip(rows, counts, strict=True))
-            if count and count >= min(2, usual) and 2 * len(row.cells) > width and row.familiar < 2
-            if separator != BLANKS or len(row.cells) == width or 2 * count >= len(row.cells)
-        ),
-        len(rows),
-    )
+    start = _first_row_of_numbers(rows, separator, width)
     start_line = rows[min(start, len(rows) - 1)].line
     comments = [_Row(n, _split(text, separator)) for n, text in remarks.items() if n < start_line]
-    if sum(map(bool, counts)) * 2 < len(rows) - 8 or not any(counts):
+    if sum(map(bool, counts)) * 2 < len(rows) - _HEADING_LINES or not any(counts):
         # A table of words: nothing but position sets the header apart.
         start = 1 + next((i for i, row in enumerate(rows) if row.filled >= min(2, width)), 0)
     reach = max(row.reach for row in rows if len(row.cells) == width)
-    header = _header(rows[:start], comments[-20:], width, reach)
+    header = _header(rows[:start], comments[-_HEADER_COMMENTS:], width, reach)
 
     units: list[str] = []
     if header is None:

@@ -10,8 +10,10 @@ from astroclust.ingest.files.aliases import BANDS, BARE, OWN, PHOTOMETRY, Kind, 
 from astroclust.ingest.files.choices import Choice, listing, option, parse_choice
 from astroclust.ingest.files.raw import RawColumn, RawTable
 
+#: Our choice (docs/limits.md).
 MOST_BANDS = 100
 _WITH_MAGNITUDES = ("galaxies", "velocities", "attachments")
+#: Names that are not known to be a position, but are worth suggesting in an error.
 _LOOKS_LIKE = {"ra": r"^_?ra(?!d[^e]|n|t|w)|ra(deg)?$", "dec": r"^_?de(c|j|\d|deg)|dec(deg)?$"}
 
 
@@ -23,10 +25,13 @@ def match_columns(table: RawTable, kind: Kind, given: Mapping[str, str]) -> dict
 
 
 def is_band(ours: str) -> bool:
+    """Whether one of our names is the magnitude in a band, such as `mag_r`."""
     return bool(re.fullmatch(r"mag_[a-z0-9]+", ours)) and ours not in ("mag_total", "mag_err")
 
 
 class _Matcher:
+    """Fills `chosen`: first with what the user gave, then from the aliases."""
+
     def __init__(self, table: RawTable, kind: Kind, given: Mapping[str, str]) -> None:
         self.table, self.kind, self.names = table, kind, aliases.NAMES[kind]
         #: None marks a column that the user says is absent.
@@ -55,17 +60,17 @@ class _Matcher:
         if ("ra" in self.found) != ("dec" in self.found):
             self._check_needed(("ra", "dec"))
         if self.kind in _WITH_MAGNITUDES:
-            self._magnitudes()
+            self._match_magnitudes()
         self._bare_redshift()
         if self.kind == "spectra" and "z_spec" in self.found:
             self.chosen["cz"] = self.chosen["cz_err"] = None
         if self.kind in ("spectra", "velocities") and not {"z_spec", "cz"} & set(self.found):
-            raise self._stop(
+            raise self._refusal(
                 "has no column of redshifts or velocities",
                 f"Name it with --column z_spec=NAME or --column cz=NAME. It has: "
                 f"{listing(self.table)}",
             )
-        self._errors()
+        self._match_errors()
         found = self.found
         for ours in found:
             if ours.endswith("_err") and ours.removesuffix("_err") not in found:
@@ -86,29 +91,31 @@ class _Matcher:
         bands = self.kind in _WITH_MAGNITUDES
         if not (bands and is_band(value)):
             known = [*self.names, *(f"{n}_err" for n in self.names if n in aliases.WITH_ERRORS)]
-            known += ["mag_<band>", "mag_<band>_err"] * bands
+            if bands:
+                known += ["mag_<band>", "mag_<band>_err"]
             raise UsageError(
                 f"--column {ours}=...: {self.kind} have no {ours!r}. The form is "
                 f"--column OURS=THEIRS, where OURS is one of {', '.join(known)}."
             )
 
-    def _stop(self, problem: str, fix: str) -> AstroclustError:
+    def _refusal(self, problem: str, fix: str) -> AstroclustError:
         return AstroclustError(f"{self.table.name} {problem}. {fix}.")
 
-    def _free(self, keys: Iterable[str]) -> list[RawColumn]:
+    def _unused(self, keys: Iterable[str]) -> list[RawColumn]:
         """The columns of these names that are not yet spoken for."""
         named = [column for key in dict.fromkeys(keys) for column in self.by_key.get(key, ())]
         used = {c.index for choice in self.found.values() for c in choice.columns} if named else ()
         return [column for column in named if column.index not in used]
 
     def _take(self, ours: str, keys: Iterable[str], *, dereddened: bool = False) -> None:
-        if ours in self.chosen or not (columns := self._free(keys)):
+        """Choose for `ours` the one unused column among `keys`, unless it is settled already."""
+        if ours in self.chosen or not (columns := self._unused(keys)):
             return
         if len(columns) > 1:
             labels = [column.label for column in columns]
             if len(set(labels)) < len(labels):
                 labels = [str(column.index + 1) for column in columns]
-            raise self._stop(
+            raise self._refusal(
                 f"has several columns that could be {ours}: {', '.join(c.label for c in columns)}",
                 "Choose with " + " or ".join(option(ours, label) for label in labels),
             )
@@ -116,7 +123,7 @@ class _Matcher:
         self.chosen[ours] = Choice((columns[0],), implied_unit=implied, dereddened=dereddened)
 
     def _resembling(self, ours: str) -> list[RawColumn]:
-        return self._free(key for key in self.by_key if re.search(_LOOKS_LIKE[ours], key))
+        return self._unused(key for key in self.by_key if re.search(_LOOKS_LIKE[ours], key))
 
     def _check_position_pair(self) -> None:
         """With ra=RA_BCG alone, dec must not fall to DEC_Xray."""
@@ -126,22 +133,24 @@ class _Matcher:
                 continue
             usual = choice.columns[0].key in aliases.RANKS[given][0].split()
             if not usual and len(rivals := self._resembling(other)) > 1:
-                raise self._stop(
+                raise self._refusal(
                     f"has several columns that could be the {other} of {choice.theirs}",
                     "Choose with " + " or ".join(option(other, c.label) for c in rivals[:4]),
                 )
 
     def _split_angle(self, ours: str) -> None:
         for form in aliases.SPLIT[ours]:
-            parts = self._free(form)
+            parts = self._unused(form)
             if [part.key for part in parts] in (list(form), list(form[:2])):
-                signs = self._free(aliases.SIGNS)[:1] if ours == "dec" else []
+                signs = self._unused(aliases.SIGNS)[:1] if ours == "dec" else []
                 self.chosen[ours] = Choice((*signs, *parts))
                 return
 
     def _spanning_headings(self) -> None:
         """Headings over three columns each: `RA;;;Dec;;`, or centred as in `;RA;;;Dec;`."""
-        headings = {ours: self._free(" ".join(aliases.RANKS[ours]).split()) for ours in _LOOKS_LIKE}
+        headings = {
+            ours: self._unused(" ".join(aliases.RANKS[ours]).split()) for ours in _LOOKS_LIKE
+        }
         if any(ours in self.chosen or len(named) != 1 for ours, named in headings.items()):
             return
         readings = []
@@ -153,7 +162,7 @@ class _Matcher:
             if all(sum(not column.name for column in span) == 2 for span in spans.values()):
                 readings.append({ours: Choice(span) for ours, span in spans.items()})
         if len(readings) > 1:
-            raise self._stop(
+            raise self._refusal(
                 "has headings for ra and dec that span several columns",
                 "Give the columns by number, as in "
                 + " ".join(option(ours, choice.theirs) for ours, choice in readings[0].items()),
@@ -165,7 +174,7 @@ class _Matcher:
         if not absent:
             return
         if not any(column.name for column in self.table.columns):
-            raise self._stop(
+            raise self._refusal(
                 "has no header line that names each of its columns",
                 "Give them by number, from 1, as in "
                 + " ".join(f"--column {ours}=N" for ours in absent)
@@ -175,7 +184,7 @@ class _Matcher:
         options = [
             option(ours, like[0].label if like else "NAME") for ours, like in guesses.items()
         ]
-        raise self._stop(
+        raise self._refusal(
             f"has no column that is known to be {' or '.join(absent)}",
             f"Say which, as in {' '.join(options)}. It has: {listing(self.table)}",
         )
@@ -190,7 +199,7 @@ class _Matcher:
         return sum(band in self.by_key for band in "gri") >= 2
 
     def _bands_of(self, family: Photometry) -> list[str]:
-        bands = [band for band in BANDS if self._free([family.value.format(band)])]
+        bands = [band for band in BANDS if self._unused([family.value.format(band)])]
         if family is OWN:
             other = r"mag_([a-z]{1,2}|[a-z]{1,2}\d+[a-z]?|vis)"
             names = (re.fullmatch(other, column.name.lower()) for column in self.table.columns)
@@ -198,11 +207,14 @@ class _Matcher:
         if family is not BARE:
             return bands
         # Lone letters are also radii, velocities, latitudes and pixel positions.
-        safe = "ugriz" + "y" * ("x" not in self.by_key) if self._has_bare_bands else ""
+        safe = ""
+        if self._has_bare_bands:
+            safe = "ugriz" if "x" in self.by_key else "ugrizy"
         infrared = ("j", "h", "k", "ks") if {"k", "ks"} & set(self.by_key) else ()
         return [b for b in bands if b in (*safe, *infrared) or self.by_key[b][0].unit == "mag"]
 
-    def _magnitudes(self) -> None:
+    def _match_magnitudes(self) -> None:
+        """Choose one kind of photometry, and take all its bands."""
         given = {ours[4:]: choice for ours, choice in self.found.items() if is_band(ours)}
         families = []
         for band, choice in given.items():
@@ -218,7 +230,7 @@ class _Matcher:
             self._take_bands(best, "")
         bands = [name for name in self.found if is_band(name)]
         if len(bands) > MOST_BANDS:
-            raise self._stop(
+            raise self._refusal(
                 f"has more bands than the limit of {MOST_BANDS}",
                 "Save it with only the bands that you need",
             )
@@ -227,7 +239,7 @@ class _Matcher:
         if self.kind == "galaxies" and not any(name.startswith("mag_") for name in self.chosen):
             for column in self.table.columns:
                 if column.length and re.search("mag|flux|dered", column.key):
-                    raise self._stop(
+                    raise self._refusal(
                         f"has {column.length} values a row in {column.label}, and no band names",
                         f"Name each band, counting from 0, as in "
                         f"{option('mag_g', column.label + '[0]')}",
@@ -244,7 +256,7 @@ class _Matcher:
         present = {
             family: bands
             for family in PHOTOMETRY
-            if family is OWN or not self._free(family.value.format(band) for band in given)
+            if family is OWN or not self._unused(family.value.format(band) for band in given)
             if (bands := [b for b in self._bands_of(family) if f"mag_{b}" not in self.chosen])
         }
         if not present:
@@ -256,9 +268,9 @@ class _Matcher:
         rivals = [family for family in present if family.rank == best]
         if len(rivals) > 1:
             firsts = [
-                (present[f][0], self._free([f.value.format(present[f][0])])[0]) for f in rivals
+                (present[f][0], self._unused([f.value.format(present[f][0])])[0]) for f in rivals
             ]
-            raise self._stop(
+            raise self._refusal(
                 "has several kinds of magnitude",
                 "Choose one band, and the others follow: "
                 + " or ".join(option(f"mag_{band}", column.label) for band, column in firsts),
@@ -276,7 +288,7 @@ class _Matcher:
         if "flux" in key and not choice.unit:
             # Only SDSS and the Legacy Surveys name their errors so, and both use this unit.
             if not {f"fluxivar{band}", f"modelfluxivar{band}"} & set(self.by_key):
-                raise self._stop(
+                raise self._refusal(
                     f"gives no unit for the fluxes in {choice.theirs}",
                     f"Give one, as in {option(ours, choice.theirs + ':nanomaggies')} "
                     "(or :uJy, or a zero point such as :zp=30)",
@@ -288,12 +300,12 @@ class _Matcher:
         if self.kind == "candidates":
             known = self.found.get("z_known")
             if known and not known.by_user and known.columns[0].key == "z" and self._has_bare_bands:
-                raise self._stop(
+                raise self._refusal(
                     f"has {known.theirs} beside g, r and i: a magnitude or a redshift",
                     f"Say which with {option('z_known', known.theirs)} or --column z_known=none",
                 )
             return
-        for column in self._free(["redshift", "z"]):
+        for column in self._unused(["redshift", "z"]):
             if column.key == "z" and self._has_bare_bands and "mag_z" in self.chosen:
                 continue
             meanings = ["z_spec"] if self.kind == "spectra" else ["z_spec", "z_phot"]
@@ -311,17 +323,19 @@ class _Matcher:
             if any(self.chosen.get(name, True) is None for name in meanings):
                 return
             meanings = [name for name in meanings if name not in self.chosen]
-            meanings += ["mag_z"] * (could_be_band and self.kind != "spectra")
+            if could_be_band and self.kind != "spectra":
+                meanings.append("mag_z")
             if meanings:
                 what = "a magnitude or a redshift" if could_be_band else "either kind of redshift"
-                raise self._stop(
+                raise self._refusal(
                     f"has a column {column.label} that could be {what}",
                     "Say which with "
                     + " or ".join(option(name, column.label) for name in meanings)
                     + ", or leave it out with --column z_spec=none",
                 )
 
-    def _errors(self) -> None:
+    def _match_errors(self) -> None:
+        """Find the error of each chosen column that may have one."""
         for ours, choice in self.found.items():
             if (
                 ours not in aliases.WITH_ERRORS and not is_band(ours)
@@ -334,7 +348,7 @@ class _Matcher:
             if own not in self.by_key:
                 keys.append(own + "err")
             # CfA's velocity lists put `sig` straight after the velocity.
-            if ours == "cz" and any(c.index == column.index + 1 for c in self._free(["sig"])):
+            if ours == "cz" and any(c.index == column.index + 1 for c in self._unused(["sig"])):
                 keys.append("sig")
             for key in keys:
                 self._take(f"{ours}_err", [key])

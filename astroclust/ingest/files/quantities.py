@@ -12,12 +12,29 @@ from astroclust.ingest.files.cells import ColumnPiece
 from astroclust.ingest.files.choices import Choice, option
 from astroclust.ingest.files.raw import RawTable
 
+#: Magnitudes of error for each unit of relative flux error, from m = -2.5 log10(flux).
 _MAG_PER_FRACTION = 2.5 / np.log(10)
-_NINES = (99, 99.9, 99.99, 99.999, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999)
-_SMALL_NINES = (9.9, 9.99, 9.999, 9.9999)
-#: Real velocities too, so they mean "none" only where a file is full of them.
-_DOUBTFUL_CZ = (-99.99, -99.9, -99, -9, -1, 99, 99.9, 99.99, 999, 9999)
+#: The AB magnitude of 1 Jy (Oke & Gunn 1983).
+_AB_MAG_OF_JANSKY = 8.9
+#: The AB magnitude of a unit of flux, as SDSS defines the maggy.
 _AB_ZERO_POINTS = {"nanomaggies": 22.5, "nanomaggy": 22.5, "nmgy": 22.5, "maggies": 0, "mgy": 0}
+
+# The lists of numbers that catalogs write for "none", and the ranges below, are our own.
+_NINES = (99, 99.9, 99.99, 99.999, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999)
+_NINES_FROM_999 = tuple(value for value in _NINES if value >= 999)
+_NINES_FROM_9999 = tuple(value for value in _NINES if value >= 9999)
+_SMALL_NINES = (9.9, 9.99, 9.999, 9.9999)
+#: km/s. These are real velocities too, so they mean "none" only where a file is full of them.
+_DOUBTFUL_CZ = (-99.99, -99.9, -99, -9, -1, 99, 99.9, 99.99, 999, 9999)
+
+#: mag. A column that is mostly brighter holds redshifts or fluxes.
+_BRIGHTEST_USUAL_MAG = 6
+#: mag. A column of which a fifth is fainter holds fluxes.
+_FAINTEST_USUAL_MAG = 35
+#: km/s. A column that is mostly above this is in m/s.
+_HIGHEST_USUAL_CZ = 450_000
+#: km/s. A column of which a tenth is below this holds redshifts.
+_LOWEST_USUAL_CZ = 7
 
 
 def _among(values: np.ndarray, marks: tuple[float, ...]) -> np.ndarray:
@@ -42,6 +59,8 @@ def _cz_placeholders(cz: np.ndarray) -> tuple[float, ...]:
 
 @dataclass(frozen=True)
 class Rule:
+    """The range that a quantity may have, in our unit, and the values that stand for none."""
+
     what: str
     low: float
     high: float
@@ -78,10 +97,12 @@ _RULES = {
         lambda v: _among(v, (0, 99999, 999999)) | ((v <= -999) & _among(-v, _NINES)),
         "km/s",
     ),
-    "cz_err": Rule("a velocity error", 0, 3e6, lambda e: (e <= 0) | _among(e, _NINES[7:]), "km/s"),
+    "cz_err": Rule(
+        "a velocity error", 0, 3e6, lambda e: (e <= 0) | _among(e, _NINES_FROM_9999), "km/s"
+    ),
     "ebv": Rule("a reddening E(B-V)", 0, 90, lambda e: (e < 0) | _among(e, _NINES)),
     "position_err_arcsec": Rule(
-        "a position error", 0, 7200, lambda e: (e <= 0) | _among(e, _NINES[4:]), "arcsec"
+        "a position error", 0, 7200, lambda e: (e <= 0) | _among(e, _NINES_FROM_999), "arcsec"
     ),
     "flux": _FLUX,
     "flux_err": _FLUX,
@@ -128,30 +149,12 @@ class Quantity:
         unit = choice.unit
         if self.rule is _MAGNITUDE:
             self._set_zero_point(unit)
-            self.how = "dereddened " * choice.dereddened + self.how.removeprefix("apparent ")
+            self.how = self.how.removeprefix("apparent ")
+            if choice.dereddened:
+                self.how = f"dereddened {self.how}"
         elif self.rule is _MAGNITUDE_ERROR:
             assert of
-            key = choice.columns[0].key
-            hint = choice.given_unit or key
-            self.error_form = next((form for form in ("ivar", "snr") if form in hint), "")
-            in_mag = unit == "mag" or ("mag" in key and "mag" not in of.choice.columns[0].key)
-            is_flux = of.zero_point is not None and not in_mag
-            checked = choice.given_unit or (
-                is_flux and not self.error_form and of.choice.columns[0].unit
-            )
-            if checked and unit not in (
-                "",
-                "mag",
-                "ivar",
-                "snr",
-                of.choice.unit,
-                of.choice.columns[0].unit,
-            ):
-                raise self._wrong_unit(of.choice.unit or "mag")
-            self.zero_point = of.zero_point if is_flux else None
-            forms = {"ivar": "inverse variance", "snr": "signal to noise", "": "flux error"}
-            if self.error_form or is_flux:
-                self.how += f" from {forms[self.error_form]}"
+            self._set_error_form(of)
         elif self.rule.unit:
             # An error is in its value's unit, unless it has one of its own.
             unit = unit or (of.choice.unit if of else "")
@@ -174,13 +177,30 @@ class Quantity:
             f"or leave it out with --column {self.ours}=none."
         )
 
+    def _set_error_form(self, magnitude: "Quantity") -> None:
+        """Settle whether a band's errors are in mag, in flux, inverse variances or S/N."""
+        choice, key = self.choice, self.choice.columns[0].key
+        value_column = magnitude.choice.columns[0]
+        hint = choice.given_unit or key
+        self.error_form = next((form for form in ("ivar", "snr") if form in hint), "")
+        in_mag = choice.unit == "mag" or ("mag" in key and "mag" not in value_column.key)
+        is_flux = magnitude.zero_point is not None and not in_mag
+        unit_matters = choice.given_unit or (is_flux and not self.error_form and value_column.unit)
+        allowed = ("", "mag", "ivar", "snr", magnitude.choice.unit, value_column.unit)
+        if unit_matters and choice.unit not in allowed:
+            raise self._wrong_unit(magnitude.choice.unit or "mag")
+        self.zero_point = magnitude.zero_point if is_flux else None
+        forms = {"ivar": "inverse variance", "snr": "signal to noise", "": "flux error"}
+        if self.error_form or is_flux:
+            self.how += f" from {forms[self.error_form]}"
+
     def _set_zero_point(self, unit: str) -> None:
         if match := re.fullmatch(r"zp\s*=?\s*(-?\d{1,2}(\.\d*)?)", unit.lower()):
             self.zero_point = float(match[1])
         elif unit.lower() in _AB_ZERO_POINTS:
             self.zero_point = _AB_ZERO_POINTS[unit.lower()]
         elif unit.endswith("Jy") and (jansky := conversion(unit, "Jy")):
-            self.zero_point = 8.9 - 2.5 * np.log10(jansky)
+            self.zero_point = _AB_MAG_OF_JANSKY - 2.5 * np.log10(jansky)
         elif not re.fullmatch(r"|ab|vega|dered|(ab ?)?mag(s|nitudes?)?( ?\(?ab\)?)?", unit.lower()):
             raise self._wrong_unit("mag")
         if self.zero_point is not None:
@@ -246,29 +266,35 @@ class Quantity:
         known = ~np.isnan(values)
         if self.choice.given_unit or self.zero_point is not None or not known.any():
             return
-        if rule is _MAGNITUDE and 2 * (values < 6).sum() > known.sum():
+        if rule is _MAGNITUDE and 2 * (values < _BRIGHTEST_USUAL_MAG).sum() > known.sum():
             column.refuse(
-                values < 6,
+                values < _BRIGHTEST_USUAL_MAG,
                 f"is too bright for a galaxy, like most of the column. For redshifts, use "
                 f"{option('z_spec', theirs)} or {option('z_phot', theirs)}; for fluxes, "
                 f"{option(ours, theirs + ':nanomaggies')}; else {option(ours, theirs + ':mag')}.",
             )
-        if rule is _MAGNITUDE and 5 * (values > 35).sum() > known.sum():
+        if rule is _MAGNITUDE and 5 * (values > _FAINTEST_USUAL_MAG).sum() > known.sum():
             column.refuse(
-                values > 35,
+                values > _FAINTEST_USUAL_MAG,
                 f"is too faint for a magnitude, like much of the column. For fluxes, use "
                 f"{option(ours, theirs + ':nanomaggies')}; else {option(ours, theirs + ':mag')}.",
             )
-        if ours == "cz" and not self.choice.unit and 2 * (values > 450_000).sum() > known.sum():
+        if (
+            ours == "cz"
+            and not self.choice.unit
+            and 2 * (values > _HIGHEST_USUAL_CZ).sum() > known.sum()
+        ):
             column.refuse(
-                values > 450_000,
+                values > _HIGHEST_USUAL_CZ,
                 f"is too large for km/s, like most of the column. Say which with "
                 f"{option(ours, theirs + ':m/s')} or {option(ours, theirs + ':km/s')}.",
             )
         # Some lists give a velocity for near galaxies and a redshift for far ones.
-        if ours == "cz" and (np.abs(values) < 7).sum() >= min(known.sum(), 3 + known.sum() / 10):
+        if ours == "cz" and (np.abs(values) < _LOWEST_USUAL_CZ).sum() >= min(
+            known.sum(), 3 + known.sum() / 10
+        ):
             column.refuse(
-                np.abs(values) < 7,
+                np.abs(values) < _LOWEST_USUAL_CZ,
                 f"is too small for km/s, like much of the column. For redshifts, use "
                 f"{option('z_spec', theirs)}; else {option(ours, theirs + ':km/s')}.",
             )

@@ -13,10 +13,14 @@ import numpy as np
 
 from astroclust.errors import AstroclustError
 
+# These sizes are our own choices, which bound the memory of an import (docs/limits.md).
+#: The most rows in a piece.
 BATCH_ROWS = 250_000
+#: The most bytes in a piece of a FITS table.
 PIECE_BYTES = 32 * 2**20
 MAX_COLUMNS = 5_000
 MAX_LINE_CHARS = 1_000_000
+#: The largest file, uncompressed, in a format that cannot be read in pieces.
 MAX_WHOLE_BYTES = 200_000_000
 
 #: One column of a piece: a NumPy array, perhaps masked, or an Arrow array of text.
@@ -30,6 +34,8 @@ _FRAMES = ("j2000", "j2000.0", "2000", "icrs", "fk5")
 
 @dataclass(frozen=True)
 class RawColumn:
+    """What a file says of one of its columns."""
+
     #: Counted from 0.
     index: int
     #: Empty where the file gives none.
@@ -72,6 +78,8 @@ class RawColumn:
 
 @dataclass(frozen=True)
 class Piece:
+    """Some rows: their cells by column index, and each one's line or row number, from 1."""
+
     cells: dict[int, Cells]
     lines: np.ndarray
 
@@ -85,15 +93,18 @@ class Notes:
         self._tallies: dict[str, tuple[int, list[int]]] = {}
 
     def remark(self, text: str) -> None:
+        """Note something about the whole table, once."""
         if text not in self.remarks:
             self.remarks.append(text)
 
     def count(self, what: str, lines: np.ndarray) -> None:
+        """Add these lines to the tally of `what`, which names its first three."""
         if len(lines):
             total, first = self._tallies.get(what, (0, []))
             self._tallies[what] = total + len(lines), (first + lines[:3].tolist())[:3]
 
     def restart(self) -> None:
+        """Forget the tallies, before the rows are read again."""
         self._tallies.clear()
 
     def __iter__(self) -> Iterator[str]:
@@ -105,10 +116,13 @@ class Notes:
 
 @dataclass(frozen=True)
 class RawTable:
+    """An open table, whose rows can be read any number of times."""
+
     name: str
     columns: Sequence[RawColumn]
     #: Yields the columns of the given indexes.
     pieces: Callable[[Sequence[int]], Iterator[Piece]]
+    #: None where the format does not state it.
     rows: int | None = None
     notes: Notes = field(default_factory=Notes)
     decimal_comma: bool = False
@@ -118,6 +132,7 @@ class RawTable:
 
 
 def check_width(name: str, columns: int) -> None:
+    """Refuse a table with more columns than the limit."""
     if columns > MAX_COLUMNS:
         raise AstroclustError(
             f"{name} has {columns:,} columns; the limit is {MAX_COLUMNS:,}. "

@@ -146,8 +146,9 @@ class Reading:
         """Whether the rows read so far leave it open that RA is in hours."""
         return self._angles["ra"].may_be_hours
 
-    def hours_error(self, sign: str) -> AstroclustError:
-        return self._angles["ra"].unit_error(sign)
+    def hours_error(self, evidence: str) -> AstroclustError:
+        """The error to raise when `evidence`, a clause, shows that RA is in hours."""
+        return self._angles["ra"].unit_error(evidence)
 
     @cached_property
     def sha256(self) -> str:
