@@ -3,7 +3,7 @@
 import difflib
 import re
 import shlex
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from astroclust.errors import AstroclustError, UsageError
@@ -115,5 +115,5 @@ def restore_choices(table: RawTable, mapping: StoredMapping) -> dict[str, Choice
         if absent := [label for label in stored["columns"] if label not in by_label]:
             raise AstroclustError(f"{table.name} has no column {absent[0]}, which gives {ours}.")
         columns = tuple(by_label[label] for label in stored["columns"])
-        choices[ours] = Choice(**(stored | {"columns": columns}))
+        choices[ours] = replace(Choice(**stored), columns=columns)
     return choices

@@ -1,6 +1,7 @@
 """Parquet files, read whole or by chosen rows."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -35,7 +36,7 @@ def open_parquet(name: str, opener: Opener, rows: np.ndarray | None = None) -> R
         for index, field in enumerate(schema):
             length = 0
             if pa.types.is_nested(field.type) and hasattr(field.type, "value_type"):
-                first = next(file.iter_batches(_SAMPLE_ROWS, columns=[field.name]), [[]])[0]
+                first: Any = next(file.iter_batches(_SAMPLE_ROWS, columns=[field.name]), [[]])[0]
                 length = max((len(cell) for cell in first if cell.is_valid), default=0)
             unit = units.get(field.name) or (field.metadata or {}).get(b"unit", b"").decode()
             columns.append(RawColumn(index, field.name, unit, length))
@@ -87,14 +88,14 @@ def _column_cells(batch: pa.RecordBatch, column: RawColumn) -> Cells:
     if f"{column.name}.mask" in batch.schema.names and not column.length:
         hidden = batch[f"{column.name}.mask"].to_numpy(zero_copy_only=False)
         values = values.take(pa.array(np.arange(len(values)), mask=hidden))
-    return arrow_cells(values, column.length)
+    return _arrow_cells(values, column.length)
 
 
-def arrow_cells(values: pa.Array, length: int) -> Cells:
+def _arrow_cells(values: pa.Array, length: int) -> Cells:
     """An Arrow array as a column's cells; `length` is that of its vectors, or 0."""
     if length:
         vectors = values.cast(pa.list_(values.type.value_type, length))
-        flat = arrow_cells(vectors.flatten(), 0)
+        flat = _arrow_cells(vectors.flatten(), 0)
         flat = flat if isinstance(flat, np.ndarray) else np.array(flat.to_pylist(), dtype=str)
         result = np.ma.masked_all((len(values), length), flat.dtype)
         result[np.asarray(vectors.is_valid())] = flat.reshape(-1, length)
