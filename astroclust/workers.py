@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 
 # Seconds. Our own choice: the first jobs also load compiled code, so their pace says little.
 _ALONE_SECONDS = 1.0
-# Seconds that a process takes to import the libraries and load compiled code, as measured.
+# Seconds. Our own estimate of how long a process takes to load the libraries and compiled code.
 _START_SECONDS = 1.5
 # Our own choice: how often to start workers that keep being killed, as for want of memory.
 _MOST_STARTS = 3
@@ -58,13 +58,15 @@ def run_jobs(
     # The shortest jobs show whether processes would win back the time that they take to start.
     began = time.monotonic()
     while waiting:
-        job_began = time.monotonic()
+        job_began, cpu_began = time.monotonic(), time.process_time()
         yield run_here(next(reversed(waiting)))
         now = time.monotonic()
         sharing = min(cores, len(waiting))
         if sharing > 1 and now - began > _ALONE_SECONDS:
-            seconds_left = (now - job_began) * len(waiting)
-            if seconds_left / sharing + _START_SECONDS < seconds_left:
+            seconds_here = now - job_began
+            # A worker has one thread, so there a job takes all its CPU time.
+            seconds_there = max(seconds_here, time.process_time() - cpu_began)
+            if (seconds_here - seconds_there / sharing) * len(waiting) > _START_SECONDS:
                 yield from _run_in_processes(work, waiting, sharing)
                 break
     # Whatever failed in a worker is done again here, where an error shows in full.

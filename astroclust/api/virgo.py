@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from astroclust import defaults
-from astroclust.api.import_ import ImportReport, import_velocities, survey_name
 from astroclust.catalog import imports
 from astroclust.catalog.database import CatalogPath, catalog_path, open_catalog, writing
 from astroclust.catalog.fetches import fetched_targets
@@ -18,6 +17,8 @@ from astroclust.engine.record import RunOptions
 from astroclust.engine.velocity_run import plan_virgo
 from astroclust.engine.velocity_start import choose_start
 from astroclust.ingest import files
+from astroclust.ingest.tables import import_velocities
+from astroclust.ingest.transaction import ImportReport, survey_name
 from astroclust.method import Method
 from astroclust.registry import make_method
 from astroclust.reviews.refresh import refresh_run

@@ -14,7 +14,6 @@ from astropy.table import Table, vstack
 
 import astroclust
 from astroclust.catalog.checkpoints import open_checkpoints
-from astroclust.ingest.registration import register_galaxies
 from conftest import Cli
 from scale_tools import Watched, has_ended, install_watched, jobs, run_rows, wait_until, write_hats
 
@@ -212,7 +211,9 @@ def dask_cluster(cli):
 
 
 def test_dask_gives_the_same_rows_though_a_worker_is_killed(cli, method, reference):
-    register_galaxies(write_hats(cli.folder / "hats", reference.galaxies), survey="hats", db=cli.db)
+    astroclust.register_galaxies(
+        write_hats(cli.folder / "hats", reference.galaxies), survey="hats", db=cli.db
+    )
     with dask_cluster(cli) as (address, (scheduler, *workers)):
         command = ("cluster", *method, "--scheduler", address)
         with held(cli, *command, "--survey", "hats", free=2, until=4) as process:
