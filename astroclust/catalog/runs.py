@@ -67,8 +67,6 @@ def add_rows(db: Database, run_id: int, tables: Mapping[str, ReadColumns]) -> No
     for table, columns in tables.items():
         if columns:
             insert_columns(db, table, {"run_id": run_id, **columns})
-    if {"detections", "peaks", "members"} & tables.keys():
-        refresh(db, find_run(db, run_id))
 
 
 def refresh(db: Database, run: Run) -> None:
@@ -104,10 +102,6 @@ def update_detections(db: Database, run_id: int, number: np.ndarray, values: Rea
 def update_peaks(db: Database, run_id: int, peaks: ReadColumns, values: ReadColumns) -> None:
     keys = {"run_id": run_id, "number": peaks["number"], "peak": peaks["peak"]}
     update_columns(db, "peaks", keys, values)
-
-
-def read_calibration(db: Database, run_id: int) -> dict[str, Any] | None:
-    return next(iter(db.table("calibrations").rows_where("run_id = ?", [run_id])), None)
 
 
 def replace_calibration(db: Database, run_id: int, record: Mapping[str, Any]) -> None:
