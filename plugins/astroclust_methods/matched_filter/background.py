@@ -17,19 +17,34 @@ from astroclust.colors import REDSHIFTS, ColorModel
 from . import likelihood
 from .photometry import N_COLORS, Photometry
 
+# All of these are our own choices.
 #: Counts are tabulated at these magnitudes, and colours at every fifth.
 MAGS = np.linspace(8, 30, 221)
 COLOR_MAGS = MAGS[::5]
+#: The redshifts at which the field has a population of red-sequence galaxies.
 RIDGE_REDSHIFTS = np.linspace(0.02, 1.2, 64)
 #: The quantile of the magnitudes that follows a survey's limit from place to place.
 LIMIT_QUANTILE = 0.8
 _FEWEST_GALAXIES = 30
+# The most broad populations, and the most galaxies fitted in each bin of `COLOR_MAGS`.
 _MOST_BLOBS = 64
 _MOST_A_BIN = 2500
-_ITERATIONS = 25
-# Too few galaxies, or too little sky, cannot show narrower structure than this.
-_BLOB_WIDTH = 0.05
+_EM_ITERATIONS = 25
+# Too few galaxies, or too little sky, cannot show narrower structure than these.
+_BLOB_WIDTH_MAG = 0.05
 _RIDGE_SMOOTHING_Z = 0.03
+# The ridge is smoothed more on less sky than this.
+_AMPLE_AREA_ARCMIN2 = 3600
+# The field's p(z) is smoothed by this, and by more with fewer photo-z than `_AMPLE_PHOTO_Z`.
+_PHOTO_Z_SMOOTHING = 0.02
+_AMPLE_PHOTO_Z = 20_000
+# Neighbouring magnitudes share their galaxies through a Gaussian of this width.
+_SMOOTHING_MAG = 0.3
+# Gaussian priors on ln counts: their slope per magnitude, and their bend per magnitude squared.
+_COUNT_SLOPE = 0.8
+_COUNT_SLOPE_WIDTH = 0.2
+_COUNT_BEND = -0.03
+_COUNT_BEND_WIDTH = 0.02
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -97,9 +112,11 @@ def fit_background(
         known = np.isfinite(z)
         density = likelihood.photo_z_density(REDSHIFTS, z[known, None], error[known, None])
         # A few hundred photo-z would show their own clusters, and not the field.
-        blur = _kernel(REDSHIFTS, 0.02 * max(1, (20_000 / (known.sum() + 1)) ** 0.5))
+        blur = _gaussian_weights(
+            REDSHIFTS, _PHOTO_Z_SMOOTHING * max(1, (_AMPLE_PHOTO_Z / (known.sum() + 1)) ** 0.5)
+        )
         density = density @ (blur / blur.sum(axis=0))
-        near = _kernel(COLOR_MAGS, 0.3)[:, bins]
+        near = _gaussian_weights(COLOR_MAGS, _SMOOTHING_MAG)[:, bins]
         with_photo_z = near[:, known].sum(axis=1)
         # One galaxy's worth of a flat p(z) keeps an empty bin from meaning "impossible".
         blue_redshifts = (near[:, known] * blueness[known] @ density + 1) / (
@@ -122,7 +139,7 @@ def _color_bin(mag: np.ndarray) -> np.ndarray:
     return np.rint(np.interp(mag, COLOR_MAGS, np.arange(len(COLOR_MAGS)))).astype(int)
 
 
-def _kernel(grid: np.ndarray, width: float) -> np.ndarray:
+def _gaussian_weights(grid: np.ndarray, width: float) -> np.ndarray:
     return np.exp(-0.5 * ((grid[:, None] - grid) / width) ** 2)
 
 
@@ -130,19 +147,20 @@ def _fit_counts(mag: np.ndarray, area_arcmin2: float) -> tuple[np.ndarray, np.nd
     """A gently bending power law up to where the counts turn over; what is short of it is lost."""
     step = MAGS[1] - MAGS[0]
     seen = np.bincount(np.rint((mag - MAGS[0]) / step).astype(int), minlength=len(MAGS))
-    turn = MAGS[np.argmax(_kernel(MAGS, 0.2) @ seen)] - 0.5
+    turn = MAGS[np.argmax(_gaussian_weights(MAGS, 0.2) @ seen)] - 0.5
     x = MAGS - turn
     basis = np.column_stack([np.ones_like(x), x, np.clip(x, -5, 0) * (2 * x - np.clip(x, -5, 0))])
     # A Poisson fit, held near the slope and bend that galaxy counts have everywhere.
-    prior, precision = np.array([0, 0.8, -0.03]), np.diag([0, 0.2**-2, 0.02**-2])
+    prior = np.array([0, _COUNT_SLOPE, _COUNT_BEND])
+    precision = np.diag([0, _COUNT_SLOPE_WIDTH**-2, _COUNT_BEND_WIDTH**-2])
     used = x <= 0
-    p = prior + np.array([np.log((seen[used].sum() + 1) * step * prior[1]), 0, 0])
+    p = prior + np.array([np.log((seen[used].sum() + 1) * step * _COUNT_SLOPE), 0, 0])
     for _ in range(15):
         expected = np.exp(basis[used] @ p)
         gradient = basis[used].T @ (seen[used] - expected) - precision @ (p - prior)
         p += np.linalg.solve(basis[used].T * expected @ basis[used] + precision, gradient)
     expected = np.exp(basis @ p)
-    blur = _kernel(MAGS, 0.1)
+    blur = _gaussian_weights(MAGS, 0.1)
     ratio = np.where(used, 1, (blur @ (seen / expected * ~used) + blur @ used) / blur.sum(axis=1))
     # Where the counts stand above the law, they are what the field has.
     counts = expected * np.maximum(ratio, 1) / (step * area_arcmin2)
@@ -150,7 +168,11 @@ def _fit_counts(mag: np.ndarray, area_arcmin2: float) -> tuple[np.ndarray, np.nd
 
 
 def _blobs(sample: Photometry, rng: np.random.Generator) -> np.ndarray:
-    """Populations that tile the colours of the galaxies, by K-means, and one that spans them."""
+    """Populations that tile the colours of the galaxies, by K-means, and one that spans them.
+
+    Each colour of each galaxy has its own weight, so that a missing band does not pull a mean.
+    scikit-learn's K-means takes only one weight a galaxy.
+    """
     colors = sample.colors.astype(float)
     # Differences of neighbouring bands are nearer to independent than the colours themselves.
     noise = sample.variances[:, :N_COLORS] + sample.variances[:, N_COLORS:]
@@ -168,7 +190,7 @@ def _blobs(sample: Photometry, rng: np.random.Generator) -> np.ndarray:
     whole = scaled.T @ scaled / (np.sqrt(weight).T @ np.sqrt(weight))
     spread = (member @ (weight * (colors - means[label]) ** 2) + 1) / (member @ weight + 25)
     covariances = 0.7 * spread[:, None] * np.eye(N_COLORS) + 0.02 * whole
-    covariances += _BLOB_WIDTH**2 / 4 * np.eye(N_COLORS)
+    covariances += _BLOB_WIDTH_MAG**2 / 4 * np.eye(N_COLORS)
     widest = 2 * whole + 0.1 * np.eye(N_COLORS)
     return likelihood.populations(np.vstack([means, middle]), np.vstack([covariances, [widest]]))
 
@@ -176,7 +198,11 @@ def _blobs(sample: Photometry, rng: np.random.Generator) -> np.ndarray:
 def _fit_weights(
     each: np.ndarray, bins: np.ndarray, model: ColorModel, area_arcmin2: float
 ) -> np.ndarray:
-    """Expectation-maximisation, smoothed so that the sample's own clusters leave no mark."""
+    """Expectation-maximisation, smoothed so that the sample's own clusters leave no mark.
+
+    The populations are fixed, and each galaxy's errors are already in `each`. scikit-learn's
+    mixtures allow neither.
+    """
     n_ridge = len(RIDGE_REDSHIFTS)
     dmag_star = COLOR_MAGS[:, None] - model.m_star(RIDGE_REDSHIFTS)
     # Red galaxies as a luminosity function would have them: the start, and a weak prior.
@@ -185,11 +211,13 @@ def _fit_weights(
     ridge = RIDGE_REDSHIFTS**2 * luminosity**0.5 * np.exp(-luminosity / 1.5) + 1e-30
     prior[:, :n_ridge] = ridge / ridge.sum(axis=1, keepdims=True) * (each.shape[1] - n_ridge) / 2
     prior /= prior.sum(axis=1, keepdims=True)
-    across_z = _kernel(RIDGE_REDSHIFTS, _RIDGE_SMOOTHING_Z * max(1, (3600 / area_arcmin2) ** 0.5))
-    across_mag = _kernel(COLOR_MAGS, 0.3)
+    across_z = _gaussian_weights(
+        RIDGE_REDSHIFTS, _RIDGE_SMOOTHING_Z * max(1, (_AMPLE_AREA_ARCMIN2 / area_arcmin2) ** 0.5)
+    )
+    across_mag = _gaussian_weights(COLOR_MAGS, _SMOOTHING_MAG)
     blocks = [(b, each[bins == b]) for b in np.unique(bins)]
     weights = prior
-    for _ in range(_ITERATIONS):
+    for _ in range(_EM_ITERATIONS):
         found = np.zeros_like(weights)
         for b, block in blocks:
             mixture = block @ weights[b].astype(np.float32) + np.float32(1e-30)

@@ -16,15 +16,24 @@ from .background import MAGS, Background
 from .photometry import N_COLORS, Photometry, noise_matrices, to_padded
 from .survey_colors import KNOTS, Adjustment
 
+# All of these are our own choices.
 #: With this many clusters the sequence is fitted at every redshift, not just shifted.
 FEWEST_FOR_SEQUENCE = 100
 _ITERATIONS = 30
-# Prior widths, in magnitudes, of a colour's offset, its drift per unit redshift, its slope with
+# Prior widths, in magnitudes, of a colour's offset, its drift per unit redshift, its slope per
 # magnitude, and its departure from those at any one redshift.
-_OFFSET, _DRIFT, _SLOPE, _WIGGLE = 0.3, 1.0, 0.03, 0.02
-_FIRST_SCATTER = 0.12
+_OFFSET_PRIOR = 0.3
+_DRIFT_PRIOR = 1.0
+_SLOPE_PRIOR = 0.03
+_WIGGLE_PRIOR = 0.02
+# Such a departure is a Gaussian bump of this width in redshift.
+_WIGGLE_WIDTH_Z = 0.04
+# The extra scatter starts at this, and is held there for so many iterations.
+_FIRST_SCATTER_MAG = 0.12
+_WIDE_ITERATIONS = 5
 # A cluster's galaxies share their errors of calibration, so past this many they add little.
 _FULL_WEIGHT_MEMBERS = 10
+# Blue members per red one.
 _BLUE_SHARE = 0.35
 
 
@@ -72,13 +81,13 @@ def fit_adjustment(base: ColorModel, background: Background, near: Neighbours) -
     in_z, prior = _redshift_terms(near.z[first], sequence=len(first) >= FEWEST_FOR_SEQUENCE)
     hats = np.column_stack([np.interp(near.z, KNOTS, term) for term in in_z.T])
     basis = np.concatenate([np.broadcast_to(hats, (2, *hats.shape)), tilt[..., None]], axis=-1)
-    precision = np.kron(np.diag(np.append(prior, _SLOPE) ** -2), np.eye(d))
+    precision = np.kron(np.diag(np.append(prior, _SLOPE_PRIOR) ** -2), np.eye(d))
     # Extra scatter comes in single bands, or as a reddening of all the colours together.
     modes = np.vstack([-np.diff(np.eye(d + 1)), np.full(d, 0.5)])
     extras = np.einsum("ki,kj->kij", modes, modes)
 
     terms = np.zeros((basis.shape[-1], d))
-    amounts = np.r_[1.0, np.full(len(modes), _FIRST_SCATTER**2)]
+    amounts = np.r_[1.0, np.full(len(modes), _FIRST_SCATTER_MAG**2)]
     richness = np.full(len(first), 10.0)
     for iteration in range(_ITERATIONS):
         extra = np.tensordot(amounts[1:], extras, 1)
@@ -104,7 +113,7 @@ def fit_adjustment(base: ColorModel, background: Background, near: Neighbours) -
             precision,
         )
         # The scatter stays wide at first, so that the means can find a distant sequence.
-        if iteration >= 5:
+        if iteration >= _WIDE_ITERATIONS:
             parts = np.broadcast_to(
                 mix @ extras @ mix.T, (used.sum(), len(modes), N_COLORS, N_COLORS)
             )
@@ -120,8 +129,12 @@ def _redshift_terms(z: np.ndarray, *, sequence: bool) -> tuple[np.ndarray, np.nd
     """Functions over `KNOTS` that the offsets are a sum of, and the prior width of each."""
     # A drift is not carried beyond the redshifts that show it.
     terms = [np.ones(len(KNOTS)), KNOTS.clip(z.min(), z.max()) - np.median(z)]
-    bumps = np.exp(-0.5 * ((KNOTS[:, None] - KNOTS) / 0.04) ** 2)[: None if sequence else 0]
-    return np.column_stack([*terms, *bumps]), np.r_[_OFFSET, _DRIFT, np.full(len(bumps), _WIGGLE)]
+    bumps = np.exp(-0.5 * ((KNOTS[:, None] - KNOTS) / _WIGGLE_WIDTH_Z) ** 2)[
+        : None if sequence else 0
+    ]
+    return np.column_stack([*terms, *bumps]), np.r_[
+        _OFFSET_PRIOR, _DRIFT_PRIOR, np.full(len(bumps), _WIGGLE_PRIOR)
+    ]
 
 
 def _fit_means(

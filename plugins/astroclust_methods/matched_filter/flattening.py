@@ -16,12 +16,17 @@ from astroclust.sky import geometry
 from .background import COLOR_MAGS
 from .photometry import N_COLORS, Photometry
 
+# All of these are our own choices.
+# The local offset is a mean over so many galaxies, worked out at every eighth galaxy.
 _NEIGHBOURS = 50
-_FEWEST_GALAXIES = 2000
-# Offsets are taken out where they scatter by more than this, beyond what chance gives.
-PATCHY_MAG = 0.06
 _ANCHOR_STRIDE = 8
+# Fewer well-measured galaxies than this cannot show whether the colours vary.
+_FEWEST_GALAXIES = 2000
+#: Offsets are taken out where they scatter by more than this, beyond what chance gives.
+PATCHY_MAG = 0.06
+# A galaxy is well measured if no band's variance, in mag², is above this.
 _LARGEST_VARIANCE = 0.3**2
+# Departures from the usual colour are clipped at this many magnitudes.
 _LARGEST_RESIDUAL = 0.8
 # Galaxies of one colour flock together, so a mean of them scatters this many times a fair one.
 _CLUMPING = 2.0

@@ -12,14 +12,20 @@ from .photometry import Photometry
 from .profiles import FAINTEST_DMAG, RAMP_MAG
 from .tables import BRIGHTEST_DMAG, DMAG_STEP, Tables
 
+# The first three are our own choices.
+#: The side of the cells by which galaxies are indexed.
 CELL_ARCMIN = 1.5
-#: A galaxy fainter than m* plus this is never taken for the central.
+#: A galaxy fainter than m* plus this many magnitudes is never taken for the central.
 FAINTEST_CENTRAL_DMAG = 0.6
 # A galaxy is left out at redshifts where, even in the core of a rich cluster, it would have
 # odds below about 0.01.
 _NEGLIGIBLE = 1e-4
-_N_RIDGE, _FIRST_MAG = len(RIDGE_REDSHIFTS), MAGS[0]
-_MAG_STEP, _COLOR_MAG_STEP = MAGS[1] - MAGS[0], COLOR_MAGS[1] - COLOR_MAGS[0]
+_N_RIDGE = len(RIDGE_REDSHIFTS)
+_FIRST_MAG = MAGS[0]
+_MAG_STEP = MAGS[1] - MAGS[0]
+_COLOR_MAG_STEP = COLOR_MAGS[1] - COLOR_MAGS[0]
+# A galaxy's odds as any member, as a red member, and as the central less its magnitude term.
+_ODDS = np.dtype([("member", np.float32), ("red", np.float32), ("central", np.float32)])
 
 
 class Galaxies(NamedTuple):
@@ -39,7 +45,9 @@ class Galaxies(NamedTuple):
     south: float
     covered: np.ndarray
     #: The west and south edges of `covered`, and the size of its cells.
-    frame: np.ndarray
+    covered_west_arcmin: float
+    covered_south_arcmin: float
+    covered_cell_arcmin: float
 
 
 class Odds(NamedTuple):
@@ -51,12 +59,15 @@ class Odds(NamedTuple):
     start: np.ndarray
     first: np.ndarray
     last: np.ndarray
-    #: Columns: as any member, as a red member, as the central (less its magnitude term).
+    #: Records of `_ODDS`, and how many of them are filled.
     pool: np.ndarray
     used: np.ndarray
     #: The share of each galaxy that no other cluster has claimed.
     free: np.ndarray
-    scratch: np.ndarray
+    #: Scratch space: one galaxy's colour densities under each population of `Tables`.
+    in_field: np.ndarray
+    as_satellite: np.ndarray
+    as_central: np.ndarray
 
 
 def index_galaxies(
@@ -85,7 +96,9 @@ def index_galaxies(
         west=float(west * CELL_ARCMIN),
         south=float(south * CELL_ARCMIN),
         covered=np.ascontiguousarray(coverage.covered),
-        frame=np.array([coverage.west_arcmin, coverage.south_arcmin, coverage.cell_arcmin]),
+        covered_west_arcmin=float(coverage.west_arcmin),
+        covered_south_arcmin=float(coverage.south_arcmin),
+        covered_cell_arcmin=float(coverage.cell_arcmin),
     )
 
 
@@ -98,17 +111,20 @@ def empty_odds(galaxies: Galaxies, tables: Tables) -> Odds:
         first=np.full(n, -1, np.int16),
         last=np.zeros(n, np.int16),
         # Only the part that is written to takes memory.
-        pool=np.empty((int(steps.sum()) + len(tables.z), 3), np.float32),
+        pool=np.empty(int(steps.sum()) + len(tables.z), _ODDS),
         used=np.zeros(1, np.int64),
         free=np.ones(n),
-        scratch=np.zeros((4, max(len(tables.z), tables.field.shape[1])), np.float32),
+        in_field=np.zeros(tables.field.shape[1], np.float32),
+        as_satellite=np.zeros(len(tables.z), np.float32),
+        as_central=np.zeros(len(tables.z), np.float32),
     )
 
 
 @kernel
 def fill_odds(galaxies: Galaxies, t: Tables, odds: Odds, g: int) -> None:
-    mag, scratch = galaxies.photometry.mag[g], odds.scratch
-    fill_densities(galaxies.photometry, g, t.field, scratch[0])
+    """Work out the odds of galaxy g at each redshift at which it could matter."""
+    mag = galaxies.photometry.mag[g]
+    fill_densities(galaxies.photometry, g, t.field, odds.in_field)
     place = (mag - _FIRST_MAG) / _COLOR_MAG_STEP
     low, high_share = int(place), place - int(place)
     field = ridge = 1e-30
@@ -116,33 +132,32 @@ def fill_odds(galaxies: Galaxies, t: Tables, odds: Odds, g: int) -> None:
         weight = (
             t.field_weights[low, k] * (1 - high_share) + t.field_weights[low + 1, k] * high_share
         )
-        field += weight * scratch[0, k]
+        field += weight * odds.in_field[k]
         ridge = field if k < _N_RIDGE else ridge
     count = t.field_counts[int((mag - _FIRST_MAG) / _MAG_STEP + 0.5)]
     # Photo-z speak only for the share of the galaxy that is off the red sequence, since its
     # colours have spoken for the rest.
     blueness = (1 - ridge / field) / count if galaxies.z_phot[g] > 0 else 0.0
     per_field = 1 / (field * count)
-    fill_densities(galaxies.photometry, g, t.satellites, scratch[1])
+    fill_densities(galaxies.photometry, g, t.satellites, odds.as_satellite)
     if mag < t.m_star[-1] + FAINTEST_CENTRAL_DMAG:
-        fill_densities(galaxies.photometry, g, t.centrals, scratch[2])
+        fill_densities(galaxies.photometry, g, t.centrals, odds.as_central)
     first, last, start = 0, 0, odds.used[0]
     for step in range(len(t.z)):
         dmag_star = mag - t.m_star[step]
         if dmag_star >= FAINTEST_DMAG + RAMP_MAG:
             continue
         brightness = t.luminosity[max(0, int((dmag_star - BRIGHTEST_DMAG) / DMAG_STEP))]
-        member = red = brightness * scratch[1, step] * per_field
+        member = red = brightness * odds.as_satellite[step] * per_field
         if blueness > 0:
             in_z = photo_z_density(t.z[step], galaxies.z_phot[g], galaxies.z_phot_err[g])
             member += brightness * blueness * in_z * t.blue[int(place + 0.5), step]
-        central = scratch[2, step] * per_field if dmag_star < FAINTEST_CENTRAL_DMAG else 0.0
+        central = odds.as_central[step] * per_field if dmag_star < FAINTEST_CENTRAL_DMAG else 0.0
         if max(member, central if dmag_star < -1 else 0.0) * t.scale[step] ** 2 > _NEGLIGIBLE:
             first, last = first if last else step, step + 1
         if last:
-            odds.pool[start + step - first, 0] = member
-            odds.pool[start + step - first, 1] = red
-            odds.pool[start + step - first, 2] = central
+            entry = odds.pool[start + step - first]
+            entry.member, entry.red, entry.central = member, red, central
     odds.start[g], odds.first[g], odds.last[g] = start - first, first, last
     odds.used[0] += last - first
 
@@ -161,8 +176,11 @@ def gather(
     reach: float,
     out: np.ndarray,
 ) -> int:
-    """List the galaxies that, at some step from first to last, matter within `radius` Mpc/h
-    and `slack` arcmin of a place; none further than `reach` arcmin. Gives their number."""
+    """List in `out` the galaxies near a place that matter at some step from first to last.
+
+    Near is within `radius` Mpc/h, or `reach` arcmin if that is less, plus `slack` arcmin.
+    Gives their number.
+    """
     n = 0
     reach = min(reach, radius / t.scale[first]) + slack
     n_east = (len(galaxies.cell_start) - 1) // galaxies.n_north
@@ -209,11 +227,12 @@ def fill_ring_cover(
 ) -> None:
     """The covered share of each ring round a place."""
     n_east, n_north = galaxies.covered.shape
-    x, y, per_arcmin = east - galaxies.frame[0], north - galaxies.frame[1], 1 / galaxies.frame[2]
-    for ring in range(len(t.ring_points)):
+    x, y = east - galaxies.covered_west_arcmin, north - galaxies.covered_south_arcmin
+    per_arcmin = 1 / galaxies.covered_cell_arcmin
+    for ring in range(len(t.ring_east)):
         hits = 0
-        for point in range(t.ring_points.shape[1]):
-            i = min(max(int((x + t.ring_points[ring, point, 0]) * per_arcmin), 0), n_east - 1)
-            j = min(max(int((y + t.ring_points[ring, point, 1]) * per_arcmin), 0), n_north - 1)
+        for point in range(t.ring_east.shape[1]):
+            i = min(max(int((x + t.ring_east[ring, point]) * per_arcmin), 0), n_east - 1)
+            j = min(max(int((y + t.ring_north[ring, point]) * per_arcmin), 0), n_north - 1)
             hits += galaxies.covered[i, j]
-        out[ring] = hits / t.ring_points.shape[1]
+        out[ring] = hits / t.ring_east.shape[1]

@@ -10,8 +10,17 @@ from astroclust.colors import STUDENT_T_DOF, ColorModel, at_redshift
 
 from .photometry import N_COLORS, Photometry, to_padded
 
-#: The colour-magnitude relation is straight over this range about m*, and level beyond.
+#: The colour-magnitude relation is straight over this range of m - m*, and level beyond (our own
+#: choice).
 TILT_RANGE = (-2.0, 2.5)
+# The rows of packed populations: mean colours, their slopes with magnitude, the magnitude at
+# which the means hold, and the lower triangle of the scale matrix.
+_MEAN0, _MEAN1, _MEAN2, _MEAN3, _SLOPE0, _SLOPE1, _SLOPE2, _SLOPE3, _PIVOT = range(9)
+_C00, _C10, _C11, _C20, _C21, _C22, _C30, _C31, _C32, _C33 = range(9, 19)
+# Photo-z errors omit at least this much, times 1 + z (our own choice).
+_PHOTO_Z_FLOOR = 0.02
+# The peak of Student's t with 5 degrees of freedom and unit scale.
+_T5_PEAK = 0.3796
 
 
 def populations(
@@ -33,8 +42,8 @@ def unpack(packed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The means, slopes and scale matrices of packed populations."""
     row, column = np.tril_indices(N_COLORS)
     covariances = np.empty((packed.shape[1], N_COLORS, N_COLORS))
-    covariances[:, row, column] = covariances[:, column, row] = packed[9:].T
-    return packed[:4].T, packed[4:8].T, covariances
+    covariances[:, row, column] = covariances[:, column, row] = packed[_C00:].T
+    return packed[:_SLOPE0].T, packed[_SLOPE0:_PIVOT].T, covariances
 
 
 def satellites(model: ColorModel, z: np.ndarray) -> np.ndarray:
@@ -65,19 +74,21 @@ def fill_densities(galaxies: Photometry, g: int, p: np.ndarray, out: np.ndarray)
     v0, v1 = galaxies.variances[g, 0] + shared, galaxies.variances[g, 1] + shared
     v2, v3 = galaxies.variances[g, 2] + shared, galaxies.variances[g, 3] + shared
     for k in range(p.shape[1]):
-        tilt = min(max(mag - p[8, k], np.float32(TILT_RANGE[0])), np.float32(TILT_RANGE[1]))
-        a10, a20, a30 = p[10, k] + shared, p[12, k] + shared, p[15, k] + shared
-        i0 = one / (p[9, k] + v0)
-        i1 = one / (p[11, k] + v1 - a10 * a10 * i0)
-        a21 = p[13, k] + shared - a20 * a10 * i0
-        a31 = p[16, k] + shared - a30 * a10 * i0
-        i2 = one / (p[14, k] + v2 - a20 * a20 * i0 - a21 * a21 * i1)
-        a32 = p[17, k] + shared - a30 * a20 * i0 - a31 * a21 * i1
-        i3 = one / (p[18, k] + v3 - a30 * a30 * i0 - a31 * a31 * i1 - a32 * a32 * i2)
-        r0 = c0 - p[0, k] - p[4, k] * tilt
-        r1 = c1 - p[1, k] - p[5, k] * tilt - a10 * i0 * r0
-        r2 = c2 - p[2, k] - p[6, k] * tilt - a20 * i0 * r0 - a21 * i1 * r1
-        r3 = c3 - p[3, k] - p[7, k] * tilt - a30 * i0 * r0 - a31 * i1 * r1 - a32 * i2 * r2
+        tilt = min(max(mag - p[_PIVOT, k], np.float32(TILT_RANGE[0])), np.float32(TILT_RANGE[1]))
+        a10, a20, a30 = p[_C10, k] + shared, p[_C20, k] + shared, p[_C30, k] + shared
+        i0 = one / (p[_C00, k] + v0)
+        i1 = one / (p[_C11, k] + v1 - a10 * a10 * i0)
+        a21 = p[_C21, k] + shared - a20 * a10 * i0
+        a31 = p[_C31, k] + shared - a30 * a10 * i0
+        i2 = one / (p[_C22, k] + v2 - a20 * a20 * i0 - a21 * a21 * i1)
+        a32 = p[_C32, k] + shared - a30 * a20 * i0 - a31 * a21 * i1
+        i3 = one / (p[_C33, k] + v3 - a30 * a30 * i0 - a31 * a31 * i1 - a32 * a32 * i2)
+        r0 = c0 - p[_MEAN0, k] - p[_SLOPE0, k] * tilt
+        r1 = c1 - p[_MEAN1, k] - p[_SLOPE1, k] * tilt - a10 * i0 * r0
+        r2 = c2 - p[_MEAN2, k] - p[_SLOPE2, k] * tilt - a20 * i0 * r0 - a21 * i1 * r1
+        r3 = (
+            c3 - p[_MEAN3, k] - p[_SLOPE3, k] * tilt - a30 * i0 * r0 - a31 * i1 * r1 - a32 * i2 * r2
+        )
         chi2 = r0 * r0 * i0 + r1 * r1 * i1 + r2 * r2 * i2 + r3 * r3 * i3
         base = one / (one + chi2 / np.float32(STUDENT_T_DOF))
         cube = base * base * base  # the power is (STUDENT_T_DOF + 4) / 2
@@ -100,5 +111,5 @@ def densities(galaxies: Photometry, packed: np.ndarray) -> np.ndarray:
 @register_jitable
 def photo_z_density(z: Any, z_phot: Any, z_phot_err: Any) -> Any:
     """A galaxy's p(z), with long tails and a floor on the width for what photo-z errors omit."""
-    variance = z_phot_err**2 + (0.02 * (1 + z_phot)) ** 2
-    return 0.3796 / np.sqrt(variance) / (1 + (z - z_phot) ** 2 / (5 * variance)) ** 3
+    variance = z_phot_err**2 + (_PHOTO_Z_FLOOR * (1 + z_phot)) ** 2
+    return _T5_PEAK / np.sqrt(variance) / (1 + (z - z_phot) ** 2 / (5 * variance)) ** 3

@@ -6,18 +6,25 @@ from scipy.spatial import KDTree
 from astroclust import kernel
 from astroclust.method import Columns
 
-from .finder import Finder, Peaks, unclaimed_positions
+from .finder import Finder, Peaks
 from .galaxies import FAINTEST_CENTRAL_DMAG, Galaxies, Odds, fill_odds
 from .profiles import central_brightness
-from .scan import ScanPositions
+from .scan import ScanPositions, unclaimed_positions
 from .tables import REACH_ARCMIN, Tables
 
-# A seed's odds of being a central, per (Mpc/h)² of sky that one would stand for.
+# All of these are our own choices.
+# A seed's least odds of being a central, per (Mpc/h)² of sky that one would stand for.
 _LEAST_SEED_ODDS = 0.02
-# Two seeds compete for galaxies within this many Mpc/h, and this much redshift.
-_RIVALRY_RADIUS, _RIVALRY_Z = 1.5, 0.15
-# A seed that has lost more than this share of itself to a cluster is that cluster's member.
-_MOSTLY = 0.5
+# Before it is measured, a seed's cluster is taken to have this ln richness (a richness of 12),
+# and the scatter of its central's magnitude is widened to this.
+_SEED_LOG_RICHNESS = 2.5
+_SEED_SCATTER_MAG = 0.6
+# Two seeds compete for galaxies within this many Mpc/h, and this difference in redshift.
+_RIVALRY_RADIUS = 1.5
+_RIVALRY_Z = 0.15
+# A seed with no more than this share of itself left unclaimed is another cluster's member.
+_LEAST_FREE_SHARE = 0.5
+# Seeds scanned in one batch, which bounds the memory.
 _SEEDS_AT_ONCE = 2000
 
 
@@ -30,10 +37,12 @@ def _likeliest_as_central(
             if odds.first[g] < 0:
                 fill_odds(galaxies, t, odds, g)
             for step in range(odds.first[g], odds.last[g]):
-                value = odds.pool[odds.start[g] + step, 2] * t.scale[step] ** 2
+                value = odds.pool[odds.start[g] + step].central * t.scale[step] ** 2
                 if value > best_odds[g]:
                     value *= central_brightness(
-                        galaxies.photometry.mag[g] - t.m_star[step], 2.5, 0.6
+                        galaxies.photometry.mag[g] - t.m_star[step],
+                        _SEED_LOG_RICHNESS,
+                        _SEED_SCATTER_MAG,
                     )
                 if value > best_odds[g]:
                     best_step[g], best_odds[g] = step, value
@@ -59,7 +68,7 @@ def percolate(finder: Finder, waiting: Columns, least_log_odds: float) -> list[P
     while True:
         _rescan(finder, waiting, np.flatnonzero(stale))
         alive = waiting["log_odds"] >= least_log_odds
-        alive &= finder.odds.free[waiting["galaxy"]] > _MOSTLY
+        alive &= finder.odds.free[waiting["galaxy"]] > _LEAST_FREE_SHARE
         waiting = {name: values[alive] for name, values in waiting.items()}
         if not alive.any():
             return found

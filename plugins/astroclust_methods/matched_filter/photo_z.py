@@ -4,6 +4,8 @@ Templates run from the red sequence to beyond a typical star-forming galaxy, and
 volume times each type's luminosity function.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from astroclust import Cosmology
@@ -11,33 +13,51 @@ from astroclust.colors import REDSHIFTS, ColorModel
 from astroclust.method import ReadColumns
 
 from . import likelihood
+from .background import MAGS
 from .photometry import Photometry, to_padded
 from .survey_colors import SurveyColors
 
-# For each type: its place from red (0) to star-forming (1), its abundance at m*, and its
-# luminosity function's faint-end slope.
-_TYPES = np.array(
-    [(0, 1.0, -0.6), (0.3, 0.3, -0.7), (0.6, 0.3, -1.0), (0.9, 0.25, -1.3), (1.25, 0.08, -1.6)]
+
+class _GalaxyType(NamedTuple):
+    #: From the red sequence (0) to a typical star-forming galaxy (1).
+    blueness: float
+    #: Relative to red galaxies, at m*.
+    abundance: float
+    faint_end_slope: float
+
+
+# All of these are our own choices.
+_TYPES = (
+    _GalaxyType(blueness=0, abundance=1.0, faint_end_slope=-0.6),
+    _GalaxyType(blueness=0.3, abundance=0.3, faint_end_slope=-0.7),
+    _GalaxyType(blueness=0.6, abundance=0.3, faint_end_slope=-1.0),
+    _GalaxyType(blueness=0.9, abundance=0.25, faint_end_slope=-1.3),
+    _GalaxyType(blueness=1.25, abundance=0.08, faint_end_slope=-1.6),
 )
-_BLUE_SCATTER = 0.05
-_PRIOR_MAGS = np.linspace(8, 30, 221)
+# Off the red sequence, each colour scatters by this much more, and the blueness by this.
+_BLUE_SCATTER_MAG = 0.05
+_BLUENESS_SCATTER = 0.15
+# The mean redshift is taken within this times 1 + z of the likeliest one.
+_PEAK_HALF_WIDTH = 0.12
+_LEAST_Z_ERR = 0.01
+# Galaxies in one batch, which bounds the memory.
 _GALAXIES_AT_ONCE = 5000
 
 
 def _templates(model: ColorModel) -> tuple[np.ndarray, np.ndarray]:
-    """Packed populations by type then redshift, and their prior at each of `_PRIOR_MAGS`."""
+    """Packed populations by type then redshift, and their prior at each of `MAGS`."""
     mix, cosmology = to_padded(model), Cosmology()
     volume = cosmology.comoving_distance_mpc(REDSHIFTS) ** 2 / cosmology.expansion_rate(REDSHIFTS)
     gap = (model.blue_means - model.means) @ mix.T
-    scatter = model.covariances + _BLUE_SCATTER**2 * np.eye(mix.shape[1])
-    covariances = mix @ scatter @ mix.T + 0.15**2 * gap[:, :, None] * gap[:, None]
+    scatter = model.covariances + _BLUE_SCATTER_MAG**2 * np.eye(mix.shape[1])
+    covariances = mix @ scatter @ mix.T + _BLUENESS_SCATTER**2 * gap[:, :, None] * gap[:, None]
     packed, priors = [likelihood.satellites(model, REDSHIFTS)], []
     for blueness, abundance, slope in _TYPES:
         if blueness:
             packed.append(likelihood.populations(model.means @ mix.T + blueness * gap, covariances))
         # Young stars keep a distant galaxy brighter than a passive one would be.
         m_star = model.m_stars + blueness * (0.3 - REDSHIFTS)
-        luminosity = 10 ** (-0.4 * (_PRIOR_MAGS[:, None] - m_star))
+        luminosity = 10 ** (-0.4 * (MAGS[:, None] - m_star))
         tail = (1 + luminosity / 6) ** -6
         priors.append(volume * abundance * luminosity ** (slope + 1) * tail)
     prior = np.hstack(priors)
@@ -65,11 +85,11 @@ def _photo_z(photometry: Photometry, model: ColorModel) -> tuple[np.ndarray, np.
     for start in range(0, len(usable), _GALAXIES_AT_ONCE):
         rows = usable[start : start + _GALAXIES_AT_ONCE]
         each = likelihood.densities(photometry.take(rows), packed)
-        each *= prior[np.searchsorted(_PRIOR_MAGS[:-1], photometry.mag[rows])]
+        each *= prior[np.searchsorted(MAGS[:-1], photometry.mag[rows])]
         p = each.reshape(len(rows), len(_TYPES), -1).sum(axis=1, dtype=float) + 1e-300
         p /= p.sum(axis=1, keepdims=True)
         mode = REDSHIFTS[p.argmax(axis=1), None]
-        near = p * (np.abs(REDSHIFTS - mode) < 0.12 * (1 + mode))
+        near = p * (np.abs(REDSHIFTS - mode) < _PEAK_HALF_WIDTH * (1 + mode))
         z = z_phot[rows] = near @ REDSHIFTS / near.sum(axis=1)
-        error[rows] = np.sqrt(np.sum(p * (REDSHIFTS - z[:, None]) ** 2, axis=1) + 0.01**2)
+        error[rows] = np.sqrt(np.sum(p * (REDSHIFTS - z[:, None]) ** 2, axis=1) + _LEAST_Z_ERR**2)
     return z_phot, error

@@ -8,12 +8,14 @@ import numpy as np
 from astroclust.colors import MOST_BANDS, ColorModel
 
 N_COLORS = MOST_BANDS - 1
-#: So large that the band says nothing, to members and field alike.
+# The rest are our own choices.
+#: The variance of a missing band, in mag²: so large that the band says nothing.
 MISSING_VARIANCE = 100.0
-# Stands in where a survey gives no errors.
+# The error, in magnitudes, that is assumed where a survey gives none.
 _USUAL_ERROR = 0.05
-# Past about this error a magnitude is far from Gaussian, so its error is stretched.
+# Past about this error, in magnitudes, a measurement is far from Gaussian, so it is stretched.
 _NON_GAUSSIAN_ERROR = 0.45
+# Total magnitudes that are fainter than the reference band's by this much are of a bluer band.
 _FAINTER_TOTAL_MAG = 0.15
 
 

@@ -1,6 +1,6 @@
 """How a cluster's galaxies are spread in radius and brightness (Rykoff et al. 2014).
 
-Lengths are physical, in Mpc/h; `dmag_star` is a magnitude less m*.
+Lengths are physical, in Mpc/h; `dmag_star` is m - m*, in magnitudes.
 """
 
 from typing import Any
@@ -11,18 +11,27 @@ from numpy.typing import ArrayLike
 
 from astroclust import Cosmology
 
-#: Richness counts galaxies down to this, which is 0.2 L*.
+#: Richness counts galaxies down to this m - m*, which is 0.2 L* (Rykoff et al. 2014).
 FAINTEST_DMAG = 1.75
-#: The cut at `FAINTEST_DMAG` is a ramp of this half width, so that nothing jumps with redshift.
+#: That cut is a ramp of this half width, so that nothing jumps with redshift (our own choice).
 RAMP_MAG = 0.15
+#: The aperture of the scan in redshift, in Mpc/h (our own choice; redMaPPer's is 0.5).
 SCAN_RADIUS = 0.6
+# The NFW profile's scale radius and the radius of its flat core, in Mpc/h (Rykoff et al. 2014).
 _SCALE_RADIUS = 0.15
 _CORE_RADIUS = 0.1
-#: The central galaxy's dmag_star at a richness of 20, its change with ln(richness), and its
-#: scatter: a fit to the redMaPPer DR8 centrals.
-CENTRAL_DMAG, CENTRAL_TREND, CENTRAL_SCATTER = -1.3, -0.3, 0.45
-# Centrals sit on the gas, but for a disturbed share (offsets per axis).
-_RELAXED_OFFSET, DISTURBED_OFFSET, _DISTURBED_SHARE = 0.03, 0.15, 0.2
+# The next three are our fit to the redMaPPer DR8 centrals, in magnitudes.
+#: The central galaxy's m - m* at a richness of 20.
+CENTRAL_DMAG = -1.3
+#: Its change with ln richness.
+CENTRAL_TREND = -0.3
+#: Its scatter.
+CENTRAL_SCATTER = 0.45
+# The central's offset from the gas in relaxed and in disturbed clusters, as one sigma on each
+# axis in Mpc/h, and the share of clusters that are disturbed (our own choices).
+_RELAXED_OFFSET = 0.03
+DISTURBED_OFFSET = 0.15
+_DISTURBED_SHARE = 0.2
 
 
 def mpc_per_arcmin(z: ArrayLike, cosmology: Cosmology) -> np.ndarray:

@@ -24,20 +24,29 @@ from .profiles import (
     central_offset,
 )
 from .tables import (
-    LARGEST_RADIUS,
-    RADIAL_STEPS,
+    RADIAL_INDEX,
     REACH_ARCMIN,
     Tables,
 )
 
+# All of these are our own choices.
+#: So many galaxies are tried as the central, at each position and redshift.
 N_CENTERS = 4
-# The prior on the number of satellites in the scan aperture is log-normal.
-_LOG_USUAL_RICHNESS, _LOG_RICHNESS_WIDTH = np.log(12.0), 0.9
+# The prior on the number of satellites in the scan aperture is log-normal, with this mean and
+# this width in ln richness.
+_LOG_USUAL_RICHNESS = np.log(12.0)
+_LOG_RICHNESS_WIDTH = 0.9
+# The scatter of the central's magnitude while the richness is unknown.
+_USUAL_CENTRAL_SCATTER_MAG = 0.55
 # The share of clusters whose central is red and has sound photometry.
 _HAS_CENTRAL = 0.85
 # A central whose odds are below this adds nothing beside "no central is seen".
 _LEAST_CENTRAL_ODDS = 0.01
-RADIAL_INDEX = RADIAL_STEPS / LARGEST_RADIUS**2
+# The aperture is widened by this many position errors, since the centre may lie that far off.
+_SLACK_SIGMAS = 2.5
+# Newton's method for the richness stops after so many steps, or at this change in its logarithm.
+_MOST_NEWTON_STEPS = 12
+_LOG_RICHNESS_TOLERANCE = 0.05
 
 
 class ScanPositions(NamedTuple):
@@ -53,15 +62,51 @@ class ScanPositions(NamedTuple):
     claimed: np.ndarray
     left: np.ndarray
 
+    def unclaimed(self, rows: np.ndarray) -> "ScanPositions":
+        """Some of the positions, with nothing claimed at them."""
+        return unclaimed_positions(
+            self.east[rows], self.north[rows], self.error_arcmin[rows], self.shift[rows]
+        )
+
+    def take(self, rows: np.ndarray) -> "ScanPositions":
+        """Some of the positions, perhaps repeated, with what is claimed at each."""
+        counts = np.diff(self.claim_start)[rows]
+        start = np.append(0, np.cumsum(counts))
+        kept = np.arange(start[-1]) + np.repeat(self.claim_start[rows] - start[:-1], counts)
+        return self.unclaimed(rows)._replace(
+            claim_start=start, claimed=self.claimed[kept], left=self.left[kept]
+        )
+
+
+def unclaimed_positions(
+    east: np.ndarray, north: np.ndarray, error_arcmin: np.ndarray, shift: np.ndarray
+) -> ScanPositions:
+    """Positions at which no other cluster has claimed any galaxy."""
+    start = np.zeros(len(east) + 1, np.int64)
+    return ScanPositions(
+        east, north, error_arcmin, shift, start, np.empty(0, np.int64), np.empty(0)
+    )
+
 
 class Work(NamedTuple):
-    """Scratch space."""
+    """Scratch space for one position, since a kernel allocates nothing."""
 
+    #: The galaxies that matter at any redshift, and their offsets from the position.
     near: np.ndarray
+    near_east_arcmin: np.ndarray
+    near_north_arcmin: np.ndarray
+    #: Those that matter at the present redshift, their offsets, and their odds as members.
     chosen: np.ndarray
-    values: np.ndarray
+    east_arcmin: np.ndarray
+    north_arcmin: np.ndarray
+    member_odds: np.ndarray
+    #: Those odds times the radial profile, for the galaxies in the aperture of one centre.
+    aperture_odds: np.ndarray
+    #: The covered share of each ring round each trial central, and last round the position.
     cover: np.ndarray
+    #: The galaxy that each row of `cover` was worked out for.
     cover_of: np.ndarray
+    #: The likeliest centrals and their odds, best first.
     top: np.ndarray
     top_odds: np.ndarray
 
@@ -70,9 +115,14 @@ def empty_work(galaxies: Galaxies, tables: Tables) -> Work:
     n = len(galaxies.row) + 1
     return Work(
         near=np.empty(n, np.int64),
+        near_east_arcmin=np.empty(n),
+        near_north_arcmin=np.empty(n),
         chosen=np.empty(n, np.int64),
-        values=np.empty((6, n)),
-        cover=np.empty((N_CENTERS + 1, len(tables.ring_points))),
+        east_arcmin=np.empty(n),
+        north_arcmin=np.empty(n),
+        member_odds=np.empty(n),
+        aperture_odds=np.empty(n),
+        cover=np.empty((N_CENTERS + 1, len(tables.ring_east))),
         cover_of=np.empty(N_CENTERS, np.int64),
         top=np.empty(N_CENTERS, np.int64),
         top_odds=np.empty(N_CENTERS),
@@ -81,6 +131,7 @@ def empty_work(galaxies: Galaxies, tables: Tables) -> Work:
 
 @kernel
 def claim(places: ScanPositions, odds: Odds, place: int, undo: bool) -> None:
+    """Take from the galaxies the shares that earlier peaks claim at a place, or give them back."""
     for k in range(places.claim_start[place], places.claim_start[place + 1]):
         g = places.claimed[k]
         odds.free[g] = 1.0 if undo else odds.free[g] * places.left[k]
@@ -91,15 +142,15 @@ def _satellite_evidence(
     t: Tables, work: Work, n: int, step: int, east: float, north: float, central: int, seen: float
 ) -> tuple[float, float]:
     """ln of the odds that the satellites give for a cluster at one centre, and ln richness."""
-    x, scale2, m = work.values[3], t.scale[step] ** 2, 0
+    x, scale2, m = work.aperture_odds, t.scale[step] ** 2, 0
     for k in range(n):
-        radius2 = ((work.values[0, k] - east) ** 2 + (work.values[1, k] - north) ** 2) * scale2
+        radius2 = ((work.east_arcmin[k] - east) ** 2 + (work.north_arcmin[k] - north) ** 2) * scale2
         if radius2 < SCAN_RADIUS**2 and work.chosen[k] != central:
-            x[m] = work.values[2, k] * t.radial[int(radius2 * RADIAL_INDEX)]
+            x[m] = work.member_odds[k] * t.radial[int(radius2 * RADIAL_INDEX)]
             m += 1
     stiffness = _LOG_RICHNESS_WIDTH**-2
     log_richness, curvature = _LOG_USUAL_RICHNESS, stiffness
-    for _ in range(12):
+    for _ in range(_MOST_NEWTON_STEPS):
         richness, total, squares = np.exp(log_richness), 0.0, 0.0
         for k in range(m):
             p = richness * x[k] / (1 + richness * x[k])
@@ -108,7 +159,7 @@ def _satellite_evidence(
         slope = total - richness * seen - stiffness * (log_richness - _LOG_USUAL_RICHNESS)
         curvature = max(richness * seen - total + squares, 0.3 * squares) + stiffness
         move = min(max(slope / curvature, -1.0), 1.0)
-        if abs(move) < 0.05:
+        if abs(move) < _LOG_RICHNESS_TOLERANCE:
             break
         log_richness += move
     richness, log_odds, product = np.exp(log_richness), 0.5 * slope * move, 1.0
@@ -124,7 +175,7 @@ def _satellite_evidence(
 @kernel
 def _usual_central(dmag_star: float) -> float:
     """The central's density in magnitude before the richness is known."""
-    return central_brightness(dmag_star, _LOG_USUAL_RICHNESS, 0.55)
+    return central_brightness(dmag_star, _LOG_USUAL_RICHNESS, _USUAL_CENTRAL_SCATTER_MAG)
 
 
 @kernel
@@ -137,28 +188,29 @@ def _select(
     step: int,
     error: float,
 ) -> int:
-    """Copy out the galaxies that matter at a step, and rank the likeliest centrals.
-
-    `work.values[4:6]` holds the offsets of the gathered galaxies from the place.
-    """
+    """Copy out the galaxies that matter at a step, and rank the likeliest centrals."""
     scale2, n = t.scale[step] ** 2, 0
     likeliest_offset = central_offset(0.0, error, t.scale[step])
+    # Beyond this squared distance the density of centrals has fallen by more than exp(-6).
     furthest2 = 12 * (error**2 + DISTURBED_OFFSET**2 / scale2)
-    reach2 = (SCAN_RADIUS / t.scale[step] + 2.5 * error) ** 2
+    reach2 = (SCAN_RADIUS / t.scale[step] + _SLACK_SIGMAS * error) ** 2
     for rank in range(N_CENTERS):
         work.top[rank], work.top_odds[rank] = -1, _LEAST_CENTRAL_ODDS
     for k in range(n_near):
         g = work.near[k]
         if not odds.first[g] <= step < odds.last[g]:
             continue
-        distance2 = work.values[4, k] ** 2 + work.values[5, k] ** 2
+        distance2 = work.near_east_arcmin[k] ** 2 + work.near_north_arcmin[k] ** 2
         if distance2 > reach2:
             continue
         at = odds.start[g] + step
-        work.chosen[n], work.values[2, n] = g, odds.pool[at, 0] * odds.free[g] * scale2
-        work.values[0, n], work.values[1, n] = work.values[4, k], work.values[5, k]
+        work.chosen[n], work.member_odds[n] = g, odds.pool[at].member * odds.free[g] * scale2
+        work.east_arcmin[n], work.north_arcmin[n] = (
+            work.near_east_arcmin[k],
+            work.near_north_arcmin[k],
+        )
         n += 1
-        central = odds.pool[at, 2] * odds.free[g] * _HAS_CENTRAL
+        central = odds.pool[at].central * odds.free[g] * _HAS_CENTRAL
         if central * likeliest_offset < _LEAST_CENTRAL_ODDS or distance2 > furthest2:
             continue
         central *= central_offset(distance2, error, t.scale[step])
@@ -213,13 +265,13 @@ def scan(
             first,
             last,
             SCAN_RADIUS,
-            2.5 * error,
+            _SLACK_SIGMAS * error,
             REACH_ARCMIN,
             work.near,
         )
         for k in range(n_near):
-            work.values[4, k] = galaxies.east[work.near[k]] - east
-            work.values[5, k] = galaxies.north[work.near[k]] - north
+            work.near_east_arcmin[k] = galaxies.east[work.near[k]] - east
+            work.near_north_arcmin[k] = galaxies.north[work.near[k]] - north
         claim(places, odds, place, False)
         fill_ring_cover(galaxies, t, east, north, work.cover[N_CENTERS])
         for rank in range(N_CENTERS):

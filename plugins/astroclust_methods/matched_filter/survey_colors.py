@@ -16,10 +16,12 @@ from .flattening import PATCHY_MAG, Flattening, fit_flattening
 from .photometry import Photometry, measure
 from .profiles import CENTRAL_DMAG
 
+# All of these are our own choices.
 #: The sky is dealt into folds by pixels of this order (27 arcmin).
 FOLD_ORDER = 7
+#: The redshifts at which an adjustment to the colours is tabulated.
 KNOTS = np.linspace(0, 1.2, 25)
-# Stands in where a survey's photo-z come without errors.
+# The error, over 1 + z, that is assumed where a survey's photo-z come without any.
 _USUAL_PHOTO_Z_ERR = 0.05
 # Raise this whenever the field's fit changes, so that fits kept in catalogs are made afresh.
 _FIT_VERSION = 1

@@ -11,18 +11,29 @@ from astroclust.colors import ColorModel, at_redshift
 from . import likelihood, profiles
 from .background import COLOR_MAGS, MAGS, Background
 
+#: The spacing of the scanned redshifts, as in redMaPPer (Rykoff et al. 2014).
 Z_STEP = 0.005
+# The rest are our own choices.
+#: No member is sought further than this from a centre.
 REACH_ARCMIN = 15.0
-#: Coverage is sampled on these rings round a centre.
+#: Coverage is sampled on rings round a centre: their edges in arcmin, and the points on each.
 RING_EDGES = np.r_[0, np.geomspace(0.25, REACH_ARCMIN, 16)]
 RING_POINTS = 12
 #: The local limit may lie this far from the survey's, in magnitudes.
 LIMIT_SHIFTS = np.linspace(-4, 4, 161)
-#: The radial table runs over the squared radius, and the luminosity table over dmag_star.
-LARGEST_RADIUS, RADIAL_STEPS = 2.0, 16_384
-BRIGHTEST_DMAG, DMAG_STEP = -5.0, 0.01
-# The survey must reach m* + 0.5 for a sound result, and m* - 0.5 for any.
-_SOUND_DMAG, _LEAST_DMAG = 0.5, -0.5
+# The radial table runs over the squared radius, out to this many Mpc/h.
+_LARGEST_RADIUS = 2.0
+_RADIAL_STEPS = 16_384
+#: Entries of `Tables.radial` per (Mpc/h)².
+RADIAL_INDEX = _RADIAL_STEPS / _LARGEST_RADIUS**2
+#: Entries of `Tables.enclosed` per Mpc/h.
+ENCLOSED_INDEX = 1000
+#: The luminosity table starts at this m - m*, and has this step in magnitudes.
+BRIGHTEST_DMAG = -5.0
+DMAG_STEP = 0.01
+# The survey must reach this m - m* for a sound result, and this for any.
+_SOUND_DMAG = 0.5
+_LEAST_DMAG = -0.5
 
 
 class Tables(NamedTuple):
@@ -30,6 +41,7 @@ class Tables(NamedTuple):
     m_star: np.ndarray
     #: Mpc/h per arcmin.
     scale: np.ndarray
+    #: Packed populations (see `likelihood.populations`): one at each z, and those of the field.
     satellites: np.ndarray
     centrals: np.ndarray
     field: np.ndarray
@@ -39,11 +51,12 @@ class Tables(NamedTuple):
     blue: np.ndarray
     radial: np.ndarray
     luminosity: np.ndarray
-    #: The profile's running sum, in steps of 0.001 Mpc/h.
+    #: The radial profile's running sum.
     enclosed: np.ndarray
     ring_edges: np.ndarray
-    #: The sample points of the rings, shape (rings, points, 2).
-    ring_points: np.ndarray
+    #: The sample points of the rings, in arcmin: shape (rings, points).
+    ring_east: np.ndarray
+    ring_north: np.ndarray
     #: The share of the scan aperture's members in each ring, by redshift.
     ring_shares: np.ndarray
     #: By limit shift and redshift, the share that the survey sees: of the red members; of all
@@ -70,10 +83,11 @@ def make_tables(
     has_photo_z = np.interp(MAGS, COLOR_MAGS, background.photo_z_share)
     brighter = ndtr((dmag_star - profiles.CENTRAL_DMAG) / profiles.CENTRAL_SCATTER)
     radius = np.sqrt((RING_EDGES[1:] ** 2 + RING_EDGES[:-1] ** 2) / 2)
+    # Each ring is turned by about the golden angle, so that the points do not line up.
     turns = (np.arange(RING_POINTS) + 0.38 * np.arange(len(radius))[:, None]) / RING_POINTS
     points = radius[:, None] * np.exp(2j * np.pi * turns)
     ring_radii = np.minimum(scale[:, None] * RING_EDGES, profiles.SCAN_RADIUS)
-    squared = (np.arange(RADIAL_STEPS) + 0.5) / RADIAL_STEPS * LARGEST_RADIUS**2
+    squared = (np.arange(_RADIAL_STEPS) + 0.5) / RADIAL_INDEX
     tables = Tables(
         z=z,
         m_star=m_star,
@@ -86,9 +100,10 @@ def make_tables(
         blue=blue_per_red / at_redshift(z, background.blue_redshifts.T).T,
         radial=profiles.radial(np.sqrt(squared)),
         luminosity=profiles.luminosity(BRIGHTEST_DMAG + DMAG_STEP * (np.arange(800) + 0.5)),
-        enclosed=profiles.enclosed(np.arange(3000) / 1000),
+        enclosed=profiles.enclosed(np.arange(3 * ENCLOSED_INDEX) / ENCLOSED_INDEX),
         ring_edges=RING_EDGES,
-        ring_points=np.stack([points.real, points.imag], axis=-1),
+        ring_east=points.real,
+        ring_north=points.imag,
         ring_shares=np.diff(profiles.enclosed(ring_radii)),
         red_seen=complete @ red,
         all_seen=complete @ red + complete * has_photo_z @ red * blue_per_red,

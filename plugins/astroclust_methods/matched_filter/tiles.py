@@ -8,22 +8,21 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from astroclust import Cosmology, Detections, Positions, Survey, Tile
-from astroclust.method import MEMBER_PROBABILITY, STORED_PROBABILITY, Columns, Owns
+from astroclust.method import Columns, Owns
 from astroclust.sky import geometry
 
 from . import percolation
 from .background import LIMIT_QUANTILE, Background
 from .finder import (
-    CLUSTER_LOG_ODDS,
-    MOST_PEAKS,
-    RIVAL_ODDS,
     Finder,
     Peaks,
-    unclaimed_positions,
 )
 from .galaxies import Galaxies, index_galaxies
+from .output import PEAK_VALUES, as_tables, first_peaks
+from .peaks import find_peaks
 from .photometry import Photometry
 from .profiles import FAINTEST_DMAG, RAMP_MAG
+from .scan import unclaimed_positions
 from .survey_colors import SurveyColors, colors_of
 from .tables import (
     LIMIT_SHIFTS,
@@ -32,25 +31,20 @@ from .tables import (
     make_tables,
 )
 
+# All of these are our own choices.
+# Positions scanned in one batch, which bounds the memory.
 _PLACES_AT_ONCE = 250
+# `search` looks this far in redshift past the depth of sound data.
 _SEARCH_OVERSHOOT_Z = 0.05
 # On less sky the clusters are most of the field, and a richness above it would mean nothing.
 _LEAST_FIELD_ARCMIN2 = 360.0
+# The local limit is measured on so many galaxies, round the nodes of a grid with this spacing.
 _LIMIT_NEIGHBOURS = 100
 _LIMIT_GRID_ARCMIN = 2.0
 # Chance, and a cluster's own bright galaxies, move the local limit by up to this.
 _LIMIT_NOISE_MAG = 0.15
 # Past this a position says too little to pick one cluster, and the tile's margin ends.
 _LARGEST_ERROR_ARCMIN = 4.0
-_PEAK_VALUES = (
-    "score",
-    "z_phot",
-    "z_phot_err",
-    "richness",
-    "richness_err",
-    "center_ra",
-    "center_dec",
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +115,7 @@ class Filter:
             finder, found = self.finder(galaxies, tile.cosmology, job[0]), []
             for rows in np.array_split(job[1], -(-len(job[1]) // _PLACES_AT_ONCE)):
                 places = unclaimed_positions(east[rows], north[rows], error[rows], shift[rows])
-                curves[rows], peaks = finder.find(places, wanted[rows])
+                curves[rows], peaks = find_peaks(finder, places, wanted[rows])
                 found += [(rank, rows, each) for rank, each in enumerate(peaks, 1)]
             return found
 
@@ -143,7 +137,7 @@ class Filter:
         return Detections(
             values,
             members,
-            peaks={name: peaks[name] for name in ("position", "peak", *_PEAK_VALUES)},
+            peaks={name: peaks[name] for name in ("position", "peak", *PEAK_VALUES)},
             curves=(self.z, np.where(wanted, curves, np.nan)),
         )
 
@@ -174,7 +168,7 @@ class Filter:
         self._withhold_richness(peaks)
         members = {name: values[kept[members["position"]]] for name, values in members.items()}
         members["position"] = (np.cumsum(kept) - 1)[members["position"]]
-        values = {name: peaks[name][kept] for name in (*_PEAK_VALUES, "masked_fraction")}
+        values = {name: peaks[name][kept] for name in (*PEAK_VALUES, "masked_fraction")}
         z_max = depth_limits(self.colors.base, self.background, peaks["shift"][kept])[0]
         positions = Positions(peaks["ra"][kept], peaks["dec"][kept], np.full(kept.sum(), np.nan))
         return positions, Detections(values | {"z_max": np.minimum(z_max, self.z[-1])}, members)
@@ -182,61 +176,3 @@ class Filter:
     def _withhold_richness(self, peaks: Columns) -> None:
         if self.background.area_arcmin2 < _LEAST_FIELD_ARCMIN2:
             peaks["richness"][:] = peaks["richness_err"][:] = np.nan
-
-
-def as_tables(
-    tile: Tile, galaxies: Galaxies, found: list[tuple[int, np.ndarray, Peaks]]
-) -> tuple[Columns, Columns]:
-    """The peaks and their members, by position. Each entry is a rank, positions and peaks."""
-
-    def joined(tables: list[Columns]) -> Columns:
-        columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
-        columns["position"] = np.concatenate(
-            [rows[t["place"]] for (_, rows, _), t in zip(found, tables, strict=True)]
-        )
-        columns["peak"] = np.repeat(
-            [rank for rank, _, _ in found], [len(t["place"]) for t in tables]
-        )
-        return columns
-
-    peaks, members = (
-        joined([p.values for _, _, p in found]),
-        joined([p.members for _, _, p in found]),
-    )
-    # Peaks were found in the order of their odds, and are ranked by their scores.
-    order = np.lexsort((peaks["peak"], -peaks["score"], peaks["position"]))
-    peaks = {name: values[order] for name, values in peaks.items()}
-    rank = np.zeros((peaks["position"].max(initial=0) + 1, MOST_PEAKS + 1), int)
-    ranks = 1 + np.arange(len(order)) - np.searchsorted(peaks["position"], peaks["position"])
-    rank[peaks["position"], peaks["peak"]] = ranks
-    peaks["peak"] = ranks
-    members["peak"] = rank[members["position"], members["peak"]]
-    order = np.lexsort((members["peak"], members["position"]))
-    members = {name: values[order] for name, values in members.items()}
-    ra, dec = geometry.from_plane(peaks["east"], peaks["north"], tile.ra, tile.dec)
-    seen = peaks["central"] >= 0
-    for place, name in ((ra, "ra"), (dec, "dec")):
-        place[seen] = tile.columns[name][galaxies.row[peaks["central"][seen]]]
-        # Members are counted round the place, but only a central galaxy makes it a centre.
-        peaks[name], peaks[f"center_{name}"] = place, np.where(seen, place, np.nan)
-    kept = members["inside"] & (members["probability"] >= STORED_PROBABILITY)
-    chance = members["center_probability"][kept]
-    return peaks, {
-        **{name: members[name][kept] for name in ("position", "peak", "probability")},
-        "row": galaxies.row[members["galaxy"][kept]],
-        "is_member": members["probability"][kept] >= MEMBER_PROBABILITY,
-        "center_probability": np.where(chance > 0, chance, np.nan),
-    }
-
-
-def first_peaks(peaks: Columns, n_positions: int) -> Columns:
-    first = peaks["peak"] == 1
-    values = {name: np.full(n_positions, np.nan) for name in (*_PEAK_VALUES, "masked_fraction")}
-    for name, column in values.items():
-        column[peaks["position"][first]] = peaks[name][first]
-    behind = values["score"][peaks["position"]] - peaks["score"]
-    is_cluster = (peaks["log_odds"] > CLUSTER_LOG_ODDS) & (peaks["score"] > 0)
-    doubted = peaks["position"][~first & (is_cluster | (behind < -np.log(RIVAL_ODDS)))]
-    values["ambiguous"] = np.where(np.isnan(values["score"]), np.nan, 0)
-    values["ambiguous"][doubted] = 1
-    return values

@@ -14,10 +14,14 @@ from .fitting import Neighbours
 from .photometry import Photometry
 from .survey_colors import FOLD_ORDER, SurveyColors
 
+# All of these are our own choices.
+#: The number of models that each leave out a part of the training clusters.
 N_FOLDS = 8
 #: A position this near to a training cluster is served by a model that leaves that cluster out.
 _OWN_ARCMIN = 5.0
+# No galaxy further than this from a cluster is used.
 _REACH_ARCMIN = 10.0
+# The position error that is assumed for a candidate that has none.
 _USUAL_ERR_ARCSEC = 20.0
 
 
