@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from sqlite_utils import Database
 
 from astroclust.catalog import known
-from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.rows import to_table
 from astroclust.catalog.surveys import all_surveys
 
@@ -58,12 +57,6 @@ def list_imports(db: Database) -> "Table":
         "FROM imports WHERE removed_at IS NULL ORDER BY id"
     )
     return to_table(db.execute(query), dict.fromkeys(("survey", "query", "citation"), "TEXT"))
-
-
-def imports(*, db: CatalogPath = None) -> "Table":
-    """One row for each import or fetch that has not been removed, the earliest first."""
-    with open_catalog(db) as catalog:
-        return list_imports(catalog)
 
 
 def contents(db: Database) -> dict[str, Any]:

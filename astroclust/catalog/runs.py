@@ -69,12 +69,6 @@ def add_rows(db: Database, run_id: int, tables: Mapping[str, ReadColumns]) -> No
             insert_columns(db, table, {"run_id": run_id, **columns})
 
 
-def refresh(db: Database, run: Run) -> None:
-    from astroclust.reviews.refresh import refresh_run
-
-    refresh_run(db, run)
-
-
 def all_runs(db: Database) -> list[Run]:
     return [find_run(db, run_id) for (run_id,) in db.execute("SELECT id FROM runs").fetchall()]
 
