@@ -10,7 +10,7 @@ from astroclust import AstroclustError
 from astroclust.catalog.database import open_catalog
 from astroclust.catalog.surveys import find_survey
 from astroclust.engine.tiles import SurveyStore
-from astroclust.ingest import registration
+from astroclust.ingest import partition_reader, registration
 from astroclust.sky import pixels
 from scale_tools import Watched, run_rows, write_hats, write_parquet, write_partitions
 
@@ -102,6 +102,25 @@ def test_columns_are_read_as_an_import_reads_them(tmp_path, galaxies, ids):
     assert_read_alike(tmp_path / "db")
 
 
+@pytest.mark.parametrize("stored_guesses", [True, False])
+def test_a_part_of_a_file_is_read_as_the_whole_was(tmp_path, stored_guesses):
+    """Alone, the first patch would pass for SDSS's stars, with redshifts in place of magnitudes."""
+    ra = np.r_[100 + np.arange(5) / 100, 140 + np.arange(40) / 100]
+    near = ra < 120
+    table = Table({"objid": np.arange(45), "ra": ra, "dec": np.full(45, 20.0)})
+    table["type"], table["mag_r"] = np.where(near, 6, 2), np.where(near, 5.0, 15.0)
+    write_parquet(tmp_path / "files/all.parquet", table)
+    register(tmp_path / "files", tmp_path / "db")
+    with open_catalog(tmp_path / "db") as db:
+        if not stored_guesses:
+            # As an earlier release left it.
+            with db.conn:
+                db.execute("UPDATE survey_files SET guesses = NULL")
+        ranges = pixels.ranges_near(ra[near], table["dec"].data[near], 1.0)
+        found = partition_reader.read_galaxies(db, find_survey(db, None), ranges)
+    assert sorted(found["id"]) == ["0", "1", "2", "3", "4"]
+
+
 def test_changed_files_are_noticed_and_moved_ones_keep_their_runs(cli, sky, galaxies):
     numbers = pixels.pixel_of(galaxies["ra"], galaxies["dec"], 5)
     folder = write_partitions(cli.folder / "old", galaxies, "healpix={}/part.parquet", numbers)
@@ -156,6 +175,9 @@ def test_stored_and_registered_galaxies_do_not_mix(tmp_path, galaxies):
         "cannot be read as Parquet",
         "they were not degrees",
         "no Parquet files",
+        "a narrow strip",
+        "within a few arcsec",
+        "import candidates",
     ],
 )
 def test_a_faulty_folder_is_refused_whole(cli, galaxies, monkeypatch, cause):
@@ -186,6 +208,16 @@ def test_a_faulty_folder_is_refused_whole(cli, galaxies, monkeypatch, cause):
         case "they were not degrees":
             galaxies["ra"] /= 15
             write_parquet(folder / "a.parquet", galaxies)
+        case "a narrow strip":
+            galaxies["ra"] = 3 + galaxies["ra"] % 1 / 15
+            write_parquet(folder / "a.parquet", galaxies[:2000])
+            write_parquet(folder / "b.parquet", galaxies[2000:])
+        case "within a few arcsec":
+            rest["ra"][:1001], rest["dec"][:1001] = 0.0, 0.0
+            write_parquet(folder / "b.parquet", rest)
+        case "import candidates":
+            galaxies["richness"] = 30.0
+            write_parquet(folder / "a.parquet", galaxies["id", "ra", "dec", "richness"])
         case "no Parquet files":
             (folder / "a.parquet").unlink()
     with pytest.raises(AstroclustError, match=cause):
