@@ -12,7 +12,7 @@ from astroclust.catalog import replaced
 from astroclust.catalog.rows import as_rows, in_ranges, insert_sql, quoted, to_columns
 from astroclust.sky import geometry, pixels
 
-#: One id may move this far between files; further, and it names another galaxy.
+#: One id may move this far between files; further, and it names another galaxy. Our own choice.
 SAME_ID_ARCSEC = 3.0
 _KEYS = ("survey", "healpix", "id", "ra", "dec", "import_id")
 _REDSHIFTS = ("z_spec", "z_spec_err", "cz", "cz_err")

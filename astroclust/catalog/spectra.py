@@ -7,7 +7,6 @@ from sqlite_utils import Database
 
 from astroclust.catalog import galaxies
 from astroclust.catalog.rows import as_rows, in_ranges, insert_columns, to_columns
-from astroclust.science.repeats import latest_spectra
 from astroclust.sky import pixels
 from astroclust.sky.cosmology import C_KM_S
 
@@ -24,10 +23,6 @@ def store_spectra(db: Database, import_id: int, columns: Mapping[str, np.ndarray
 
 def any_spectra(db: Database) -> bool:
     return db.execute("SELECT 1 FROM spectra LIMIT 1").fetchone() is not None
-
-
-def read_spectra(db: Database, ranges: np.ndarray | None = None) -> dict[str, np.ndarray]:
-    return latest_spectra(stored_spectra(db, ranges))
 
 
 def stored_spectra(db: Database, ranges: np.ndarray | None = None) -> dict[str, np.ndarray]:

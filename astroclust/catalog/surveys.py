@@ -1,4 +1,4 @@
-"""The surveys of a catalog: their records, cells, trained models and cached fits."""
+"""The surveys of a catalog: their records, cells and cached fits."""
 
 import hashlib
 import json
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog.rows import insert_columns, insert_row, to_json
+from astroclust.catalog.rows import insert_columns, to_json
 from astroclust.errors import AstroclustError, UsageError
 
 
@@ -133,17 +133,3 @@ def write_cache(db: Database, survey: SurveyRecord, cache: Mapping[str, Any]) ->
         "INSERT OR REPLACE INTO survey_cache VALUES (?, ?, ?, ?)",
         [(survey.name, key, survey.revision, to_json(value)) for key, value in cache.items()],
     )
-
-
-def add_model(db: Database, survey: str, model: Mapping[str, Any]) -> int:
-    return insert_row(db, "models", {"survey": survey, "model": model})
-
-
-def latest_model_id(db: Database, survey: str) -> int | None:
-    sql = "SELECT max(id) FROM models WHERE survey = ? AND withdrawn_at IS NULL"
-    return db.execute(sql, [survey]).fetchone()[0]
-
-
-def read_model(db: Database, model_id: int | None) -> dict[str, Any] | None:
-    row = db.execute("SELECT model FROM models WHERE id = ?", [model_id]).fetchone()
-    return json.loads(row[0]) if row else None

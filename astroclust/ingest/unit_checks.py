@@ -12,10 +12,12 @@ from astroclust.ingest import files
 from astroclust.photometry import bands_in
 from astroclust.sky import pixels
 
-#: Matching by position compares every pair of rows that are this close.
+#: Rows in one pixel of `_PLACE_ORDER`, of which matching by position compares every pair. Our own
+#: choice.
 MOST_AT_ONE_PLACE = 1_000
-#: Pixels of 6 arcsec.
+#: The HEALPix order of pixels 6 arcsec wide.
 _PLACE_ORDER = 15
+#: Columns that lists of clusters have, and lists of galaxies do not.
 _OF_CLUSTERS = re.compile(
     r"iau_?name|det_?id|(cluster|candidate)(_?name)?|mcxc|[34]xmm|psz2|richness|lambda|n_?gals?"
     r"|[mlrfy]_?[25]00.*|fx|lx|ep_8_flux|ml_flux|z_known|position_err_arcsec",
@@ -41,6 +43,7 @@ def require_galaxies(
 
 
 def require_spread(batch: files.Batch, reading: files.Reading) -> None:
+    """Refuse a pile of rows at one position, as where 0, 0 stands for unknown."""
     healpix = pixels.pixel_of(batch.columns["ra"], batch.columns["dec"])
     places = pixels.coarsen(healpix, pixels.INDEX_ORDER, _PLACE_ORDER)
     _, first, counts = np.unique(places, return_index=True, return_counts=True)

@@ -11,12 +11,21 @@ from astroclust.sky import geometry
 
 #: Edges are rounded to what a query spells out, so the record is exactly what was asked.
 DECIMALS = 6
+#: In a steradian.
 _SQUARE_DEGREES = degrees(1) ** 2
 
 
 @dataclass(frozen=True)
 class Box:
-    """A range of RA and Dec in degrees, edges included. From 350 to 10 it crosses RA 0."""
+    """A range of RA and Dec, edges included.
+
+    Parameters
+    ----------
+    ra_min, ra_max
+        In degrees. From 350 to 10, the box crosses RA 0.
+    dec_min, dec_max
+        In degrees.
+    """
 
     ra_min: float
     ra_max: float
@@ -119,7 +128,15 @@ class Box:
 
 @dataclass(frozen=True)
 class Cone:
-    """The sky within a radius of a position in degrees."""
+    """The sky within a radius of a position.
+
+    Parameters
+    ----------
+    ra, dec
+        The centre, in degrees.
+    radius_arcmin
+        The radius. 10,800 takes in the whole sky.
+    """
 
     ra: float
     dec: float

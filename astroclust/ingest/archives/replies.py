@@ -20,6 +20,7 @@ from astroclust.ingest.archives.services import (
     TruncatedError,
 )
 
+#: Words of an error message which show that the failure may pass.
 _PASSING = re.compile(
     r"time[d -]*out|deadlock|not currently reachable|connect|too many|temporar|unavailable", re.I
 )

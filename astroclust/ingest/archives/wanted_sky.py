@@ -13,6 +13,7 @@ from astroclust.ingest.archives.lanes import MOST_REQUESTS
 from astroclust.ingest.archives.regions import ALL_SKY, STRIPE_82, Box, Cone, Patch, Region
 from astroclust.sky import geometry
 
+# These sizes are our own choices.
 #: With no candidate in it, a region up to this size is fetched whole without being asked to.
 _SMALL_REGION_DEG2 = 10.0
 #: Where no region bounds them, random cones lie this far from a candidate, in like sky.
