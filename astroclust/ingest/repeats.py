@@ -7,7 +7,7 @@ from astroclust.catalog import galaxies, replaced, surveys
 from astroclust.science.repeats import close_pairs, merge_repeats, reach_arcsec
 from astroclust.sky import pixels
 
-#: The sky is searched in pieces of about this many galaxies, which bounds the memory. Our own choice.
+#: The sky is searched in pieces of about this many galaxies, to bound the memory. Our own choice.
 _GALAXIES_AT_ONCE = 250_000
 
 

@@ -213,8 +213,8 @@ def test_a_faulty_folder_is_refused_whole(cli, galaxies, monkeypatch, cause):
             write_parquet(folder / "a.parquet", galaxies[:2000])
             write_parquet(folder / "b.parquet", galaxies[2000:])
         case "within a few arcsec":
-            rest["ra"][:1001], rest["dec"][:1001] = 0.0, 0.0
-            write_parquet(folder / "b.parquet", rest)
+            galaxies["ra"][:1001], galaxies["dec"][:1001] = 0.0, 0.0
+            write_parquet(folder / "a.parquet", galaxies)
         case "import candidates":
             galaxies["richness"] = 30.0
             write_parquet(folder / "a.parquet", galaxies["id", "ra", "dec", "richness"])

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from archive_tools import archives  # noqa: F401
+
 PAGE = (Path(__file__).parents[3] / "docs" / "archives.md").read_text("utf-8")
 SECTION = PAGE.partition("## Adding a survey")[2]
 MODULE, PROJECT = re.findall(r"^```\w+\n(.*?)^```", SECTION, re.S | re.M)[:2]
