@@ -7,10 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.ingest import files, tables
 from astroclust.ingest.tables import ColumnMap
-from astroclust.ingest.tables import import_velocities as import_velocities
-from astroclust.ingest.transaction import Destination
-from astroclust.ingest.transaction import ImportReport as ImportReport
-from astroclust.ingest.transaction import survey_name as survey_name
+from astroclust.ingest.transaction import Destination, ImportReport
 from astroclust.progress import Progress, silent
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from astroclust.cli._options import Columns, Db, Json, Survey, pairs
 from astroclust.cli._output import import_text, progress_bars, show_json
 
 if TYPE_CHECKING:
-    from astroclust.api.import_ import ImportReport
+    from astroclust.ingest.transaction import ImportReport
 
 command = typer.Typer(help="Add galaxies, candidates or spectra from files.", no_args_is_help=True)
 

@@ -14,7 +14,7 @@ from astropy.table import Table
 from sqlite_utils import Database
 
 from astroclust.catalog import imports, partitions, surveys
-from astroclust.catalog.database import open_catalog, writing
+from astroclust.catalog.database import writing
 from astroclust.catalog.rows import to_json
 from astroclust.columns import concatenate
 from astroclust.errors import AstroclustError
@@ -23,7 +23,7 @@ from astroclust.ingest.file_scan import NOT_UNIQUE, Scan, ScanOptions, scan_file
 from astroclust.ingest.partition_reader import read_entries
 from astroclust.ingest.partitions import Layout, find_layout
 from astroclust.ingest.transaction import Destination, Import, ImportReport
-from astroclust.progress import Progress, silent
+from astroclust.progress import Progress
 from astroclust.science.repeats import merge_repeats
 from astroclust.sky import pixels
 from astroclust.workers import run_jobs
@@ -127,13 +127,6 @@ def register_folder(
                 job.tally.added -= merged
                 partitions.discount_repeats(db, survey.name, merged)
     return job.report(folder.name)
-
-
-def register_galaxies(source, *, survey=None, db=None):  # type: ignore[no-untyped-def]
-    with open_catalog(db, create=True) as catalog:
-        into = Destination.of(catalog, survey, None)
-        folder = open_folder(source, {})
-        return register_folder(folder, catalog, into, deredden=False, workers=None, progress=silent)
 
 
 def _require_degrees(db: Database, folder: Folder, scans: list[Scan]) -> list[str]:

@@ -1,5 +1,7 @@
 """A survey and a cluster list from an outside package: the example in docs/archives.md."""
 
+# ruff: noqa: F811
+
 import re
 import tomllib
 from pathlib import Path
