@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from astropy.table import Table
 
 _ROWS_ON_A_TERMINAL = 200
-# Rich takes 4 s for 10,000 rows of 12 columns, and plain padding 0.1 s.
+# Rich takes 4 s for 10,000 rows of 12 columns, and plain padding 0.01 s.
 _MOST_ROWS_FOR_RICH = 500
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _RESULT_COLUMNS = (
