@@ -1,9 +1,13 @@
 import numpy as np
 import pytest
 from astropy.cosmology import WMAP9, Planck18
+from astropy.table import Table
 
-from astroclust import Cosmology, UsageError
+from astroclust import Cosmology, UsageError, virgo
+from astroclust.catalog.database import open_catalog
+from astroclust.catalog.runs import find_run
 from astroclust.sky import cosmology
+from astroclust.testing import example_field
 
 Z = np.array([0.004, 0.1, 0.55, 1.4, 9.0])
 
@@ -47,3 +51,12 @@ def test_distances_are_the_same_from_a_saved_or_damaged_table(cache):
 def test_a_cache_folder_that_cannot_be_made_is_done_without(cache):
     cache.write_text("a file is in the way")
     assert distances_in_a_new_session()[1] == pytest.approx(418.45, abs=0.01)
+
+
+def test_a_run_keeps_its_named_cosmology(tmp_path):
+    field, db = example_field("virgo"), tmp_path / "run.db"
+    galaxies = Table({name: field[name] for name in ("ra", "dec", "cz")})
+    planck = Cosmology.named("Planck18")
+    virgo(galaxies, center=(field.ra, field.dec), cz_km_s=field.cz_km_s, cosmology=planck, db=db)
+    with open_catalog(db) as catalog:
+        assert find_run(catalog).cosmology == planck

@@ -42,12 +42,17 @@ def kmeans(points: np.ndarray, k: int, *, cosine: bool = False) -> np.ndarray:
         than k groups, there are fewer columns.
     """
     # scikit-learn takes half a second to import, and listing the methods imports this module.
+    from sklearn import config_context
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
 
     points = unit_length(points) if cosine else points
-    # It warns when there are fewer distinct points than groups; the empty ones are dropped.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with (
+        # On a few dozen points, checking the arguments is much of the cost.
+        config_context(assume_finite=True, skip_parameter_validation=True),
+        # It warns when there are fewer distinct points than groups; the empty ones are dropped.
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+    ):
         fit = KMeans(min(k, len(points)), n_init=_STARTS, random_state=0).fit(points)
     centers = fit.cluster_centers_[np.unique(fit.labels_)]
     if cosine:
