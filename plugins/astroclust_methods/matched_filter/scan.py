@@ -89,7 +89,7 @@ def unclaimed_positions(
 
 
 class Work(NamedTuple):
-    """Scratch space for one position, since a kernel allocates nothing."""
+    """Scratch space for one position, so that the kernels allocate nothing."""
 
     #: The galaxies that matter at any redshift, and their offsets from the position.
     near: np.ndarray
