@@ -22,10 +22,21 @@ class RunKind:
     def uses_velocities(self) -> bool:
         return self.data == "velocities"
 
+    @property
+    def is_one_cluster(self) -> bool:
+        """Whether it has one row, whose memberships list every galaxy that the run saw."""
+        return self.uses_velocities and not self.lists_candidates
+
+    @property
+    def method_command(self) -> str:
+        """What a method must list among its `commands` and `papers` to serve this kind."""
+        return "virgo" if self.uses_velocities else self.command
+
 
 CLUSTER = RunKind(
     command="cluster", data="photometry", lists_candidates=True, null_sample="randoms"
 )
 SEARCH = RunKind(command="search", data="photometry", is_blind=True, null_sample="shuffled")
 VIRGO = RunKind(command="virgo", data="velocities")
-RUN_KINDS = {kind.command: kind for kind in (CLUSTER, SEARCH, VIRGO)}
+DYNAMICS = RunKind(command="dynamics", data="velocities", lists_candidates=True)
+RUN_KINDS = {kind.command: kind for kind in (CLUSTER, SEARCH, VIRGO, DYNAMICS)}
