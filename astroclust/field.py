@@ -1,6 +1,6 @@
 """What a method is given: the galaxies of a sky tile, and those round one position."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -14,6 +14,7 @@ from astroclust.photometry import bands_in
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import Cosmology
 from astroclust.sky.coverage import Coverage
+from astroclust.sky.maps import SkyMap
 
 if TYPE_CHECKING:
     from scipy.spatial import KDTree
@@ -52,6 +53,8 @@ class Field:
         distance_mpc: float | None = None,
         cosmology: Cosmology | None = None,
         seed: int = 0,
+        cz_range_km_s: float | None = None,
+        footprint: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
     ) -> None:
         if rows is None or separation_arcmin is None:
             rows = np.arange(len(columns["ra"]))
@@ -71,6 +74,10 @@ class Field:
         self.cosmology = cosmology or Cosmology()
         #: The run's seed: the only randomness that a method may use.
         self.seed = seed
+        #: How wide a range of velocity the start was picked from, if it was not known beforehand.
+        self.cz_range_km_s = cz_range_km_s
+        #: In a run on velocities with an imported footprint: the covered share at each RA and Dec.
+        self.footprint = footprint
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self._gathered:
@@ -143,6 +150,9 @@ class Tile:
     seed: int = 0
     #: How many threads a method may use.
     threads: int = 1
+    #: The survey's imported maps round the tile: its covered share, and its 10-sigma depth.
+    footprint: SkyMap | None = None
+    depth_map: SkyMap | None = None
 
     def __len__(self) -> int:
         return len(self.columns["ra"])
@@ -162,7 +172,18 @@ class Tile:
 
     @cached_property
     def coverage(self) -> Coverage:
-        return Coverage.from_galaxies(*self.offsets_arcmin)
+        """The sky that has galaxies and lies on the survey's maps."""
+        footprint, depth_map = self.footprint, self.depth_map
+        if footprint is None and depth_map is None:
+            return Coverage.from_galaxies(*self.offsets_arcmin)
+
+        def share(east: np.ndarray, north: np.ndarray) -> np.ndarray:
+            ra, dec = geometry.from_plane(east, north, self.ra, self.dec)
+            covered = footprint.at(ra, dec) if footprint else 1.0
+            return np.asarray(covered * (depth_map.contains(ra, dec) if depth_map else 1.0))
+
+        # A depth map is seldom fine enough to show the holes round stars.
+        return Coverage.from_galaxies(*self.offsets_arcmin, share, find_holes=footprint is None)
 
     def fields(self, positions: Positions, radius_arcmin: float) -> Iterator[Field]:
         """The field of each position, in order."""

@@ -24,8 +24,11 @@ def kind_of(db: Database, import_id: int) -> str:
 
 
 def latest_of(db: Database, survey: str) -> int | None:
-    """The id of a survey's latest import that has not been removed."""
-    sql = "SELECT max(id) FROM imports WHERE survey = ? AND removed_at IS NULL"
+    """The id of a survey's latest import that has not been removed, apart from its maps."""
+    sql = (
+        "SELECT max(id) FROM imports WHERE survey = ? AND removed_at IS NULL "
+        "AND kind NOT IN ('footprint', 'depth')"
+    )
     return db.execute(sql, [survey]).fetchone()[0]
 
 

@@ -31,6 +31,7 @@ def mark_removed(db: Database, import_id: int) -> None:
     fetched = "SELECT id FROM fetches WHERE import_id = ?"
     db.execute(f"DELETE FROM fetched_sky WHERE fetch_id IN ({fetched})", [import_id])
     db.execute("DELETE FROM fetches WHERE import_id = ?", [import_id])
+    db.execute("DELETE FROM sky_maps WHERE import_id = ?", [import_id])
     db.execute(f"UPDATE imports SET removed_at = {_NOW} WHERE id = ?", [import_id])
 
 

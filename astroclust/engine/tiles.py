@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import galaxies, models, partitions, surveys
+from astroclust.catalog import galaxies, models, partitions, sky_maps, surveys
 from astroclust.catalog.database import CatalogPath, catalog_path, open_catalog
 from astroclust.columns import Columns, concatenate
 from astroclust.field import Positions, Tile, read_only
@@ -18,6 +18,7 @@ from astroclust.photometry import filters_named
 from astroclust.science.repeats import distinct_spectra, latest_redshifts
 from astroclust.sky import geometry, pixels
 from astroclust.sky.cosmology import C_KM_S, Cosmology
+from astroclust.sky.maps import SkyMap
 from astroclust.survey import Sample, Survey
 
 _SPECTROSCOPIC = ("z_spec", "z_spec_err", "cz", "cz_err")
@@ -101,15 +102,29 @@ class SurveyStore:
         threads: int = 1,
     ) -> tuple[Tile, Columns]:
         """A tile that holds no spectroscopy, and apart from it all the spectra of that sky."""
-        found, imported = self._read(pixels.ranges_with_margin(pixel, order, margin_arcmin))
+        ranges = pixels.ranges_with_margin(pixel, order, margin_arcmin)
+        found, imported = self._read(ranges)
         if "spectrum_id" in found:
             # These are copies of imported spectra, which count at their own positions.
             found["z_spec"][np.isfinite(found.pop("spectrum_id"))] = np.nan
         own = own_spectra(found)
         merged = distinct_spectra({k: np.concatenate([own[k], imported[k]]) for k in own})
+        footprint, depth_map = self.maps(ranges)
+        for sky_map in filter(None, (footprint, depth_map)):
+            inside = sky_map.contains(found["ra"], found["dec"])
+            found = {name: values[inside] for name, values in found.items()}
         columns = {k: read_only(v) for k, v in found.items() if k not in _SPECTROSCOPIC}
-        ra, dec = pixels.position_of(pixel, order)
-        return Tile(columns, float(ra), float(dec), cosmology, seed, threads), merged
+        ra, dec = map(float, pixels.position_of(pixel, order))
+        return Tile(columns, ra, dec, cosmology, seed, threads, footprint, depth_map), merged
+
+    def maps(self, ranges: np.ndarray | None = None) -> tuple[SkyMap | None, SkyMap | None]:
+        """The survey's footprint and depth map near HEALPix index ranges, where it has them."""
+        with open_catalog(self.path) as db:
+            name = self.record.name
+            return (
+                sky_maps.read_map(db, name, "footprint", ranges),
+                sky_maps.read_map(db, name, "depth", ranges),
+            )
 
     def sample(self, avoid: Positions | None = None) -> Sample:
         """The galaxies of patches picked at random, and the area that they cover.

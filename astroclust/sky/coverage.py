@@ -1,5 +1,6 @@
-"""The covered sky, worked out from where the galaxies are."""
+"""The covered sky, from where the galaxies are and from a footprint if there is one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,14 +8,32 @@ import numpy as np
 __all__ = ["Coverage"]
 
 # All these constants are our own choices.
-# A gap is a hole in the survey once a circle that fits in it should hold this many galaxies.
-# Clustering empties smaller circles by chance.
-GALAXIES_IN_SMALLEST_HOLE = 14
-_LARGEST_HOLE_RADIUS_ARCMIN = 5.0
-_CELLS_PER_HOLE_RADIUS = 4
+# A gap is surely a hole in the survey once a circle that fits in it should hold this many
+# galaxies. Clustering empties smaller circles by chance.
+GALAXIES_IN_SMALLEST_HOLE = 17
+# From this many it is a hole often enough that a richness should allow for it.
+_GALAXIES_IN_LIKELY_HOLE = 9
+# Within a footprint, only a gap of this many is sky whose galaxies were never imported.
+_GALAXIES_IN_MISSING_SKY = 50
+_HOLE_RADIUS_RANGE_ARCMIN = (0.05, 5.0)
+_CELLS_PER_HOLE_RADIUS = 5
 _MOST_CELLS_A_SIDE = 3000
-# The distance to the neighbour of this rank measures the density of galaxies.
+# A footprint is drawn with cells no larger than this.
+_FOOTPRINT_CELL_ARCMIN = 0.2
+# The outermost galaxies lie inside the true edge, on average by this share of their spacing.
+_EDGE_SPACINGS = 0.4
+# The distance to the neighbour of this rank measures the density round a probe galaxy.
 _NEIGHBOUR = 8
+# There is one probe in each square of this side, so that a dense clump has few of them.
+_PROBE_ARCMIN = 1.5
+# The density at the nodes of a grid of this spacing is the median of so many probes.
+_NODE_ARCMIN = 3.0
+_PROBES_A_NODE = 40
+# Steps of 1 over the plastic number and over its square spread a share of cells evenly.
+_DITHER = (0.7548776662, 0.5698402910)
+
+#: Gives the covered share, or NaN for none, at offsets east and north in arcmin.
+Share = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,25 +44,61 @@ class Coverage:
     west_arcmin: float
     south_arcmin: float
     cell_arcmin: float
+    #: The covered cells, less the gaps that are too small to be sure of.
+    unbroken: np.ndarray
 
     @classmethod
-    def from_galaxies(cls, east: np.ndarray, north: np.ndarray) -> "Coverage":
-        """All the sky that no empty circle of the smallest hole's size can reach."""
+    def from_galaxies(
+        cls,
+        east: np.ndarray,
+        north: np.ndarray,
+        footprint: Share | None = None,
+        *,
+        find_holes: bool = True,
+    ) -> "Coverage":
+        """All the sky that no empty circle of the smallest hole's size can reach.
+
+        That size follows the local density of galaxies. Sky off the `footprint` is never covered.
+        Without `find_holes`, the footprint is trusted to show all but the largest gaps.
+        """
         from scipy.ndimage import distance_transform_edt
 
         if len(east) < 2:
-            return cls(np.zeros((1, 1), bool), 0.0, 0.0, 1.0)
-        radius = _hole_radius_arcmin(np.column_stack([east, north]))
-        extent = max(np.ptp(east), np.ptp(north)) + 4 * radius
-        cell = max(radius / _CELLS_PER_HOLE_RADIUS, extent / _MOST_CELLS_A_SIDE)
-        radius = max(radius, 2 * cell)
-        west, south = east.min() - 2 * radius, north.min() - 2 * radius
+            return cls(np.zeros((1, 1), bool), 0.0, 0.0, 1.0, np.zeros((1, 1), bool))
+        sure = GALAXIES_IN_SMALLEST_HOLE if find_holes else _GALAXIES_IN_MISSING_SKY
+        spacing, usual = _spacing_arcmin(east, north)
+        margin = 1.5 * float(_hole_radius(spacing.max(), sure))
+        cell = float(_hole_radius(usual, GALAXIES_IN_SMALLEST_HOLE)) / _CELLS_PER_HOLE_RADIUS
+        if footprint:
+            cell = min(cell, _FOOTPRINT_CELL_ARCMIN)
+        cell = max(cell, (max(np.ptp(east), np.ptp(north)) + 2 * margin) / _MOST_CELLS_A_SIDE)
+        border = int(margin / cell) + 4
+        west, south = east.min() - border * cell, north.min() - border * cell
         i, j = ((east - west) / cell).astype(int), ((north - south) / cell).astype(int)
-        border = int(2 * radius / cell) + 1
-        empty = np.ones((i.max() + border, j.max() + border), bool)
+        empty = np.ones((i.max() + border + 1, j.max() + border + 1), bool)
         empty[i, j] = False
-        near_galaxy = distance_transform_edt(empty) <= radius / cell
-        return cls(distance_transform_edt(near_galaxy) > radius / cell, west, south, cell)
+        to_galaxy = distance_transform_edt(empty)
+        nodes = [
+            ((np.arange(n) - border) * cell / _NODE_ARCMIN).astype(int).clip(0, n_nodes - 1)
+            for n, n_nodes in zip(empty.shape, spacing.shape, strict=True)
+        ]
+
+        def outside_holes(galaxies: int, edge_spacings: float) -> np.ndarray:
+            radius = np.maximum(_hole_radius(spacing, galaxies) / cell, 2)
+            reach = np.maximum(radius - edge_spacings * spacing / cell, radius / 2)
+            to_hole = distance_transform_edt(to_galaxy <= radius[np.ix_(*nodes)])
+            return (to_hole > reach[np.ix_(*nodes)]) | ~empty
+
+        covered = outside_holes(sure, _EDGE_SPACINGS if find_holes else 2 * _EDGE_SPACINGS)
+        if footprint:
+            i, j = np.nonzero(covered)
+            share = footprint(west + (i + 0.5) * cell, south + (j + 0.5) * cell)
+            # A pixel that is partly covered gets that share of its cells.
+            covered[i, j] = share > (i * _DITHER[0] + j * _DITHER[1]) % 1
+        if not find_holes:
+            return cls(covered, west, south, cell, covered)
+        unbroken = covered & outside_holes(_GALAXIES_IN_LIKELY_HOLE, _EDGE_SPACINGS)
+        return cls(covered, west, south, cell, unbroken)
 
     def contains(self, east: np.ndarray, north: np.ndarray) -> np.ndarray:
         """Whether each position, in arcmin on the tile's plane, is covered."""
@@ -66,12 +121,23 @@ class Coverage:
         return inside.mean(axis=1)
 
 
-def _hole_radius_arcmin(points: np.ndarray) -> float:
+def _hole_radius(spacing_arcmin: np.ndarray | float, galaxies: int) -> np.ndarray:
+    """The radius in arcmin of a circle that should hold so many galaxies."""
+    return np.clip(spacing_arcmin * np.sqrt(galaxies / np.pi), *_HOLE_RADIUS_RANGE_ARCMIN)
+
+
+def _spacing_arcmin(east: np.ndarray, north: np.ndarray) -> tuple[np.ndarray, float]:
+    """One over the root of the galaxies' density: on a grid of nodes, and its usual value."""
     from scipy.spatial import KDTree
 
+    points = np.column_stack([east - east.min(), north - north.min()])
+    square = (points / _PROBE_ARCMIN).astype(np.int64)
+    probes = points[np.unique(square[:, 0] << 32 | square[:, 1], return_index=True)[1]]
     rank = min(_NEIGHBOUR, len(points) - 1)
-    probes = points[:: max(1, len(points) // 2000)]
     distance, _ = KDTree(points, balanced_tree=False, compact_nodes=False).query(probes, [rank + 1])
-    # Galaxies sit in crowds, so the sparser among them show the density of the open field.
-    radius = np.quantile(distance, 0.75) * np.sqrt(GALAXIES_IN_SMALLEST_HOLE / rank)
-    return float(np.clip(radius, 0.05, _LARGEST_HOLE_RADIUS_ARCMIN))
+    # In a random field, the median circle out to the neighbour of rank k would hold k - 1/3.
+    spacing = distance[:, 0] * np.sqrt(np.pi / (rank - 1 / 3))
+    shape = (points.max(axis=0) / _NODE_ARCMIN).astype(int) + 1
+    nodes = (np.indices(shape).reshape(2, -1).T + 0.5) * _NODE_ARCMIN
+    near = KDTree(probes).query(nodes, np.arange(min(_PROBES_A_NODE, len(probes))) + 1)[1]
+    return np.median(spacing[near], axis=1).reshape(shape), float(np.median(spacing))

@@ -77,10 +77,18 @@ class Finder:
             "z_phot_err": np.sqrt(variance + (self.model.z_err_floor(z) * (1 + z)) ** 2),
         }
 
-    def describe(self, places: ScanPositions, values: Columns) -> Peaks:
-        """Add the centre, richness and members of a peak at each place."""
+    def describe(
+        self, places: ScanPositions, values: Columns, centrals: np.ndarray | None = None
+    ) -> Peaks:
+        """Add the centre, richness and members of a peak at each place.
+
+        `centrals` fixes each place's central galaxy, or with -1 keeps the place as the centre.
+        """
         steps, one_step = self.steps(values["z_phot"]), self.one_step(values["z_phot"])
         curves, centers, chances = self.scan(places, one_step)
+        if centrals is not None:
+            centers[:], chances[:] = -1, 0.0
+            centers[:, 0], chances[:, 0] = centrals, centrals >= 0
         values = values | {"log_odds_at_peak": curves[one_step]}
         best = chances.argmax(axis=1)
         rows = np.arange(len(best))

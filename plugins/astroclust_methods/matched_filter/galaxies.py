@@ -194,7 +194,7 @@ def gather(
             # The further the cell, the lower the redshifts that reach it, and so the brighter
             # the galaxies that can matter.
             beyond = np.sqrt(gap) * CELL_ARCMIN - slack
-            step, stride = first, 128
+            step, stride = first, 256
             while stride:
                 if step + stride < last and t.scale[step + stride] * beyond < radius:
                     step += stride
