@@ -15,7 +15,7 @@ from astroclust import AstroclustError
 from astroclust.colors import REDSHIFTS, ColorModel
 
 from . import likelihood
-from .photometry import N_COLORS, Photometry
+from .photometry import Photometry
 
 # All of these are our own choices.
 #: Counts are tabulated at these magnitudes, and colours at every fifth.
@@ -175,7 +175,7 @@ def _blobs(sample: Photometry, rng: np.random.Generator) -> np.ndarray:
     """
     colors = sample.colors.astype(float)
     # Differences of neighbouring bands are nearer to independent than the colours themselves.
-    noise = sample.variances[:, :N_COLORS] + sample.variances[:, N_COLORS:]
+    noise = sample.variances[:, :-1] + sample.variances[:, -1:]
     weight = 1 / (noise + 0.1**2)
     count = int(np.clip(np.sqrt(len(colors)) / 2.5, 3, _MOST_BLOBS))
     means = colors[rng.choice(len(colors), count, replace=False)]
@@ -189,9 +189,9 @@ def _blobs(sample: Photometry, rng: np.random.Generator) -> np.ndarray:
     scaled = np.sqrt(weight) * (colors - middle)
     whole = scaled.T @ scaled / (np.sqrt(weight).T @ np.sqrt(weight))
     spread = (member @ (weight * (colors - means[label]) ** 2) + 1) / (member @ weight + 25)
-    covariances = 0.7 * spread[:, None] * np.eye(N_COLORS) + 0.02 * whole
-    covariances += _BLOB_WIDTH_MAG**2 / 4 * np.eye(N_COLORS)
-    widest = 2 * whole + 0.1 * np.eye(N_COLORS)
+    covariances = 0.7 * spread[:, None] * np.eye(len(middle)) + 0.02 * whole
+    covariances += _BLOB_WIDTH_MAG**2 / 4 * np.eye(len(middle))
+    widest = 2 * whole + 0.1 * np.eye(len(middle))
     return likelihood.populations(np.vstack([means, middle]), np.vstack([covariances, [widest]]))
 
 

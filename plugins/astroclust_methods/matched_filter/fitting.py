@@ -13,7 +13,7 @@ from astroclust.colors import STUDENT_T_DOF, ColorModel, at_redshift
 
 from . import likelihood, profiles
 from .background import MAGS, Background
-from .photometry import N_COLORS, Photometry, noise_matrices, to_padded
+from .photometry import Photometry, noise_matrices, to_padded
 from .survey_colors import KNOTS, Adjustment
 
 # All of these are our own choices.
@@ -95,16 +95,19 @@ def fit_adjustment(base: ColorModel, background: Background, near: Neighbours) -
         residual = departure - basis @ terms @ mix.T
         pulled = np.einsum("...ij,...j->...i", inverse, residual)
         chi2 = np.sum(pulled * residual, axis=-1)
-        density = (1 + chi2 / STUDENT_T_DOF) ** (-(STUDENT_T_DOF + N_COLORS) / 2) * np.sqrt(
-            np.linalg.det(inverse)
-        )
+        density = (1 + chi2 / STUDENT_T_DOF) ** (
+            -(STUDENT_T_DOF + near.colors.shape[1]) / 2
+        ) * np.sqrt(np.linalg.det(inverse))
         expected = np.stack([richness[cluster] * satellite, central])
         odds = expected * density / field
         share = odds / (1 + odds.sum(axis=0) + _BLUE_SHARE * expected.sum(axis=0) / counts)
         richness = (np.bincount(cluster, share[0]) + 1) / (seen + 0.2)
         share /= 1 + np.bincount(cluster, share.sum(axis=0))[cluster] / _FULL_WEIGHT_MEMBERS
         used = share > 1e-3
-        weight, tail = share[used], (STUDENT_T_DOF + N_COLORS) / (STUDENT_T_DOF + chi2[used])
+        weight, tail = (
+            share[used],
+            (STUDENT_T_DOF + near.colors.shape[1]) / (STUDENT_T_DOF + chi2[used]),
+        )
         terms = _fit_means(
             basis[used],
             mix,
@@ -115,7 +118,8 @@ def fit_adjustment(base: ColorModel, background: Background, near: Neighbours) -
         # The scatter stays wide at first, so that the means can find a distant sequence.
         if iteration >= _WIDE_ITERATIONS:
             parts = np.broadcast_to(
-                mix @ extras @ mix.T, (used.sum(), len(modes), N_COLORS, N_COLORS)
+                mix @ extras @ mix.T,
+                (used.sum(), len(modes), near.colors.shape[1], near.colors.shape[1]),
             )
             parts = np.concatenate([intrinsic[used][:, None], parts], axis=1)
             own_noise = np.broadcast_to(noise, inverse.shape)[used]

@@ -14,7 +14,7 @@ from astroclust.method import ReadColumns
 from astroclust.sky import geometry
 
 from .background import COLOR_MAGS
-from .photometry import N_COLORS, Photometry
+from .photometry import Photometry
 
 # All of these are our own choices.
 # The local offset is a mean over so many galaxies, worked out at every eighth galaxy.
@@ -44,10 +44,11 @@ class Flattening:
     def apply(
         self, photometry: Photometry, columns: ReadColumns, reference_band: str
     ) -> Photometry:
-        residual, known = _residuals(
-            photometry, _with_size(photometry, columns, reference_band), self.usual
-        )
-        by_size = residual[:, -1:] * self.size_slopes
+        # The fits in released catalogs are padded to four colours.
+        n = photometry.colors.shape[1]
+        values = _with_size(photometry, columns, reference_band)
+        residual, known = _residuals(photometry, values, self.usual[:, [*range(n), -1]])
+        by_size = residual[:, -1:] * self.size_slopes[:n]
         colors = photometry.colors - by_size
         if known.sum() >= _NEIGHBOURS:
             colors -= _local_means(residual[:, :-1] - by_size, known, columns)
@@ -63,7 +64,7 @@ def fit_flattening(
 ) -> Flattening | None:
     """None unless the colours are seen to vary over the sky."""
     values = _with_size(photometry, columns, reference_band)
-    known = _residuals(photometry, values, np.zeros((len(COLOR_MAGS), N_COLORS + 1)))[1]
+    known = _residuals(photometry, values, np.zeros((len(COLOR_MAGS), values.shape[1])))[1]
     near = {mag: known & (np.abs(photometry.mag - mag) < 0.4) for mag in COLOR_MAGS}
     medians = {
         mag: np.median(values[rows], axis=0) for mag, rows in near.items() if rows.sum() > 30
@@ -78,7 +79,7 @@ def fit_flattening(
     residual = residual[:, :-1]
     offsets = _local_means(residual, known, columns)[known]
     excess = offsets.var(axis=0) - residual[known].var(axis=0) * _CLUMPING / _NEIGHBOURS
-    excess = excess[(photometry.variances[:, :N_COLORS] < _LARGEST_VARIANCE).any(axis=0)]
+    excess = excess[(photometry.variances[:, :-1] < _LARGEST_VARIANCE).any(axis=0)]
     if excess.max(initial=0) <= PATCHY_MAG**2:
         return None
     return Flattening(usual, size_slopes, float(np.sqrt(max(excess.min(), 0))))
