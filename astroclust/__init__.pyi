@@ -7,6 +7,8 @@ from .api.confirm import confirm as confirm
 from .api.crossmatch import crossmatch as crossmatch
 from .api.crossmatch import remove_crossmatch as remove_crossmatch
 from .api.demo import demo as demo
+from .api.dust import download_dust_map as download_dust_map
+from .api.dust import reddening as reddening
 from .api.export import export as export
 from .api.fetch import IncompleteFetchError as IncompleteFetchError
 from .api.fetch import fetch as fetch

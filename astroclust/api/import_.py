@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.ingest import files, tables
+from astroclust.ingest.extinction import DustCorrection
 from astroclust.ingest.tables import ColumnMap
 from astroclust.ingest.transaction import Destination, ImportReport
 from astroclust.progress import Progress, silent
@@ -22,6 +23,7 @@ def import_galaxies(
     survey: str | None = None,
     columns: ColumnMap = None,
     deredden: bool = False,
+    dereddened: bool = False,
     filters: str | None = None,
     db: CatalogPath = None,
     progress: Progress = silent,
@@ -37,7 +39,10 @@ def import_galaxies(
     columns
         Our column names and the file's, as in ``{"mag_r": "rmag"}``, where they are not recognised.
     deredden
-        Whether to correct the magnitudes for extinction, by the column `ebv`.
+        Correct the magnitudes for Galactic extinction by the dust map. A table that has `ebv`, or
+        the extinction of each band, is corrected by that without being asked.
+    dereddened
+        The magnitudes are corrected already, whatever columns stand beside them.
     filters
         "sdss", "decam" or "ps1". Needed only where the survey's name does not tell them.
 
@@ -51,6 +56,7 @@ def import_galaxies(
             survey=survey,
             columns=columns,
             deredden=deredden,
+            dereddened=dereddened,
             filters=filters,
             db=db,
             progress=progress,
@@ -58,8 +64,11 @@ def import_galaxies(
     reading = files.read(source, "galaxies", columns=columns)
     with open_catalog(db, create=True) as catalog:
         into = Destination.of(catalog, survey, filters)
+        correction = DustCorrection.choose(
+            reading, into.filters, deredden=deredden, dereddened=dereddened
+        )
         return tables.import_galaxies(
-            reading, catalog, into, columns=columns, deredden=deredden, progress=progress
+            reading, catalog, into, columns=columns, correction=correction, progress=progress
         )
 
 
@@ -69,6 +78,7 @@ def register_galaxies(
     survey: str | None = None,
     columns: ColumnMap = None,
     deredden: bool = False,
+    dereddened: bool = False,
     filters: str | None = None,
     workers: int | None = None,
     db: CatalogPath = None,
@@ -83,7 +93,7 @@ def register_galaxies(
     ----------
     source
         The folder.
-    survey, columns, deredden, filters
+    survey, columns, deredden, dereddened, filters
         As for `import_galaxies`.
     workers
         The number of processes that read the files. The default is one for each core.
@@ -98,8 +108,11 @@ def register_galaxies(
     folder = open_folder(source, columns or {})
     with open_catalog(db, create=True) as catalog:
         into = Destination.of(catalog, survey, filters)
+        correction = DustCorrection.choose(
+            folder.first, into.filters, deredden=deredden, dereddened=dereddened
+        )
         return register_folder(
-            folder, catalog, into, deredden=deredden, workers=workers, progress=progress
+            folder, catalog, into, correction=correction, workers=workers, progress=progress
         )
 
 

@@ -20,7 +20,8 @@ def were_dereddened(db: Database, survey: str, before_import: int) -> bool | Non
         if query is not None:
             return True
         if hows := [how for ours, _, how in json.loads(columns) if bands_in([ours])]:
-            return json.loads(options).get("deredden") or any("dereddened" in how for how in hows)
+            said = any(json.loads(options).get(name) for name in ("deredden", "dereddened"))
+            return said or any("dereddened" in how for how in hows)
     return None
 
 

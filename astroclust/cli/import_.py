@@ -40,7 +40,14 @@ def galaxies(
     ] = None,
     column: Columns = None,
     deredden: Annotated[
-        bool, typer.Option("--deredden", help="Correct the magnitudes by the ebv column.")
+        bool,
+        typer.Option(
+            "--deredden",
+            help="Correct for dust by a map, if the file has no ebv.",
+        ),
+    ] = False,
+    dereddened: Annotated[
+        bool, typer.Option("--dereddened", help="The magnitudes are corrected for dust already.")
     ] = False,
     filters: Annotated[
         str | None,
@@ -56,6 +63,7 @@ def galaxies(
             survey=survey,
             columns=pairs(column, "--column"),
             deredden=deredden,
+            dereddened=dereddened,
             filters=filters,
             db=db,
             progress=progress,

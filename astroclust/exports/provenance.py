@@ -149,6 +149,8 @@ def _owed(
             yield given["citation"], given["kind"]
         if given["options"].get("deredden"):
             yield "Schlafly & Finkbeiner 2011, ApJ, 737, 103", "extinction"
+        if given["options"].get("dust_map"):
+            yield "Schlegel, Finkbeiner & Davis 1998, ApJ, 500, 525", "dust map"
     for catalog in known:
         if catalog["citation"]:
             yield catalog["citation"], f"cross-match with {catalog['name']}"

@@ -10,10 +10,9 @@ from astroclust.catalog import partitions
 from astroclust.catalog.galaxies import SAME_ID_ARCSEC
 from astroclust.columns import Columns, concatenate
 from astroclust.errors import AstroclustError
-from astroclust.ingest import extinction, files, unit_checks
+from astroclust.ingest import files, unit_checks
 from astroclust.ingest.partitions import claim_of
 from astroclust.ingest.rows import galaxy_ids
-from astroclust.photometry import Filters
 from astroclust.science.repeats import same_galaxy
 from astroclust.sky import geometry, pixels
 
@@ -31,8 +30,6 @@ class ScanOptions:
 
     folder: Path
     columns: dict[str, str]
-    deredden: bool
-    filters: Filters | None
     #: The first file that has rows, and its columns, which every other must have too.
     first_name: str
     first_columns: list[files.ColumnUse]
@@ -80,8 +77,6 @@ def scan_file(options: ScanOptions, name: str, threads: int) -> Scan:
     parts, measured = [], []
     for batch in reading.batches():
         unit_checks.require_spread(batch, reading)
-        if options.deredden:
-            extinction.deredden_checked(batch, options.filters, reading)
         hashes = _hash_ids(galaxy_ids(batch.columns))
         numbers = {key: values for key, values in batch.columns.items() if key != "id"}
         parts.append((batch.lines - 1, pixels.pixel_of(numbers["ra"], numbers["dec"]), hashes))

@@ -16,7 +16,7 @@ from astroclust.catalog.surveys import SurveyRecord
 from astroclust.columns import Columns
 from astroclust.errors import AstroclustError
 from astroclust.ingest import files
-from astroclust.ingest.extinction import dereddened
+from astroclust.ingest.extinction import DustCorrection
 from astroclust.ingest.files.raw import failing_as
 from astroclust.ingest.partitions import find_layout
 from astroclust.ingest.rows import galaxy_ids
@@ -43,6 +43,8 @@ def read_entries(db: Database, survey: SurveyRecord, ranges: np.ndarray | None) 
     if ranges is None:
         ranges = pixels.index_ranges(np.arange(12), 0)
     registration = partitions.registration(db, survey.name)
+    correction = DustCorrection.from_options(registration["options"])
+    filters = filters_named(survey.filters) if survey.filters else None
     names = (*survey.columns, "healpix")
     types = {"id": object, "healpix": np.int64}
     parts = [{name: np.empty(0, types.get(name, float)) for name in names}]
@@ -52,9 +54,7 @@ def read_entries(db: Database, survey: SurveyRecord, ranges: np.ndarray | None) 
         rows = rows[~np.isin(rows, file.repeats)]
         guesses = file.guesses or _guess_again(survey, path, file.sha256, to_json(registration))
         for batch in files.read_parquet_rows(path, rows, guesses):
-            columns = batch.columns
-            if registration["options"]["deredden"]:
-                columns |= dereddened(columns, filters_named(str(survey.filters)))
+            columns = correction.applied(batch.columns, filters)
             healpix = pixels.pixel_of(columns["ra"], columns["dec"])
             columns |= {"id": galaxy_ids(columns), "healpix": healpix}
             inside = pixels.in_ranges(healpix, ranges)

@@ -69,7 +69,7 @@ def register_folder(
     db: Database,
     survey: Destination,
     *,
-    deredden: bool,
+    correction: extinction.DustCorrection,
     workers: int | None,
     progress: Progress,
 ) -> ImportReport:
@@ -80,8 +80,6 @@ def register_folder(
     options = ScanOptions(
         folder=folder.layout.folder,
         columns=folder.columns,
-        deredden=deredden,
-        filters=survey.filters,
         first_name=first.name,
         first_columns=first.columns,
     )
@@ -92,7 +90,7 @@ def register_folder(
         source=options.folder.name,
         survey=survey.name,
         sha256=_sha256(sorted(scan.file.sha256 for scan in scans)),
-        options={"columns": folder.columns, "deredden": deredden},
+        options={"columns": folder.columns, **correction.options()},
         reading=first,
     )
     job.tally.added = sum(scan.n_galaxies for scan in scans)
@@ -100,7 +98,7 @@ def register_folder(
     job.tally.notes += [
         *unit_notes,
         *_file_notes(scans),
-        *extinction.unused_ebv_notes(first, deredden=deredden),
+        *correction.notes(first, survey.filters),
         f"Registered {len(scans):,} files. They are read in place: keep them there.",
     ]
     with writing(db):
@@ -114,13 +112,16 @@ def register_folder(
             for number, scan in enumerate(scans):
                 partitions.add_file(db, survey.name, import_id, number, scan.file, scan.spans)
             known = set[str]().union(*(scan.known for scan in scans))
+            known = {name for name in known if not name.startswith(extinction.EXTINCTION)}
             uses = [astuple(use) for use in first.columns]
             partitions.finish_registration(
                 db,
                 survey.name,
                 columns=["id", *(use.ours for use in first.columns if use.ours in known)],
                 n_galaxies=job.tally.added,
-                revision=_sha256([job.sha256, uses, deredden, survey.filters_name]),
+                revision=_sha256(
+                    [job.sha256, uses, *correction.options().values(), survey.filters_name]
+                ),
             )
             if merged := _count_repeats(db, survey.name, scans):
                 job.tally.merged = merged

@@ -1,6 +1,7 @@
 """Importing a file or a Table of galaxies, velocities, photo-z, candidates or spectra."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -50,10 +51,7 @@ class _TableImport(Import):
         return self.report(self.reading.name)
 
     def notes(self) -> list[str]:
-        notes = [*self.reading.notes, *super().notes()]
-        if self.kind == "galaxies":
-            notes += extinction.unused_ebv_notes(self.reading, deredden=self.options["deredden"])
-        return notes
+        return [*self.reading.notes, *super().notes()]
 
     def _batches(self, db: Database, progress: Progress) -> Iterator[files.Batch]:
         for batch in self.reading.batches():
@@ -73,21 +71,21 @@ def import_galaxies(
     survey: Destination,
     *,
     columns: ColumnMap,
-    deredden: bool,
+    correction: extinction.DustCorrection,
     progress: Progress,
 ) -> ImportReport:
     """Add galaxies to a survey, merge those listed twice, and match the stored spectra to them."""
     name = survey.name
     unit_checks.require_galaxies(reading, columns or {}, survey.stored)
-    job = _TableImport(reading, "galaxies", name, columns, deredden=deredden)
+    job = _TableImport(reading, "galaxies", name, columns, **correction.options())
+    job.tally.notes += correction.notes(reading, survey.filters)
 
     def store(import_id: int, batches: Iterable[files.Batch]) -> None:
         for batch in batches:
-            if deredden:
-                extinction.deredden_checked(batch, survey.filters, reading)
-            store_galaxy_rows(db, name, import_id, batch, reading, job.tally)
+            corrected = replace(batch, columns=correction.applied(batch.columns, survey.filters))
+            store_galaxy_rows(db, name, import_id, corrected, reading, job.tally)
         merge_galaxy_rows(db, name, import_id, job.tally)
-        extinction.require_one_scale(db, name, import_id, reading, deredden=deredden)
+        extinction.require_one_scale(db, name, import_id, reading, correction)
         job.tally.note_matches(name, match_spectra(db, name))
 
     with writing(db):

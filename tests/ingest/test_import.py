@@ -52,23 +52,21 @@ def test_a_reused_id_stops_the_import_and_keeps_nothing_of_it(cli):
     assert cli.value("SELECT count(*) FROM imports") == 1
 
 
-def test_dereddening_is_on_request_and_never_piles_up(cli):
-    for deredden, expected in [(False, 18), (True, 17.543), (True, 17.543), (False, 18)]:
-        galaxies(cli, GALAXIES, deredden=deredden)
+def test_dereddening_never_piles_up(cli):
+    as_given = {"dereddened": True}
+    for options, expected in [
+        (as_given, 18),
+        ({}, 17.543),
+        ({"deredden": True}, 17.543),
+        (as_given, 18),
+    ]:
+        galaxies(cli, GALAXIES, **options)
         assert cli.value("SELECT mag_r FROM galaxies WHERE id = '2'") == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("ra,dec,mag_r\n100,1,20\n", "no ebv"),
-        ("ra,dec,mag_r,ebv\n100,1,20,0.1\n101,1,20,\n", "line 3"),
-        ("ra,dec,dered_r,ebv\n100,1,20,0.1\n", "already"),
-    ],
-)
-def test_what_cannot_be_dereddened_is_refused(cli, text, cause):
-    with pytest.raises(AstroclustError, match=cause):
-        galaxies(cli, text, deredden=True)
+def test_dereddened_magnitudes_are_not_dereddened_again(cli):
+    with pytest.raises(AstroclustError, match="already"):
+        galaxies(cli, "ra,dec,dered_r,ebv\n100,1,20,0.1\n", deredden=True)
 
 
 @pytest.mark.parametrize("spectra_first", [False, True])

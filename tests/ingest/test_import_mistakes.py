@@ -120,12 +120,12 @@ def test_des_gives_its_dereddened_magnitudes(cli, add):
 def test_a_survey_never_mixes_raw_and_dereddened_magnitudes(cli, add):
     header = "ra,dec,mag_g,mag_r,ebv\n"
     add("galaxies", header + "50,1,21,20,0.1", deredden=True)
-    for text in (header + "60,1,21,20,0.1", "ra,dec,mag_r\n50,1,20"):
+    for text in ("ra,dec,mag_g,mag_r\n60,1,21,20", "ra,dec,mag_r\n50,1,20"):
         with pytest.raises(AstroclustError, match="not known to be dereddened"):
             add("galaxies", text)
     add("galaxies", header + "60,1,21,20,0.1", columns={"mag_g": "mag_g:dered"})
     assert stored(cli, "mag_r") == pytest.approx([19.7715, 20])
-    add("galaxies", header + "50,1,21,20,0.1", survey="des")
+    add("galaxies", "ra,dec,mag_g,mag_r\n50,1,21,20", survey="des")
     with pytest.raises(AstroclustError, match="new --survey"):
         add("galaxies", "ra,dec,dered_g,dered_r\n60,1,21,20", survey="des")
 

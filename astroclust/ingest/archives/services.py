@@ -178,6 +178,9 @@ class Client:
     ) -> T:
         """Send a request and check its reply, again after each failure that may pass."""
 
+        if os.environ.get("ASTROCLUST_OFFLINE", "") not in ("", "0"):
+            raise ArchiveError("ASTROCLUST_OFFLINE is set, so no request was sent")
+
         def attempt() -> T:
             self._sleep(self._turn(service))
             try:
