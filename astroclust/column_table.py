@@ -123,6 +123,26 @@ _VALUES = {
               r"$F_\mathrm{X}$", shown=".3g"),
     "flux_min_kev": M("Lower edge of the band of flux", "em.energy;stat.min", "keV", ".2f"),
     "flux_max_kev": M("Upper edge of the band of flux", "em.energy;stat.max", "keV", ".2f"),
+    "z_known_kind": M("Whether z_known is spectroscopic or photometric", "meta.code"),
+    "luminosity": M("X-ray luminosity, as imported", "phys.luminosity;em.X-ray", "erg / s", ".3e",
+                    shown=".3g"),
+    "luminosity_min_kev": M("Lower edge of the band of luminosity", "em.energy;stat.min", "keV",
+                            ".2f"),
+    "luminosity_max_kev": M("Upper edge of the band of luminosity", "em.energy;stat.max", "keV",
+                            ".2f"),
+    "p_real": M("Probability that the candidate is a real cluster and this its counterpart", _P,
+                "", ".3f", r"$p_\mathrm{real}$"),
+    "p_real_note": M("Why p_real is not given", "meta.note"),
+    "votes": M("Each reviewer's latest verdict", "meta.curation"),
+    "n_accept": M("Reviewers who accept it", "meta.number"),
+    "n_reject": M("Reviewers who reject it", "meta.number"),
+    "n_unsure": M("Reviewers who are unsure", "meta.number"),
+    "dispute": M("What the reviewers have yet to agree on", "meta.note"),
+    "settled_by": M("Who overruled the differing votes", "meta.curation"),
+    "estimator": M("How the redshift and dispersion were measured from velocities", "meta.code"),
+    "reason": M("Why a measurement from velocities is missing or in doubt", "meta.note"),
+    "r200_coverage": M("Share of the galaxies within R200 that lie where there are spectra",
+                       _SHARE, "", ".2f"),
 }
 
 _MCXC = "Piffaretti et al. 2011, A&A 534, A109"
@@ -154,6 +174,8 @@ MEMBERSHIPS = {
     "ra": replace(_VALUES["ra"], description="Right ascension of the galaxy (ICRS)"),
     "dec": replace(_VALUES["dec"], description="Declination of the galaxy (ICRS)"),
     "probability": M("Probability of membership", _P, "", ".3f", r"$p_\mathrm{mem}$"),
+    "probability_r200": M("Probability of lying within R200 of the centre, in space", _P, "",
+                          ".3f"),
     "is_member": M("1 if counted as a member", "meta.code.member", latex="Member"),
     "center_probability": M("Probability of being the central galaxy", _P, "", ".3f", shown=".2f"),
     "separation_arcmin": M("Angle from the candidate's position", _ANGLE, "arcmin", ".3f",
@@ -186,6 +208,8 @@ DENSITIES = {
 }
 
 TARGETS = MEMBERSHIPS | {
+    "ra_hms": M("Right ascension (ICRS), as hours:minutes:seconds", _RA),
+    "dec_dms": M("Declination (ICRS), as degrees:minutes:seconds", _DEC),
     "priority": M("Rank among the cluster's targets; 1 is first", "meta.code"),
     "is_central": M("1 for the galaxy at the cluster's centre", "meta.code"),
     "z_cluster": M("Best redshift of the cluster", _Z, "", ".4f"),
@@ -198,6 +222,21 @@ _SUMMARIES = {
     "rms": M("Root mean square error of z_phot, over 1 + z", "stat.rms", shown=".4f"),
     "expected_false": M("Number of chance matches to expect", "meta.number", shown=".1f"),
     "velocity": M("Rest-frame velocity about z_spec", _CZ, "km/s", shown=".0f"),
+}
+
+COMPLETENESS = {
+    "z_true": M("Redshift of the injected clusters", _Z, "", ".3f", "$z$"),
+    "richness_true": M("Richness of the injected clusters", _DENSITY, "", ".0f", r"$\lambda$"),
+    "n_injected": M("Number of injected clusters", "meta.number"),
+    "completeness": M("Share of the injected clusters that are confirmed", _SHARE, "", ".3f"),
+    "recovered": M("Share confirmed with z_phot within 0.05 (1 + z) of the truth", _SHARE, "",
+                   ".3f"),
+    "z_bias": M("Median of (z_phot - z) / (1 + z) of those confirmed", "stat.median", "", ".4f"),
+    "z_scatter": M("NMAD of (z_phot - z) / (1 + z) of those confirmed", "stat.stdev", "", ".4f"),
+    "ln_richness_bias": M("Median of ln(measured / true richness) of those recovered",
+                          "stat.median", "", ".3f"),
+    "ln_richness_scatter": M("NMAD of ln(measured / true richness) of those recovered",
+                             "stat.stdev", "", ".3f"),
 }
 # fmt: on
 
@@ -228,7 +267,7 @@ RESULTS = _VALUES | {
     for name, value in _VALUES.items()
     if value.style and not value.ucd.startswith("stat.error")
 }
-COLUMNS = _SUMMARIES | DENSITIES | TARGETS | RESULTS
+COLUMNS = _SUMMARIES | COMPLETENESS | DENSITIES | TARGETS | RESULTS
 
 
 @cache

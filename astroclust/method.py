@@ -164,6 +164,7 @@ class Method(ABC):
     """
 
     #: The commands that the method can serve: "cluster", "search", "train" or "virgo".
+    #: One that serves "virgo" serves `dynamics` too.
     commands: ClassVar[tuple[str, ...]] = ("cluster", "virgo")
     #: True if `detect_many` learns from the tile, so that `detect` on one field may differ.
     uses_whole_tile: ClassVar[bool] = False
@@ -242,6 +243,28 @@ class Method(ABC):
             {name: np.concatenate(parts) for name, parts in members.items()},
             details,
         )
+
+    def remeasure(self, tile: Tile, centers: Positions, z: np.ndarray) -> Detections | None:
+        """Members and richness about centres and at redshifts that are held fixed.
+
+        Review calls this after a centre is moved or a redshift is set.
+
+        Parameters
+        ----------
+        tile : Tile
+            The galaxies round the centres.
+        centers : Positions
+            The centres. `position_err_arcsec` is 0 where a reviewer chose one, else NaN.
+        z : numpy.ndarray
+            The redshift of each cluster, shape (n,).
+
+        Returns
+        -------
+        Detections or None
+            The members, and `richness`, `richness_err` and `masked_fraction` among the values.
+            None, the default, for a method that cannot: those values then become NULL.
+        """
+        return None
 
     def search(self, tile: Tile, owns: Owns) -> tuple[Positions, Detections] | None:
         """The clusters of a tile, for a method whose `commands` has "search"; None if none."""

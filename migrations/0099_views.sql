@@ -1,7 +1,8 @@
 DROP VIEW results;
+DROP VIEW memberships;
 
 -- p is the chosen peak where that is not the first. What was measured for the first alone is
--- then NULL.
+-- then NULL. v.members_ra is set where review has had the members measured again.
 CREATE VIEW results AS
 SELECT
     d.run_id, d.candidate, d.ra, d.dec,
@@ -13,30 +14,33 @@ SELECT
          ELSE 'unjudged' END AS status,
     iif(v.peak, p.z_phot, d.z_phot) AS z_phot,
     iif(v.peak, p.z_phot_err, d.z_phot_err) AS z_phot_err,
-    iif(v.peak, v.z_spec, d.z_spec) AS z_spec,
-    iif(v.peak, v.n_spec, d.n_spec) AS n_spec,
-    iif(v.peak, v.sigma_v, d.sigma_v) AS sigma_v,
-    iif(v.peak, p.richness, d.richness) AS richness,
-    iif(v.peak, v.n_members, d.n_members) AS n_members,
+    iif(coalesce(v.peak, v.members_ra) IS NULL, d.z_spec, v.z_spec) AS z_spec,
+    iif(coalesce(v.peak, v.members_ra) IS NULL, d.n_spec, v.n_spec) AS n_spec,
+    iif(coalesce(v.peak, v.members_ra) IS NULL, d.sigma_v, v.sigma_v) AS sigma_v,
+    iif(v.members_ra IS NULL, iif(v.peak, p.richness, d.richness), v.richness)
+        AS richness,
+    iif(coalesce(v.peak, v.members_ra) IS NULL, d.n_members, v.n_members) AS n_members,
     iif(v.peak, p.p_false, d.p_false) AS p_false,
     coalesce(v.center_ra, iif(v.peak, p.center_ra, d.center_ra)) AS center_ra,
     coalesce(v.center_dec, iif(v.peak, p.center_dec, d.center_dec)) AS center_dec,
-    coalesce(v.z, iif(v.peak, coalesce(v.z_spec, p.z_phot), coalesce(d.z_spec, d.z_phot)))
+    coalesce(v.z, iif(coalesce(v.peak, v.members_ra) IS NULL, d.z_spec, v.z_spec), iif(v.peak, p.z_phot, d.z_phot))
         AS z_best,
     CASE WHEN v.z IS NOT NULL THEN v.z_err
-         WHEN v.peak THEN iif(v.z_spec IS NULL, p.z_phot_err, v.z_spec_err)
-         ELSE iif(d.z_spec IS NULL, d.z_phot_err, d.z_spec_err) END AS z_best_err,
+         WHEN iif(coalesce(v.peak, v.members_ra) IS NULL, d.z_spec, v.z_spec) IS NULL
+             THEN iif(v.peak, p.z_phot_err, d.z_phot_err)
+         ELSE iif(coalesce(v.peak, v.members_ra) IS NULL, d.z_spec_err, v.z_spec_err) END AS z_best_err,
     CASE WHEN v.z IS NOT NULL THEN 'review'
-         WHEN iif(v.peak, v.z_spec, d.z_spec) IS NOT NULL THEN 'spectroscopic'
+         WHEN iif(coalesce(v.peak, v.members_ra) IS NULL, d.z_spec, v.z_spec) IS NOT NULL THEN 'spectroscopic'
          WHEN iif(v.peak, p.z_phot, d.z_phot) IS NOT NULL THEN 'photometric' END AS z_best_origin,
     c.z_known,
-    iif(v.peak, v.z_spec_err, d.z_spec_err) AS z_spec_err,
-    iif(v.peak, NULL, d.z_spec_weighted) AS z_spec_weighted,
-    iif(v.peak, v.sigma_v_err, d.sigma_v_err) AS sigma_v_err,
-    iif(v.peak, p.richness_err, d.richness_err) AS richness_err,
+    iif(coalesce(v.peak, v.members_ra) IS NULL, d.z_spec_err, v.z_spec_err) AS z_spec_err,
+    iif(coalesce(v.peak, v.members_ra) IS NULL, d.z_spec_weighted, NULL) AS z_spec_weighted,
+    iif(coalesce(v.peak, v.members_ra) IS NULL, d.sigma_v_err, v.sigma_v_err) AS sigma_v_err,
+    iif(v.members_ra IS NULL, iif(v.peak, p.richness_err, d.richness_err), v.richness_err)
+        AS richness_err,
     iif(v.peak, p.score, d.score) AS score,
     d.p_false_floor,
-    iif(v.peak, NULL, d.f_cont) AS f_cont,
+    iif(coalesce(v.peak, v.members_ra) IS NULL, d.f_cont, NULL) AS f_cont,
     iif(coalesce(v.peak, v.center_ra) IS NULL, d.center_err_arcmin, NULL) AS center_err_arcmin,
     iif(coalesce(v.peak, v.center_ra) IS NULL, d.center_offset_arcmin, v.center_offset_arcmin)
         AS center_offset_arcmin,
@@ -45,7 +49,8 @@ SELECT
     d.ambiguous,
     iif(v.peak, NULL, d.shares_members_with) AS shares_members_with,
     d.covered_fraction,
-    iif(v.peak, NULL, d.masked_fraction) AS masked_fraction,
+    iif(coalesce(v.peak, v.members_ra) IS NULL, d.masked_fraction, v.masked_fraction)
+        AS masked_fraction,
     d.depth_mag, d.z_max,
     iif(coalesce(v.peak, v.z) IS NULL, d.density_500kpc, NULL) AS density_500kpc,
     iif(coalesce(v.peak, v.z) IS NULL, d.density_1arcmin, NULL) AS density_1arcmin,
@@ -64,14 +69,32 @@ SELECT
     v.reviewer AS reviewed_by, v.created_at AS reviewed_at,
     m.match_status, m.match_catalog, m.match_name, m.match_z, m.match_offset_arcmin,
     m.match_offset_kpc, m.compared_with,
-    c.flux, c.flux_err, b.min_kev AS flux_min_kev, b.max_kev AS flux_max_kev,
+    c.flux, c.flux_err, coalesce(b.min_kev, c.flux_min_kev) AS flux_min_kev,
+    coalesce(b.max_kev, c.flux_max_kev) AS flux_max_kev,
     d.position_err_arcsec,
-    iif(v.peak, v.z_spec_rival, d.z_spec_rival) AS z_spec_rival,
-    iif(v.peak, v.n_spec_rival, d.n_spec_rival) AS n_spec_rival
+    iif(coalesce(v.peak, v.members_ra) IS NULL, d.z_spec_rival, v.z_spec_rival) AS z_spec_rival,
+    iif(coalesce(v.peak, v.members_ra) IS NULL, d.n_spec_rival, v.n_spec_rival) AS n_spec_rival,
+    iif(v.peak, p.p_real, d.p_real) AS p_real, k.p_real_note,
+    v.votes, v.n_accept, v.n_reject, v.n_unsure, v.dispute, v.settled_by,
+    d.estimator, d.reason, d.r200_coverage,
+    c.z_known_kind, c.luminosity, c.luminosity_err, c.luminosity_min_kev, c.luminosity_max_kev
 FROM detections AS d
 JOIN runs AS r ON r.id = d.run_id
-LEFT JOIN candidates AS c ON r.command = 'cluster' AND c.name = d.candidate
+LEFT JOIN calibrations AS k ON k.run_id = d.run_id
+LEFT JOIN candidates AS c ON r.command IN ('cluster', 'dynamics') AND c.name = d.candidate
 LEFT JOIN flux_bands AS b ON b.candidate_id = c.id AND b.flux = c.flux
 LEFT JOIN reviews AS v ON v.run_id = d.run_id AND v.number = d.number
 LEFT JOIN peaks AS p ON p.run_id = d.run_id AND p.number = d.number AND p.peak = v.peak
 LEFT JOIN matches AS m ON m.run_id = d.run_id AND m.number = d.number;
+
+-- Members that were measured again are stored as peak 0.
+CREATE VIEW memberships AS
+SELECT
+    d.run_id, d.candidate, m.galaxy, m.ra, m.dec, m.probability, m.is_member,
+    iif(v.center_ra IS NULL, m.center_probability, NULL) AS center_probability,
+    m.separation_arcmin, m.mag, m.z_phot, m.z_spec, m.cz, m.subcluster, d.number,
+    m.probability_r200
+FROM detections AS d
+LEFT JOIN reviews AS v ON v.run_id = d.run_id AND v.number = d.number
+JOIN members AS m ON m.run_id = d.run_id AND m.number = d.number
+    AND m.peak = iif(v.members_ra IS NULL, coalesce(v.peak, 1), 0);

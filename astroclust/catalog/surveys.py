@@ -12,6 +12,9 @@ from sqlite_utils import Database
 from astroclust.catalog.rows import insert_columns, to_json
 from astroclust.errors import AstroclustError, UsageError
 
+#: The survey, with no galaxies, of a run on velocities in a catalog that has only spectra.
+SPECTRA_ONLY = "spectra"
+
 
 @dataclass(frozen=True)
 class SurveyRecord:
@@ -49,6 +52,8 @@ def filled_survey(db: Database, name: str) -> SurveyRecord | None:
 
 def find_survey(db: Database, name: str | None, *, kind: str = "photometry") -> SurveyRecord:
     """The named survey; with no name, the only one stored, or the only one of the kind."""
+    if kind == "velocities" and name == SPECTRA_ONLY and name in all_surveys(db):
+        return all_surveys(db)[name]
     surveys = {key: survey for key, survey in all_surveys(db).items() if survey.n_galaxies}
     if not surveys:
         raise AstroclustError(

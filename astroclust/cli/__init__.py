@@ -14,7 +14,18 @@ from astroclust.cli import _options
 from astroclust.cli._output import say
 from astroclust.errors import AstroclustError, UsageError
 
-_FIRST = ("demo", "fetch", "import", "train", "cluster", "calibrate", "confirm", "virgo", "search")
+_FIRST = (
+    "demo",
+    "fetch",
+    "import",
+    "train",
+    "cluster",
+    "calibrate",
+    "confirm",
+    "dynamics",
+    "virgo",
+    "search",
+)
 
 
 class _InOrderOfWork(TyperGroup):

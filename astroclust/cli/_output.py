@@ -19,7 +19,8 @@ _MOST_ROWS_FOR_RICH = 500
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _RESULT_COLUMNS = (
     *("candidate", "status", "z_phot", "z_phot_err", "z_spec", "n_spec", "sigma_v", "richness"),
-    *("n_members", "p_false", "ambiguous", "shares_members_with", "review", "match_status"),
+    *("n_members", "p_false", "p_real", "ambiguous", "shares_members_with", "review"),
+    "match_status",
 )
 
 

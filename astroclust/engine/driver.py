@@ -49,7 +49,11 @@ class Plan:
 
 
 def make_run(
-    plan: Plan, options: RunOptions, *, finish: Callable[[Database, runs.Run], None]
+    plan: Plan,
+    options: RunOptions,
+    *,
+    finish: Callable[[Database, runs.Run], None],
+    stored: Callable[[int], None] | None = None,
 ) -> "Table":
     """Carry out a plan, and store it as a new run in one transaction.
 
@@ -61,6 +65,8 @@ def make_run(
         With which method, on which survey, and on which workers.
     finish
         Called inside the transaction, once all the rows are there.
+    stored
+        Called with the run's number once it is committed.
 
     Returns
     -------
@@ -79,6 +85,8 @@ def make_run(
                     partitions.keep_galaxies(catalog, setup.task.store.record, members)
                 runs.add_rows(catalog, run_id, part)
             finish(catalog, runs.find_run(catalog, run_id))
+    if stored:
+        stored(run_id)
     table = read_results(run_id, db=options.db)
     table.meta.update(findings.meta)
     return table

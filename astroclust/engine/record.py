@@ -61,7 +61,7 @@ def set_up(
     """Load and prepare a method. `like` makes it use the model that an earlier run used."""
     db, seed = options.db, options.seed
     check_seed(seed)
-    name, instance = make_method(options.method, options.parameters, kind.command)
+    name, instance = make_method(options.method, options.parameters, kind.method_command)
     cosmology = options.cosmology or Cosmology()
     require_writable(db)
     with open_catalog(db) as catalog:
@@ -95,7 +95,7 @@ def run_record(setup: Setup, provenance: Mapping[str, Any]) -> dict[str, Any]:
     versions = {name: library_versions()[name] for name in LIBRARIES}
     versions |= package_of(task.method_name)
     with blaming(task.method_name):
-        own = {"citations": list(task.method.papers.get(setup.kind.command, ()))}
+        own = {"citations": list(task.method.papers.get(setup.kind.method_command, ()))}
         own |= checked_provenance(task.method)
     return {
         "command": setup.kind.command,

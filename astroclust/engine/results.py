@@ -15,7 +15,11 @@ def read_results(
     run: int | None = None, *, number: int | None = None, db: CatalogPath = None
 ) -> "Table":
     """The view `results` of a run, or its row `number`, with luminosity, masses and radius."""
-    record, table = _read("results", "number", run, db, number=number)
+    return with_physics(*_read("results", "number", run, db, number=number))
+
+
+def with_physics(record: Run, table: "Table") -> "Table":
+    """Add the physical columns, and the run's rule and cut, to rows of the view `results`."""
     on_scale = record.provenance.get("richness_scale") == "redmapper"
     add_physics(table, record.cosmology, redmapper_richness=on_scale)
     # A FITS header takes names of up to eight characters.

@@ -13,17 +13,20 @@ from astroclust.science.columns import texts
 _ALWAYS = ("candidate", "galaxy", "ra", "dec", "status")
 _PRINTED = {
     "results": (
-        "candidate ra dec z_phot z_phot_err z_spec n_spec sigma_v richness p_false m500_lx_msun "
-        "status match_status"
+        "candidate ra dec z_phot z_phot_err z_spec n_spec sigma_v richness p_false p_real "
+        "m500_lx_msun status match_status"
     ),
     "velocities": (
         "candidate center_ra center_dec cz cz_err sigma_v sigma_v_err n_members r200_kpc "
-        "m200_msun status match_status"
+        "m200_msun estimator status match_status"
     ),
     "members": "candidate galaxy ra dec mag z_phot z_spec cz probability is_member status",
 }
 # A journal has no use for these, and the notes and names of a review are private.
-_NOT_FOR_JOURNALS = ("run_id", "number", "details", "review_note", "reviewed_by", "reviewed_at")
+_NOT_FOR_JOURNALS = (
+    *("run_id", "number", "details"),
+    *("review_note", "reviewed_by", "reviewed_at", "votes", "settled_by"),
+)
 # Our column, the paper's name, and its heading in LaTeX.
 _PAPER = (
     ("candidate", "IAUNAME", "IAUNAME"),

@@ -82,7 +82,10 @@ def _reasons(results: "Table") -> Iterator[_Reason]:
     repeated = off_known & ~differ(match_z, z_known, MAX_DZ_SPECTRA)
     off_match = (text("match_status") == "conflict") | (computed & differ(z_best, match_z, max_dz))
 
+    dispute, reason = text("dispute"), text("reason")
+    yield _Reason(dispute != "", "{}", [dispute])
     yield _Reason(warning != "", "{}", [warning])
+    yield _Reason(pending & (reason != ""), "{}", [reason])
     off_spectra = differ(z_phot, z_spec, _tolerance(z_phot, number("z_phot_err")))
     yield _Reason(z_open & off_spectra, "z_spec {:.3f} against z_phot {:.3f}", [z_spec, z_phot])
     rival, n_rival = number("z_spec_rival"), number("n_spec_rival")
