@@ -45,6 +45,8 @@ from .api.runs import delete_run as delete_run
 from .api.runs import diff_runs as diff_runs
 from .api.runs import runs as runs
 from .api.search import search as search
+from .api.sky_maps import import_depth as import_depth
+from .api.sky_maps import import_footprint as import_footprint
 from .api.sql import sql as sql
 from .api.status import status as status
 from .api.targets import finding_charts as finding_charts

@@ -4,13 +4,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import astroclust
+from astroclust.cli import _sky_maps
 from astroclust.cli._options import Columns, Db, Json, Survey, pairs
 from astroclust.cli._output import import_text, progress_bars, show_json
 
 if TYPE_CHECKING:
     from astroclust.ingest.transaction import ImportReport
 
-command = typer.Typer(help="Add galaxies, candidates or spectra from files.", no_args_is_help=True)
+command = typer.Typer(
+    help="Add galaxies, candidates, spectra, maps or images.", no_args_is_help=True
+)
 
 _FORMATS = "CSV, TSV, ECSV, FITS, VOTable, CDS/MRT or Parquet."
 File = Annotated[Path, typer.Argument(metavar="FILE", help=_FORMATS)]
@@ -97,3 +100,7 @@ def photoz(
             file, survey=survey, columns=pairs(column, "--column"), db=db, progress=progress
         )
     _show(report, as_json)
+
+
+command.command()(_sky_maps.footprint)
+command.command()(_sky_maps.depth)

@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlite_utils import Database
 
-from astroclust.catalog import imports, partitions, removal, replaced, runs, surveys
+from astroclust.catalog import imports, partitions, removal, replaced, runs, sky_maps, surveys
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.ingest.spectra import match_spectra
 
@@ -20,8 +20,13 @@ def remove_import(db: Database, number: int) -> list[str]:
     if number not in standing:
         raise UsageError(f"There is no import {number}; `astroclust imports` lists them.")
     record = standing[number]
+    if record["kind"] in sky_maps.KINDS:
+        removal.mark_removed(db, number)
+        sky_maps.record_change(db, record["survey"], cause=f"removed {record['sha256']}")
+        return [f"Removed import {number} ({record['source']}).", *_stale_runs(db, {number})]
     survey = surveys.all_surveys(db).get(record["survey"])
-    if survey and sum(other["survey"] == survey.name for other in standing.values()) == 1:
+    of_galaxies = [other for other in standing.values() if other["kind"] not in sky_maps.KINDS]
+    if survey and sum(other["survey"] == survey.name for other in of_galaxies) == 1:
         return _remove_survey(db, survey)
     if survey and survey.is_registered:
         if partitions.registration(db, survey.name)["id"] == number:
