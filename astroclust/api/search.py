@@ -1,6 +1,7 @@
 """A run with no candidate list."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from astroclust import defaults
@@ -11,6 +12,7 @@ from astroclust.engine.search_run import plan_search
 from astroclust.method import Method
 from astroclust.progress import Progress, silent
 from astroclust.reviews.refresh import refresh_run
+from astroclust.reviews.remeasuring import measure_again
 from astroclust.sky.cosmology import Cosmology
 
 if TYPE_CHECKING:
@@ -56,4 +58,4 @@ def search(
         db=db,
         progress=progress,
     )
-    return make_run(plan_search(), options, finish=refresh_run)
+    return make_run(plan_search(), options, finish=refresh_run, stored=partial(measure_again, db))

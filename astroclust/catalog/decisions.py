@@ -1,11 +1,16 @@
 """The log of decisions made in review, and what they come to for each result."""
 
-from collections.abc import Mapping
-from typing import Any
+import json
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any
 
 from sqlite_utils import Database
 
+from astroclust.catalog.queries import rows_of, rows_of_run
 from astroclust.catalog.rows import insert_row
+
+if TYPE_CHECKING:
+    from astropy.table import Table
 
 Decision = dict[str, Any]
 
@@ -22,10 +27,39 @@ def mark_undone(db: Database, decision_id: int, reviewer: str) -> None:
     )
 
 
-def standing(db: Database, command: str) -> list[Decision]:
-    """The decisions on this command's runs that have not been undone, oldest first."""
-    query = "SELECT * FROM decisions WHERE command = ? AND undone_at IS NULL ORDER BY id"
-    return list(db.query(query, [command]))
+def standing(db: Database, command: str, names: Collection[str] | None = None) -> list[Decision]:
+    """The decisions on this command's runs that have not been undone, oldest first.
+
+    `names` limits them to those made on these candidates.
+    """
+    query, values = "SELECT * FROM decisions WHERE command = ? AND undone_at IS NULL", [command]
+    if names is not None:
+        query += " AND candidate IN (SELECT value FROM json_each(?))"
+        values.append(json.dumps(list(names)))
+    return list(db.query(f"{query} ORDER BY id", values))
+
+
+def standing_of(db: Database, command: str, reviewer: str) -> list[Decision]:
+    """One reviewer's standing decisions, oldest first: what places each, and its verdict."""
+    query = (
+        "SELECT candidate, ra, dec, seen_z_phot, verdict FROM decisions "
+        "WHERE command = ? AND reviewer = ? AND undone_at IS NULL ORDER BY id"
+    )
+    return list(db.query(query, [command, reviewer]))
+
+
+def disputed(db: Database, run_id: int) -> set[int]:
+    """The results of a run on which the reviewers have not agreed."""
+    query = "SELECT number FROM reviews WHERE run_id = ? AND dispute IS NOT NULL"
+    return {number for (number,) in db.execute(query, [run_id])}
+
+
+def results_among(db: Database, run_id: int, numbers: Collection[int] | None) -> "Table":
+    """These rows of the view `results`, by default all of the run, by rising number."""
+    if numbers is None:
+        return rows_of_run(db, "results", run_id, "number")
+    clauses = "WHERE run_id = ? AND number IN (SELECT value FROM json_each(?)) ORDER BY number"
+    return rows_of(db, "results", clauses, [run_id, json.dumps(list(numbers))])
 
 
 def replace_review(

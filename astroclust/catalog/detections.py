@@ -1,5 +1,7 @@
 """One detection as its run computed it, whatever review has made of it since."""
 
+import json
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -17,14 +19,28 @@ def number_of(db: Database, run_id: int, candidate: str) -> int | None:
     return None if row is None else int(row[0])
 
 
+def numbers_of(db: Database, run_id: int, candidates: Collection[str]) -> dict[str, int]:
+    """The numbers of those of the candidates that the run has."""
+    query = (
+        "SELECT candidate, number FROM json_each(?) "
+        "CROSS JOIN detections ON run_id = ? AND candidate = value"
+    )
+    return dict(db.execute(query, [json.dumps(list(candidates)), run_id]))
+
+
 def computed(db: Database, run_id: int, number: int) -> Row:
     return dict(db.table("detections").get((run_id, number)))
 
 
-def galaxy_position(db: Database, found: Row, galaxy: str) -> tuple[float, float] | None:
-    """Where a galaxy is that any of a detection's peaks lists."""
-    query = "SELECT ra, dec FROM members WHERE run_id = ? AND number = ? AND galaxy = ?"
-    return db.execute(query, [found["run_id"], found["number"], galaxy]).fetchone()
+def galaxy_position(
+    db: Database, found: Row, survey: str, galaxy: str
+) -> tuple[float, float] | None:
+    """Where a galaxy is that a detection lists, or that its survey holds."""
+    query = (
+        "SELECT ra, dec FROM members WHERE run_id = ? AND number = ? AND galaxy = ? "
+        "UNION ALL SELECT ra, dec FROM galaxies WHERE id = ? AND survey = ?"
+    )
+    return db.execute(query, [found["run_id"], found["number"], galaxy, galaxy, survey]).fetchone()
 
 
 def peaks_of(db: Database, found: Row) -> list[Row]:

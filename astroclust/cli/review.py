@@ -14,15 +14,16 @@ if TYPE_CHECKING:
 
 _SHOWN = (
     *("candidate", "status", "z_best", "z_best_origin", "z_phot", "n_spec", "richness", "p_false"),
-    *("center_ra", "center_dec", "review", "reviewed_by"),
+    *("center_ra", "center_dec", "review", "reviewed_by", "votes"),
 )
 _LOGGED = (
     *("id", "candidate", "verdict", "peak_z", "center_ra", "center_dec", "z", "reviewer"),
-    *("created_at", "undone_by", "undone_at", "note"),
+    *("created_at", "undone_by", "undone_at", "note", "settles"),
 )
 _KEYS = (
-    "a accept, r reject, p N peak, c RA DEC centre, z Z [ERR] redshift, n note, u undo, "
-    "b back, Enter skip, q quit.\nText after # is kept as a note, as in: r # a bright star"
+    "a accept, r reject, s unsure, p N peak, c RA DEC centre, z Z [ERR] redshift, n note, u undo, "
+    "b back, Enter skip, q quit.\n`settle a` and `settle r` overrule the other reviewers. "
+    "Text after # is kept as a note, as in: r # a bright star"
 )
 
 
@@ -32,12 +33,16 @@ def command(
     ] = None,
     accept: Annotated[bool, Option("--accept", help="Confirm it.")] = False,
     reject: Annotated[bool, Option("--reject", help="Reject it.")] = False,
+    unsure: Annotated[bool, Option("--unsure", help="Leave it doubtful.")] = False,
+    settle: Annotated[
+        bool, Option("--settle", help="With --accept or --reject, overrule the other reviewers.")
+    ] = False,
     peak: Annotated[int | None, Option(metavar="N", help="Choose a redshift peak.")] = None,
     center: Annotated[
         tuple[float, float] | None, Option(metavar="RA DEC", help="Move the centre, in degrees.")
     ] = None,
     center_galaxy: Annotated[
-        str | None, Option(metavar="ID", help="Move the centre to one of its galaxies.")
+        str | None, Option(metavar="ID", help="Move the centre to a galaxy.")
     ] = None,
     redshift: Annotated[float | None, Option(metavar="Z", help="Set z_best.")] = None,
     redshift_err: Annotated[float | None, Option(metavar="ERR", help="Its error.")] = None,
@@ -48,56 +53,83 @@ def command(
             metavar="NAME", help="Who decides.  [default: $ASTROCLUST_REVIEWER, else the login]"
         ),
     ] = None,
-    undo: Annotated[bool, Option("--undo", help="Undo its latest decision.")] = False,
+    undo: Annotated[bool, Option("--undo", help="Undo your latest decision on it.")] = False,
     listing: Annotated[bool, Option("--list", help="Only list the doubtful candidates.")] = False,
     log: Annotated[bool, Option("--log", help="List the decisions made so far.")] = False,
+    blind: Annotated[
+        bool, Option("--blind", help="Hide the others' votes until you have voted.")
+    ] = False,
+    serve: Annotated[bool, Option("--serve", help="Review in the browser.")] = False,
+    port: Annotated[
+        int, Option(metavar="N", min=0, max=65535, help="The server's port; 0 for any free one.")
+    ] = 8765,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Where it listens. Beyond loopback it needs a token.")
+    ] = "127.0.0.1",
     run: options.Run = None,
     db: options.Db = None,
     as_json: options.Json = False,
 ) -> None:
     """Accept, reject or correct candidates by eye."""
     from astroclust.api import review
+    from astroclust.reviews.deciding import reviewer_name
 
-    if (accept and reject) or (center and center_galaxy):
-        raise UsageError("Give one of --accept and --reject, and one of the ways to a centre.")
+    if accept + reject + unsure > 1 or (center and center_galaxy):
+        raise UsageError(
+            "Give one of --accept, --reject and --unsure, and one of the ways to a centre."
+        )
     decision: dict[str, Any] = {
-        "verdict": "accept" if accept else "reject" if reject else None,
+        "verdict": "accept" if accept else "reject" if reject else "unsure" if unsure else None,
         "peak": peak,
         "center": center or center_galaxy,
         "z": redshift,
         "z_err": redshift_err,
         "note": note,
     }
-    deciding = any(value is not None for value in decision.values())
-    if deciding + undo + listing + log > 1:
-        raise UsageError("A decision, --undo, --list and --log each need a call of their own.")
-    if log:
+    deciding = settle or any(value is not None for value in decision.values())
+    if deciding + undo + listing + log + serve > 1:
+        raise UsageError(
+            "A decision, --undo, --list, --log and --serve each need a call of their own."
+        )
+    blind_for = reviewer_name(by) if blind else None
+    if serve:
+        if candidate is not None:
+            raise UsageError("--serve shows all the candidates of a run, and takes no name.")
+        say_if_stale(run, db)
+        review.serve_review(host=host, port=port, reviewer=by, run=run, db=db, on_ready=_announce)
+    elif log:
         table = review.decisions(db=db)
         table = table if candidate is None else table[table["candidate"] == candidate]
+        table = table[table["reviewer"] == blind_for] if blind and len(table) else table
         show_results(table, as_json=as_json, columns=_LOGGED)
         if not len(table):
             say("There are no decisions.")
     elif candidate is None:
         if deciding or undo:
             raise UsageError("Name the candidate, as in `astroclust review NAME --accept`.")
-        table = review.doubtful(run, db=db)
+        table = review.doubtful(run, blind_for=blind_for, db=db)
         say(f"Doubtful in run {table.meta['run']}: {len(table):,}.")
         say_if_stale(table.meta["run"], db)
         if listing or as_json:
             columns = ("candidate", "status", "z_best", "p_false", "doubts")
             show_results(table, as_json=as_json, columns=columns)
         elif len(table):
-            _step(table["candidate"].tolist(), by, table.meta["run"], db)
-    elif deciding:
-        _show(review.review(candidate, **decision, reviewer=by, run=run, db=db), as_json)
-    elif undo:
-        _show(review.undo_review(candidate, reviewer=by, run=run, db=db), as_json)
-    elif as_json:
-        _show(review.result_of(candidate, run=run, db=db), as_json)
+            _step(table["candidate"].tolist(), by, blind_for, table.meta["run"], db)
+    elif deciding or undo or as_json:
+        if deciding:
+            review.review(candidate, **decision, settle=settle, reviewer=by, run=run, db=db)
+        elif undo:
+            review.undo_review(candidate, reviewer=by, run=run, db=db)
+        _show(review.result_of(candidate, blind_for=blind_for, run=run, db=db), as_json)
     else:
-        _present(candidate, run, db)
+        _present(candidate, blind_for, run, db)
     if candidate is not None and not log:
         say_if_stale(run, db)
+
+
+def _announce(address: str) -> None:
+    print(f"Review at {address}", flush=True)
+    say("Each decision is stored as it is made. Ctrl-C stops the server.")
 
 
 def _show(result: "Table", as_json: bool = False) -> None:
@@ -110,10 +142,10 @@ def _show(result: "Table", as_json: bool = False) -> None:
             print(f"{title}: {plain(text)}")
 
 
-def _present(candidate: str, run: int | None, db: Path | None) -> None:
+def _present(candidate: str, blind_for: str | None, run: int | None, db: Path | None) -> None:
     from astroclust.api import review
 
-    result = review.result_of(candidate, run=run, db=db)
+    result = review.result_of(candidate, blind_for=blind_for, run=run, db=db)
     _show(result)
     if len(peaks := review.peaks(candidate, run=run, db=db)) > 1:
         show(peaks)
@@ -121,7 +153,9 @@ def _present(candidate: str, run: int | None, db: Path | None) -> None:
     print(f"https://www.legacysurvey.org/viewer?ra={ra:.5f}&dec={dec:.5f}&zoom=14")
 
 
-def _step(candidates: list[str], by: str | None, run: int, db: Path | None) -> None:
+def _step(
+    candidates: list[str], by: str | None, blind_for: str | None, run: int, db: Path | None
+) -> None:
     """Each decision is stored as it is typed, so stopping loses nothing."""
     from astroclust.api import review
 
@@ -131,7 +165,7 @@ def _step(candidates: list[str], by: str | None, run: int, db: Path | None) -> N
         candidate = candidates[place]
         if place != presented:
             print(f"\n{place + 1} of {len(candidates)}")
-            _present(candidate, run, db)
+            _present(candidate, blind_for, run, db)
             presented = place
         sys.stdout.flush()
         print("> ", end="", file=sys.stderr, flush=True)
@@ -142,15 +176,17 @@ def _step(candidates: list[str], by: str | None, run: int, db: Path | None) -> N
         try:
             if key in ("", "b"):
                 place = max(0, place + (-1 if key else 1))
-            elif key in ("u", "undo"):
-                _show(review.undo_review(candidate, reviewer=by, run=run, db=db))
+                continue
+            if key in ("u", "undo"):
+                review.undo_review(candidate, reviewer=by, run=run, db=db)
             else:
                 decision = _parse(line)
-                _show(review.review(candidate, **decision, reviewer=by, run=run, db=db))
+                review.review(candidate, **decision, reviewer=by, run=run, db=db)
                 place += "verdict" in decision
+            _show(review.result_of(candidate, blind_for=blind_for, run=run, db=db))
         except UsageError as error:
             say(str(error))
-    say(f"\nStill doubtful: {len(review.doubtful(run, db=db)):,}.")
+    say(f"\nStill doubtful: {len(review.doubtful(run, blind_for=blind_for, db=db)):,}.")
 
 
 def _parse(line: str) -> dict[str, Any]:
@@ -162,6 +198,12 @@ def _parse(line: str) -> dict[str, Any]:
                 return decision | {"verdict": "accept"}
             case ["r" | "reject"]:
                 return decision | {"verdict": "reject"}
+            case ["s" | "unsure"]:
+                return decision | {"verdict": "unsure"}
+            case ["settle", "a" | "accept"]:
+                return decision | {"verdict": "accept", "settle": True}
+            case ["settle", "r" | "reject"]:
+                return decision | {"verdict": "reject", "settle": True}
             case ["p", peak]:
                 return decision | {"peak": int(peak)}
             case ["c", ra, dec]:

@@ -2,8 +2,7 @@
 
 import getpass
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
@@ -13,12 +12,16 @@ from sqlite_utils import Database
 
 from astroclust.catalog import decisions, detections, runs
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
+from astroclust.catalog.decisions import Decision
 from astroclust.catalog.detections import Row
-from astroclust.engine.results import read_results
 from astroclust.errors import UsageError
+from astroclust.reviews.blind import read_for, votes_of
 from astroclust.reviews.doubts import doubts, most_doubtful_first
-from astroclust.reviews.refresh import refresh_run
-from astroclust.reviews.standing import decisions_by_number
+from astroclust.reviews.refresh import apply_decisions, refresh_run
+from astroclust.reviews.remeasuring import measure_again
+from astroclust.reviews.standing import decisions_by_number, numbers_decided_on
+from astroclust.reviews.votes import VERDICTS
+from astroclust.science.columns import texts
 from astroclust.sky import geometry
 
 if TYPE_CHECKING:
@@ -41,10 +44,15 @@ class Choice:
     z: float | None = None
     z_err: float | None = None
     note: str | None = None
+    settle: bool = False
+    #: The ids of the decisions that stood when the reviewer looked, if they are known.
+    seen: Sequence[int] | None = None
 
     def __post_init__(self) -> None:
-        if self.verdict not in (None, "accept", "reject"):
-            raise UsageError(f"A verdict is 'accept' or 'reject', not {self.verdict!r}.")
+        if self.verdict not in (None, *VERDICTS):
+            raise UsageError(f"A verdict is 'accept', 'reject' or 'unsure', not {self.verdict!r}.")
+        if self.settle and self.verdict not in ("accept", "reject"):
+            raise UsageError("To settle a candidate, accept or reject it.")
         if self.z is not None and not 0 < self.z <= _HIGHEST_Z:
             raise UsageError(f"A cluster's redshift lies above 0 and at most at {_HIGHEST_Z:g}.")
         if self.z_err is not None and (self.z is None or not 0 < self.z_err < 1):
@@ -55,9 +63,9 @@ class Choice:
 
 
 def record_decision(
-    catalog: Database, run: runs.Run, found: Row, choice: Choice, reviewer: str | None
+    db: CatalogPath, run: runs.Run, found: Row, choice: Choice, reviewer: str | None
 ) -> None:
-    """Log a decision on a detection of `run`, and apply it to every run, in one transaction."""
+    """Log a decision on a detection of `run`, and apply it to every run."""
     decision = {key: found[key] for key in ("candidate", "ra", "dec")} | {
         "command": run.command,
         "seen_run": run.id,
@@ -67,38 +75,58 @@ def record_decision(
         "z": choice.z,
         "z_err": choice.z_err,
         "note": choice.note or None,
-        "reviewer": _reviewer(reviewer),
+        "reviewer": reviewer_name(reviewer),
+        "settles": choice.settle,
     }
-    if choice.peak is not None:
-        decision |= _peak(catalog, found, choice.peak)
-    if choice.center is not None:
-        decision |= _center(catalog, run, found, choice.center)
-    with _changing_decisions(catalog):
+    with open_catalog(db) as catalog, writing(catalog):
+        # The run may have been deleted since it was looked at.
+        runs.find_run(catalog, run.id)
+        _require_seen(catalog, run, found, choice, decision["reviewer"])
+        if choice.peak is not None:
+            decision |= _peak(catalog, found, choice.peak)
+        if choice.center is not None:
+            decision |= _center(catalog, run, found, choice.center)
         decisions.add_decision(catalog, decision)
+        affected = _apply(catalog, decision)
+    for run_id, number in affected.items():
+        measure_again(db, run_id, [number])
 
 
-def undo_decision(catalog: Database, run: runs.Run, found: Row, reviewer: str | None) -> None:
-    """Undo the latest standing decision on a detection of `run`, in every run."""
-    with _changing_decisions(catalog):
-        made = decisions_by_number(catalog, run).get(found["number"])
+def undo_decision(db: CatalogPath, run: runs.Run, found: Row, reviewer: str | None) -> Decision:
+    """Undo the reviewer's latest standing decision on a detection, or else anybody's latest."""
+    name = reviewer_name(reviewer)
+    with open_catalog(db) as catalog, writing(catalog):
+        made = decisions_by_number(catalog, run, [found["number"]]).get(found["number"])
         if not made:
             raise UsageError(f"There is no decision on {found['candidate']} to undo.")
-        decisions.mark_undone(catalog, made[-1]["id"], _reviewer(reviewer))
+        decision = ([d for d in made if d["reviewer"] == name] or made)[-1]
+        decisions.mark_undone(catalog, decision["id"], name)
+        affected = _apply(catalog, decision)
+    for run_id, number in affected.items():
+        measure_again(db, run_id, [number])
+    return decision
 
 
-def still_doubtful(run: int | None, db: CatalogPath) -> "Table":
-    """A run's doubted results that got no verdict in this very run, the most doubtful first."""
-    table = read_results(run, db=db)
-    table["doubts"] = doubts(table)
+def still_doubtful(run: int | None, db: CatalogPath, blind_for: str | None = None) -> "Table":
+    """A run's doubted results that have no agreed verdict from this very run, the gravest first.
+
+    For a reviewer who votes blind, these are the doubted results that lack that reviewer's vote.
+    """
     with open_catalog(db) as catalog:
-        record = runs.find_run(catalog, table.meta["run"])
-        settled = [
-            number
-            for number, made in decisions_by_number(catalog, record).items()
-            if any(d["verdict"] and d["seen_run"] == record.id for d in made)
-        ]
-    table = table[most_doubtful_first(table)]
-    return table[(table["doubts"] != "") & ~np.isin(table["number"], settled)]
+        record = runs.find_run(catalog, run)
+        table = read_for(catalog, record, blind_for)
+        if blind_for:
+            done = np.isin(table["number"], list(votes_of(catalog, record, blind_for)))
+        else:
+            voted_on = [
+                number
+                for number, made in decisions_by_number(catalog, record).items()
+                if any(d["verdict"] and d["seen_run"] == record.id for d in made)
+            ]
+            done = np.isin(table["number"], voted_on) & (texts(table, "dispute") == "")
+    table["doubts"] = doubts(table)
+    table = table[(table["doubts"] != "") & ~done]
+    return table[most_doubtful_first(table)]
 
 
 def find_detection(catalog: Database, run: runs.Run, candidate: str) -> Row:
@@ -113,11 +141,32 @@ def find_detection(catalog: Database, run: runs.Run, candidate: str) -> Row:
     raise UsageError(f"Run {run.id} has no candidate {candidate!r}.{hint}")
 
 
-def _reviewer(given: str | None) -> str:
+def reviewer_name(given: str | None) -> str:
+    """The given name, else $ASTROCLUST_REVIEWER, else the login name."""
+    given = (given or "").strip()
     try:
         return given or os.environ.get("ASTROCLUST_REVIEWER") or getpass.getuser()
     except (KeyError, OSError) as error:
         raise UsageError("Say who decides, with --by NAME or $ASTROCLUST_REVIEWER.") from error
+
+
+def _require_seen(
+    catalog: Database, run: runs.Run, found: Row, choice: Choice, reviewer: str
+) -> None:
+    """Refuse a decision on values that have changed since, or one that overrules unseen votes."""
+    if choice.seen is None:
+        return
+    for made in decisions_by_number(catalog, run, [found["number"]]).get(found["number"], []):
+        is_news = made["id"] not in choice.seen and made["reviewer"] != reviewer
+        if is_news and (choice.settle or _is_correction(made)):
+            raise UsageError(
+                f"Nothing was stored, because {made['reviewer']} has just decided on this "
+                "candidate. Reload the page to see it as it is now."
+            )
+
+
+def _is_correction(decision: Decision) -> bool:
+    return any(decision.get(key) is not None for key in ("peak_z", "center_ra", "z"))
 
 
 def _peak(catalog: Database, found: Row, number: int) -> dict[str, Any]:
@@ -135,10 +184,10 @@ def _center(
     catalog: Database, run: runs.Run, found: Row, center: tuple[float, float] | str
 ) -> dict[str, float]:
     if isinstance(center, str):
-        position = detections.galaxy_position(catalog, found, center)
+        position = detections.galaxy_position(catalog, found, run.survey, center)
         if position is None:
             raise UsageError(
-                f"The galaxy {center!r} is not listed with {found['candidate']}. "
+                f"The galaxy {center!r} is not listed in {run.survey}. "
                 "Give its position with --center RA DEC."
             )
         center = position
@@ -155,22 +204,17 @@ def _center(
     return {"center_ra": float(geometry.wrap_ra(ra)), "center_dec": float(dec)}
 
 
-@contextmanager
-def _changing_decisions(catalog: Database) -> Iterator[None]:
-    """A transaction that ends by refreshing each result whose standing decisions it changed."""
-    with writing(catalog):
-        before = _standing_ids(catalog)
-        yield
-        after = _standing_ids(catalog)
-        for run_id, number in before.keys() | after.keys():
-            if before.get((run_id, number)) != after.get((run_id, number)):
-                refresh_run(catalog, runs.find_run(catalog, run_id), [number])
-
-
-def _standing_ids(catalog: Database) -> dict[tuple[int, int], list[int]]:
-    """The standing decisions on each result of every run."""
-    return {
-        (run.id, number): [decision["id"] for decision in made]
-        for run in runs.all_runs(catalog)
-        for number, made in decisions_by_number(catalog, run).items()
-    }
+def _apply(catalog: Database, decision: Decision) -> dict[int, int]:
+    """Refresh the results that a new or undone decision bears on, and give each run's number."""
+    affected = {}
+    for run in runs.all_runs(catalog):
+        if run.command != decision["command"]:
+            continue
+        [number] = numbers_decided_on(catalog, run, [decision])
+        if number is None:
+            continue
+        # A vote or a note moves nothing, so the cross-match stands.
+        refresh = refresh_run if _is_correction(decision) else apply_decisions
+        refresh(catalog, run, [number])
+        affected[run.id] = number
+    return affected

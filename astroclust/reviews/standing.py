@@ -1,16 +1,18 @@
 """Which standing decisions apply to each result of a run, and what they come to there."""
 
 from collections import defaultdict
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import detections
+from astroclust.catalog import detections, remeasurements
 from astroclust.catalog.decisions import Decision, standing
 from astroclust.catalog.detections import Row
 from astroclust.catalog.runs import Run, read_rows
 from astroclust.ingest.spectra import read_spectra
 from astroclust.reviews.matching import same_detection
+from astroclust.reviews.votes import tally
 from astroclust.science.redshifts import MAX_DZ_SPECTRA, differ
 from astroclust.science.repeats import distinct_spectra
 from astroclust.science.spectral_evidence import weigh_spectra
@@ -18,29 +20,38 @@ from astroclust.sky import geometry, pixels
 
 #: How far from a candidate spectra are read, to measure a chosen peak. Our choice.
 _SPECTRA_WITHIN_ARCMIN = 20.0
+#: The columns of `reviews` that are measured again at a moved centre or a set redshift.
+OF_MEMBERS = ("richness", "richness_err", "masked_fraction", "n_members")
+OF_SPECTRA = (
+    *("n_spec", "z_spec", "z_spec_err", "sigma_v", "sigma_v_err", "z_spec_rival", "n_spec_rival"),
+)
 
 
-def decisions_by_number(db: Database, run: Run) -> dict[int, list[Decision]]:
-    """Each result's standing decisions, oldest first.
+def numbers_decided_on(db: Database, run: Run, decisions: Sequence[Decision]) -> list[int | None]:
+    """For each decision, the result of `run` that it applies to, if any.
 
     They go by the candidate's name. A search names its detections afresh, so there they go by
     position and redshift.
     """
-    decisions = standing(db, run.command)
-    if not decisions:
-        return {}
-    if run.kind.is_blind:
-        found = read_rows(db, "detections", run.id, ["number", "ra", "dec", "z_phot"])
-        seen = (np.array([d[k] for d in decisions], float) for k in ("ra", "dec", "seen_z_phot"))
-        index = same_detection(tuple(seen), (found["ra"], found["dec"], found["z_phot"]))
-        numbers = [int(found["number"][i]) if i >= 0 else None for i in index]
-    else:
-        numbers = [
-            detections.number_of(db, run.id, decision["candidate"]) for decision in decisions
-        ]
-    grouped = defaultdict(list)
-    for number, decision in zip(numbers, decisions, strict=True):
-        if number is not None:
+    if not (run.kind.is_blind and decisions):
+        numbers = detections.numbers_of(db, run.id, {d["candidate"] for d in decisions})
+        return [numbers.get(decision["candidate"]) for decision in decisions]
+    found = read_rows(db, "detections", run.id, ["number", "ra", "dec", "z_phot"])
+    seen = (np.array([d[k] for d in decisions], float) for k in ("ra", "dec", "seen_z_phot"))
+    index = same_detection(tuple(seen), (found["ra"], found["dec"], found["z_phot"]))
+    return [int(found["number"][i]) if i >= 0 else None for i in index]
+
+
+def decisions_by_number(
+    db: Database, run: Run, numbers: Collection[int] | None = None
+) -> dict[int, list[Decision]]:
+    """The standing decisions on each of these results, by default all, oldest first."""
+    names = None
+    if numbers is not None and not run.kind.is_blind:
+        names = [detections.computed(db, run.id, number)["candidate"] for number in numbers]
+    decisions, grouped = standing(db, run.command, names), defaultdict(list)
+    for number, decision in zip(numbers_decided_on(db, run, decisions), decisions, strict=True):
+        if number is not None and (numbers is None or number in numbers):
             grouped[number].append(decision)
     return dict(grouped)
 
@@ -48,9 +59,14 @@ def decisions_by_number(db: Database, run: Run) -> dict[int, list[Decision]]:
 def resolve(db: Database, run: Run, number: int, decisions: list[Decision]) -> Row:
     """The row of the table `reviews` that a result's decisions, oldest first, come to."""
     found, decided = detections.computed(db, run.id, number), _merged(decisions)
-    kept = ("verdict", "note", "reviewer", "created_at", "z", "z_err", "center_ra", "center_dec")
-    review = {key: decided[key] for key in kept}
-    changes = [f"{decided['verdict']}ed"] if decided["verdict"] else []
+    votes = tally(decisions)
+    kept = ("note", "reviewer", "created_at", "z", "z_err", "center_ra", "center_dec")
+    review = {key: decided[key] for key in kept} | votes.columns()
+    changes = []
+    if votes.deciding:
+        changes.append(f"{review['verdict']}ed")
+    elif votes.votes:
+        changes.append("disputed" if review["n_accept"] and review["n_reject"] else "unsure")
     shown = found
     if (peak_z := decided["peak_z"]) is not None:
         peaks = detections.peaks_of(db, found)
@@ -60,7 +76,7 @@ def resolve(db: Database, run: Run, number: int, decisions: list[Decision]) -> R
             changes.append(f"peak {peak['peak']}")
             if peak["peak"] > 1:
                 review |= _measure_peak(db, run, found, peak)
-                shown = found | peak | {"z_spec": review["z_spec"]}
+                shown = found | peak | {key: review.get(key) for key in OF_SPECTRA}
         elif review["z"] is None:
             # The redshift that was chosen stands, although this run has no peak there.
             review |= {"z": peak_z, "z_err": decided["peak_z_err"]}
@@ -69,14 +85,21 @@ def resolve(db: Database, run: Run, number: int, decisions: list[Decision]) -> R
         shown = shown | {key: review[key] for key in ("center_ra", "center_dec")}
     if review["z"] is not None:
         changes.append("redshift set")
+    moved = review["center_ra"] is not None or review["z"] is not None
+    # A nearby cluster's members come from one fit to all velocities, which finds its own centre.
+    if moved and not run.kind.uses_velocities:
+        review |= _measured_again(db, shown, review["z"])
+        shown = shown | {"z_spec": review["z_spec"]}
     z_phot, z_spec, center_ra, center_dec = _floats(
         shown, "z_phot", "z_spec", "center_ra", "center_dec"
     )
     z_found = z_phot if np.isnan(z_spec) else z_spec
     if review["z"] is not None:
         warning = _redshift_warning(review["z"], z_phot, z_spec)
+    elif votes.deciding and decided["peak_z"] is None:
+        warning = _verdict_warning(votes.deciding, z_found)
     else:
-        warning = _verdict_warning(decided, z_found)
+        warning = None
     offset = float(geometry.separation_arcmin(center_ra, center_dec, found["ra"], found["dec"]))
     scale = float(run.cosmology.kpc_per_arcmin(z_found if review["z"] is None else review["z"]))
     return review | {
@@ -88,12 +111,23 @@ def resolve(db: Database, run: Run, number: int, decisions: list[Decision]) -> R
     }
 
 
+def _measured_again(db: Database, shown: Row, z: float | None) -> Row:
+    """Where members are to be counted, and what has been measured there so far."""
+    ra, dec = ("ra", "dec") if shown["center_ra"] is None else ("center_ra", "center_dec")
+    place = dict(
+        zip(remeasurements.PLACE, (shown[ra], shown[dec], z or shown["z_phot"]), strict=True)
+    )
+    # Until then, the spectra of the same cluster still hold, and those of another do not.
+    same = z is None or not differ(_floats(shown, "z_spec")[0], z, MAX_DZ_SPECTRA)
+    so_far = dict.fromkeys(OF_MEMBERS) | {key: shown[key] if same else None for key in OF_SPECTRA}
+    return place | so_far | remeasurements.measured_at(db, shown["run_id"], shown["number"], place)
+
+
 def _merged(decisions: list[Decision]) -> Decision:
-    """The decisions as one. The later overrules, and a peak brings its own redshift and centre."""
+    """The corrections as one. The later holds, and a peak brings its own redshift and centre."""
     merged = dict(decisions[0])
     for decision in decisions[1:]:
         for group in (
-            ("verdict", "seen_z_best"),
             ("peak_z", "peak_z_err", "z", "z_err", "center_ra", "center_dec"),
             ("z", "z_err"),
             ("center_ra", "center_dec"),
@@ -107,16 +141,16 @@ def _merged(decisions: list[Decision]) -> Decision:
 def _redshift_warning(z: float, z_phot: float, z_spec: float) -> str | None:
     """What was measured at another redshift than the one set in review."""
     if differ(z_phot, z):
-        return f"members, richness and p_false are those at z = {z_phot:.3f}, not {z:.3f}"
+        return f"z_phot and p_false are those at z = {z_phot:.3f}, not {z:.3f}"
     if differ(z_spec, z, MAX_DZ_SPECTRA):
         return f"n_spec and sigma_v are those at z = {z_spec:.3f}, not {z:.3f}"
     return None
 
 
-def _verdict_warning(decided: Decision, z_found: float) -> str | None:
+def _verdict_warning(vote: Decision, z_found: float) -> str | None:
     """Says so if the verdict was given on a cluster at another redshift than this run's."""
-    verdict, z_seen = decided["verdict"], decided["seen_z_best"]
-    if not verdict or decided["peak_z"] is not None or z_seen is None:
+    verdict, z_seen = vote["verdict"], vote["seen_z_best"]
+    if z_seen is None:
         return None
     if np.isnan(z_found):
         return f"{verdict}ed at z = {z_seen:.3f}, but this run finds no redshift"

@@ -166,7 +166,7 @@ def test_stepping_stores_each_decision_as_it_is_typed(cli):
         ("far", {"peak": 1}, "it has none"),
         ("pair", {"center": (-0.1, 359.999)}, "in degrees"),
         ("pair", {"center": (23.99, -0.1)}, "arcmin from pair"),
-        ("pair", {"center": "field1", "verdict": "accept"}, "not listed"),
+        ("pair", {"center": "nobody", "verdict": "accept"}, "not listed"),
         ("pair", {"z": np.nan}, "above 0"),
         ("pair", {"z": 15000}, "at most"),
         ("pair", {"z_err": 0.1}, "goes with a redshift"),

@@ -1,0 +1,112 @@
+"""Measuring members and richness again, at a moved centre or a set redshift.
+
+A decision is stored first, with those values NULL. They are filled in by a second transaction, so
+that no other writer waits for the method, and an interruption leaves no stale number.
+"""
+
+import logging
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+from sqlite_utils import Database
+
+from astroclust.catalog import detections, partitions, remeasurements, runs, surveys
+from astroclust.catalog.database import CatalogPath, open_catalog, writing
+from astroclust.catalog.detections import Row
+from astroclust.columns import Tables
+from astroclust.engine.measurement import Task, as_tables
+from astroclust.engine.record import RunOptions, set_up
+from astroclust.errors import AstroclustError
+from astroclust.field import Positions
+from astroclust.method import Method
+from astroclust.registry import blaming, make_method
+from astroclust.reviews.refresh import refresh_run
+from astroclust.reviews.standing import OF_MEMBERS, OF_SPECTRA
+from astroclust.sky import pixels
+
+_CANNOT = "Its method cannot measure at a given centre and redshift."
+
+
+def measure_again(db: CatalogPath, run_id: int, numbers: Collection[int] | None = None) -> None:
+    """Measure those of a run's results, by default all, whose review asks for it.
+
+    Where that is not possible the values stay NULL, and a logged warning says why.
+    """
+    with open_catalog(db) as catalog:
+        waiting = remeasurements.waiting(catalog, run_id)
+        reviews = [waiting[number] for number in waiting if numbers is None or number in numbers]
+        if not reviews:
+            return
+        run = runs.find_run(catalog, run_id)
+        try:
+            task = _task(catalog, run, db)
+            for review in reviews:
+                _store(catalog, run, task, review, _measure(catalog, task, review))
+        except AstroclustError as error:
+            logging.getLogger("astroclust").warning(
+                "In run %d, members and richness are unknown at a centre or redshift chosen in "
+                "review. %s",
+                run.id,
+                error,
+            )
+
+
+def _task(catalog: Database, run: runs.Run, db: CatalogPath) -> Task:
+    """The run's method, with the parameters and the model that the run had."""
+    method = make_method(run.method, run.parameters, run.command)[1]
+    if type(method).remeasure is Method.remeasure:
+        raise AstroclustError(_CANNOT)
+    if surveys.all_surveys(catalog)[run.survey].revision != run.survey_revision:
+        raise AstroclustError(
+            f"The galaxies of {run.survey} have changed since. "
+            f"Run `astroclust {run.command}` again."
+        )
+    options = RunOptions(
+        method=run.method,
+        parameters=run.parameters,
+        survey=run.survey,
+        cosmology=run.cosmology,
+        seed=run.seed,
+        db=db,
+    )
+    candidates = None
+    if run.kind.lists_candidates:
+        # The sample of the field keeps away from the candidates, as it did in the run.
+        names = ["ra", "dec", "position_err_arcsec"]
+        candidates = Positions(**runs.read_rows(catalog, "detections", run.id, names))
+    return set_up(run.kind, options, candidates, like=run).task
+
+
+def _measure(catalog: Database, task: Task, review: Row) -> Tables:
+    found = detections.computed(catalog, review["run_id"], review["number"])
+    peak = next((p for p in detections.peaks_of(catalog, found) if p["peak"] == review["peak"]), {})
+    ra, dec, z = (np.array([review[name]], float) for name in remeasurements.PLACE)
+    center = Positions(ra, dec, np.array([np.nan if review["center_ra"] is None else 0.0]))
+    tile, spectra = task.load(int(pixels.pixel_of(ra, dec, pixels.TILE_ORDER)[0]), threads=1)
+    with blaming(task.method_name):
+        counted = task.method.remeasure(tile, center, z)
+        if counted is None:
+            raise AstroclustError(_CANNOT)
+        held = {"center_ra": ra, "center_dec": dec, "z_phot": z}
+        held["z_phot_err"] = np.array([(found | peak)["z_phot_err"]], float)
+        counted = replace(counted, values={**counted.values, **held}, peaks=None, curves=None)
+    # A member's separation counts from the candidate, as it does in a run.
+    position = Positions(*np.array([[found["ra"]], [found["dec"]], [np.nan]]))
+    return as_tables(task, tile, spectra, position, np.array([review["number"]]), counted)
+
+
+def _store(catalog: Database, run: runs.Run, task: Task, review: Row, tables: Tables) -> None:
+    measured = {name: tables["detections"][name][0] for name in (*OF_MEMBERS, *OF_SPECTRA)}
+    if np.isnan(measured["richness"]) and not len(tables["members"]["number"]):
+        # The method measured nothing, which is not the same as finding no member.
+        measured = dict.fromkeys(OF_MEMBERS)
+    with writing(catalog):
+        # Somebody may have moved the centre once more, or measured it, meanwhile.
+        now = remeasurements.waiting(catalog, run.id).get(review["number"])
+        if now is None or any(now[name] != review[name] for name in remeasurements.PLACE):
+            return
+        if "galaxies" in tables:
+            partitions.keep_galaxies(catalog, task.store.record, tables["galaxies"])
+        remeasurements.add(catalog, review, measured, tables["members"])
+        refresh_run(catalog, run, [review["number"]])
