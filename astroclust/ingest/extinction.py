@@ -36,7 +36,7 @@ class DustCorrection:
         """From the user's two options. Magnitudes beside their extinction are taken to be raw."""
         if deredden and dereddened:
             raise UsageError("Give --deredden or --dereddened, not both.")
-        if deredden and reading.dereddened and not getattr(reading, "corrected", False):
+        if deredden and reading.dereddened:
             raise UsageError(
                 f"The magnitudes of {reading.name} are dereddened already: drop --deredden."
             )
@@ -87,7 +87,7 @@ class DustCorrection:
         if not self.deredden and given:
             return ["Magnitudes are as given: dereddening them needs --filters or --filter."]
         if not self.deredden:
-            is_raw = getattr(reading, "raw", False)
+            is_raw = getattr(reading, "is_raw", False)
             return ["These magnitudes include Galactic dust; --deredden takes it out."] * is_raw
         if self.dust_map == "coarse":
             notes = [
