@@ -13,7 +13,7 @@ from astroclust.catalog.rows import insert_columns, to_json
 from astroclust.errors import AstroclustError, UsageError
 
 #: The survey, with no galaxies, of a run on velocities in a catalog that has only spectra.
-SPECTRA_ONLY = "spectra"
+SPECTRA_ONLY = "imported spectra"
 
 
 @dataclass(frozen=True)
