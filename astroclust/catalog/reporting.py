@@ -63,3 +63,9 @@ def own_columns(db: Database, candidate: str) -> dict[str, Any]:
 def density_bins(db: Database, run_id: int) -> Columns:
     cursor = db.execute("SELECT * FROM densities WHERE run_id = ? ORDER BY z_min", [run_id])
     return to_columns(cursor, text=["sample"])
+
+
+def numbered(db: Database, run_id: int, candidate: str | None) -> dict[str, Any] | None:
+    """The `candidate` and `number` of a run's result, if there is one of that name."""
+    sql = "SELECT candidate, number FROM detections WHERE run_id = ? AND candidate = ?"
+    return next(db.query(sql, [run_id, candidate]), None)

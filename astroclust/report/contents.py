@@ -68,6 +68,11 @@ class Contents:
     def is_nearby(self) -> bool:
         return self.run.kind.uses_velocities
 
+    @property
+    def is_one_cluster(self) -> bool:
+        """Whether the run is the fit of one cluster, so that its index needs no list."""
+        return self.is_nearby and not self.run.kind.lists_candidates and len(self.results) == 1
+
     def rows(self, indices: Sequence[int] | np.ndarray) -> list[Result]:
         cells = [column[indices].tolist() for column in self.results.itercols()]
         names = self.results.colnames
@@ -107,7 +112,7 @@ class Contents:
                 for row in self.purity
                 if row["max_p_false"] == run.max_p_false and row["n_kept"]
             ]
-        if run.kind.lists_candidates and run.rule is None:
+        if run.kind.null_sample and run.rule is None:
             state = "has no verdicts" if self.calibration else "is not calibrated"
             facts.append(f"The run {state} yet: run `astroclust confirm --run {run.id}`.")
         if (scores := self.agreement("z_known"))["n"]:

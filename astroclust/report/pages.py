@@ -1,36 +1,41 @@
-"""The index and the sheets, from their templates."""
+"""The index and the sheets as HTML. The report writes them to files, and the server sends them."""
 
-import hashlib
-import json
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from importlib.resources import files
+import secrets
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
+from sqlite_utils import Database
 
+from astroclust.catalog import reporting
 from astroclust.catalog.database import CatalogPath
+from astroclust.colors.model import ColorModel
 from astroclust.column_table import COLUMNS, MEMBERSHIPS, RESULTS
-from astroclust.columns import Columns
+from astroclust.engine.tiles import SurveyStore
 from astroclust.exports.provenance import provenance
-from astroclust.report import wording
+from astroclust.report import svg, wording
 from astroclust.report.contents import Contents, Result, number_of
 from astroclust.report.drawing import Drawn
-from astroclust.report.folder import INDEX
-from astroclust.report.panels import LISTED_GALAXIES, Panel
-from astroclust.report.scenes import Scene
-from astroclust.science.spectroscopy import rest_frame_velocity
+from astroclust.report.sheets import Sheet, details_of, sheets
 
-_ASSETS = ("report.css", "report.js")
+#: Holds the templates, and beside them the styles and scripts that pages seek in `assets/`.
+TEMPLATES = Path(__file__).with_name("templates")
+ASSETS = ("report.css", "report.js", "listing.js", "plots.js")
+
 _INDEX_COLUMNS = (
     *("ra", "dec", "z_best", "z_phot", "z_spec", "n_spec", "z_known", "richness", "sigma_v"),
-    *("p_false", "center_offset_kpc"),
+    *("p_false", "p_real", "center_offset_kpc"),
+)
+_NEARBY_INDEX_COLUMNS = (
+    *("center_ra", "center_dec", "z_best", "n_members", "cz", "sigma_v", "r200_kpc"),
+    "m200_msun",
 )
 _KEY_NUMBERS = (
-    *("z_phot", "z_spec", "z_known", "richness", "sigma_v", "p_false", "n_members"),
+    *("z_phot", "z_spec", "z_known", "richness", "sigma_v", "p_false", "p_real", "n_members"),
     *("center_offset_kpc", "lx_erg_s", "m500_lx_msun"),
 )
 _NEARBY_KEY_NUMBERS = (
@@ -41,135 +46,145 @@ _GALAXY_COLUMNS = (
     *("ra", "dec", "separation_arcmin", "mag", "probability", "center_probability", "z_phot"),
     *("z_spec", "velocity", "cz", "subcluster"),
 )
-_HEADINGS = {
-    "ra": "RA",
-    "dec": "Dec",
-    "center_ra": "centre RA",
-    "center_dec": "centre Dec",
-    "center_offset_kpc": "offset, kpc",
-    "separation_arcmin": "arcmin",
-    "center_probability": "p central",
-    "n_members": "members",
-    "sigma_v": "sigma_v, km/s",
-    "velocity": "v, km/s",
-    "cz": "cz, km/s",
-    "r200_kpc": "R200, kpc",
-    "lx_erg_s": "L_X, erg/s",
-    "m500_lx_msun": "M500, M\N{SUN}",
-    "m200_msun": "M200, M\N{SUN}",
-}
-_MOST_NEARBY_MEMBERS = 5000
+#: What pointing shows of a galaxy that is not in the table.
+_POINTED_COLUMNS = ("ra", "dec", "mag", "z_phot", "z_spec", "cz")
+
+
+@cache
+def _environment(packages: tuple[str, ...]) -> jinja2.Environment:
+    loaders = [jinja2.PackageLoader(name) for name in (*packages, "astroclust.report")]
+    templates = jinja2.Environment(
+        loader=jinja2.ChoiceLoader(loaders),
+        autoescape=True,
+        auto_reload=False,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(
+        shown=wording.shown,
+        cell=wording.cell,
+        sheet=wording.sheet_name,
+        heading=wording.heading,
+        plain=wording.plain,
+        element=svg.element,
+        data_uri=svg.data_uri,
+    )
+    templates.globals.update(
+        meanings=RESULTS, galaxy_meanings=COLUMNS | MEMBERSHIPS, key_numbers=_key_numbers
+    )
+    return templates
 
 
 @dataclass(frozen=True, kw_only=True)
 class Pages:
-    folder: Path
+    """Renders the pages of one run. Values given to a page overrule its own."""
+
     contents: Contents
-    #: The results that get a sheet, in the order of the index.
+    #: The results that have a row and a sheet, in the order of the index.
     listed: Sequence[Result]
     figures: Sequence[Drawn]
     db: CatalogPath
+    red_sequence: ColorModel | None = None
+    #: Packages with a folder `templates`, whose files may extend the report's.
+    template_packages: tuple[str, ...] = ()
+    #: Links carry it, so that a browser does not show the pages that it kept of an older report.
+    edition: str = field(default_factory=lambda: secrets.token_hex(4))
 
-    @cached_property
-    def _templates(self) -> jinja2.Environment:
-        templates = jinja2.Environment(
-            loader=jinja2.PackageLoader("astroclust.report"),
-            autoescape=True,
-            auto_reload=False,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        templates.filters.update(shown=wording.shown, cell=wording.cell, sheet=wording.sheet_name)
-        templates.filters["heading"] = lambda column: _HEADINGS.get(column, column)
-        templates.globals.update(
-            report_id=hashlib.sha256(repr((self.contents.run, self.listed)).encode()).hexdigest(),
-            meanings=RESULTS,
-            galaxy_meanings=COLUMNS | MEMBERSHIPS,
-            contents=self.contents,
-            run=self.contents.run,
-            listed=self.listed,
-            figures=self.figures,
-            key_numbers=self._key_numbers,
-        )
-        return templates
+    def index(self, template: str = "index.html", **values: Any) -> str:
+        contents = self.contents
+        names = _NEARBY_INDEX_COLUMNS if contents.is_nearby else _INDEX_COLUMNS
+        columns = [n for n in names if any(r.get(n) is not None for r in self.listed)]
+        own = {
+            "root": "",
+            "columns": columns,
+            "details": details_of(contents.rows([0])[0]) if contents.is_one_cluster else {},
+            "provenance": provenance(contents.run.id, table=contents.results, db=self.db),
+        }
+        return self._render(template, own | values)
+
+    def sheet(
+        self, catalog: Database, result: Result, template: str = "sheet.html", **values: Any
+    ) -> str:
+        """The sheet of one row of `results` with its `doubts`, which need not be listed."""
+        [(_, page)] = self.sheets(catalog, [result], template, **values)
+        return page
+
+    def sheets(
+        self,
+        catalog: Database,
+        results: Sequence[Result],
+        template: str = "sheet.html",
+        **values: Any,
+    ) -> Iterator[tuple[Result, str]]:
+        """Many sheets, in sky order, which is faster than one by one."""
+        run, store = self.contents.run, SurveyStore.of(self.db, self.contents.survey)
+        for sheet in sheets(catalog, store, run, results, self.red_sequence):
+            own = self._of_sheet(catalog, sheet) | _galaxy_table(sheet)
+            yield sheet.result, self._render(template, own | values)
+
+    def _render(self, template: str, values: dict[str, Any]) -> str:
+        shared = {name: getattr(self, name) for name in ("contents", "listed", "figures", "edition")}
+        page = _environment(self.template_packages).get_template(template)
+        return page.render(shared | {"run": self.contents.run} | values)
 
     @cached_property
     def _places(self) -> dict[str, int]:
         return {result["candidate"]: place for place, result in enumerate(self.listed)}
 
-    def _key_numbers(self, result: Result) -> list[str]:
-        names = _NEARBY_KEY_NUMBERS if self.contents.is_nearby else _KEY_NUMBERS
-        set_by_eye = ["z_best"] if result["z_best_origin"] == "review" else []
-        return set_by_eye + [name for name in names if result[name] is not None]
+    def _of_sheet(self, catalog: Database, sheet: Sheet) -> dict[str, Any]:
+        result, run = sheet.result, self.contents.run
+        place = self._places.get(result["candidate"], -1)
+        neighbour = reporting.numbered(catalog, run.id, result["shares_members_with"])
+        return {
+            "root": "../",
+            "sheet": sheet,
+            "result": result,
+            "panels": sheet.panels,
+            "peaks": sheet.peaks,
+            "details": sheet.details,
+            "place": place,
+            "previous": self.listed[place - 1] if place > 0 else None,
+            "next": self.listed[place + 1] if 0 <= place < len(self.listed) - 1 else None,
+            "neighbour": neighbour,
+            # With no list, as in the server, every result has a sheet.
+            "neighbour_has_sheet": not self.listed or result["shares_members_with"] in self._places,
+            "links": wording.links(*sheet.center, sheet.half_width_arcmin),
+            "decisions": _decisions(result, sheet.peaks),
+            "frame": wording.review_frame(result["candidate"], run.id, self.db),
+        }
 
-    def _write(self, name: str, template: str, **values: Any) -> None:
-        page = self._templates.get_template(template).render(values)
-        (self.folder / name).write_text(page, "utf-8")
 
-    def write_index(self) -> None:
-        for name in _ASSETS:
-            asset = files("astroclust.report") / "templates" / name
-            (self.folder / "assets" / name).write_bytes(asset.read_bytes())
-        columns = [n for n in _INDEX_COLUMNS if any(r[n] is not None for r in self.listed)]
-        self._write(
-            INDEX,
-            "index.html",
-            root="",
-            columns=columns,
-            details=self._nearby_details(),
-            provenance=provenance(self.contents.run.id, db=self.db),
-        )
+def _key_numbers(result: Result) -> list[str]:
+    names = _KEY_NUMBERS if result["cz"] is None else _NEARBY_KEY_NUMBERS
+    set_by_eye = ["z_best"] if result["z_best_origin"] == "review" else []
+    return set_by_eye + [name for name in names if result.get(name) is not None]
 
-    def _nearby_details(self) -> dict[str, Any]:
-        return _details(self.listed[0]) if self.contents.is_nearby and self.listed else {}
 
-    def write_sheet(self, scene: Scene, panels: dict[str, Panel], own: dict[str, Any]) -> None:
-        galaxies = {name: values[:LISTED_GALAXIES] for name, values in scene.members.items()}
-        galaxies["velocity"] = rest_frame_velocity(galaxies["z_spec"], scene["z_spec"])
-        self._write_sheet(
-            scene.result,
-            galaxies,
-            n_galaxies=len(scene.members["ra"]),
-            half_width_arcmin=scene.half_width_arcmin,
-            panels=panels,
-            peaks=scene.peaks,
-            own=own,
-        )
+def _galaxy_table(sheet: Sheet) -> dict[str, Any]:
+    """The table's cells, and the fewer that the other drawn galaxies show when pointed at."""
+    galaxies, listed, unlisted = sheet.galaxies, np.arange(sheet.n_listed), sheet.unlisted_rows()
 
-    def write_nearby_sheet(self, result: Result, galaxies: Columns) -> None:
-        rows = np.flatnonzero(galaxies["is_member"])
-        self._write_sheet(
-            result,
-            {k: v[rows[:_MOST_NEARBY_MEMBERS]] for k, v in galaxies.items() if k != "z_spec"},
-            n_galaxies=len(rows),
-            half_width_arcmin=30.0,
-            panels={},
-            peaks=[],
-            own={},
-        )
+    def cells(names: Sequence[str], rows: np.ndarray) -> dict[str, list[str]]:
+        known = [n for n in names if n in galaxies and np.isfinite(galaxies[n][rows]).any()]
+        return {name: wording.shown_all(galaxies[name][rows], name) for name in known}
 
-    def _write_sheet(
-        self, result: Result, galaxies: Columns, *, half_width_arcmin: float, **values: Any
-    ) -> None:
-        columns = [n for n in _GALAXY_COLUMNS if n in galaxies and np.isfinite(galaxies[n]).any()]
-        cells = [wording.shown_all(galaxies[name], name) for name in columns]
-        neighbour = self._places.get(result["shares_members_with"])
-        self._write(
-            f"sheets/{wording.sheet_name(result)}",
-            "sheet.html",
-            root="../",
-            result=result,
-            place=self._places[result["candidate"]],
-            neighbour=None if neighbour is None else self.listed[neighbour],
-            links=wording.links(result["ra"], result["dec"], half_width_arcmin),
-            decisions=_decisions(result, values["peaks"]),
-            frame=wording.review_frame(result["candidate"], self.contents.run.id, self.db),
-            galaxy_columns=columns,
-            galaxies=list(zip(galaxies["galaxy"], galaxies["is_member"], *cells, strict=True)),
-            details=_details(result),
-            **values,
-        )
+    headings = {name: wording.heading(name) for name in _GALAXY_COLUMNS}
+    headings["mag"] = f"{sheet.band} mag".strip()
+    table, pointed = cells(_GALAXY_COLUMNS, listed), cells(_POINTED_COLUMNS, unlisted)
+    ids, is_member = galaxies["galaxy"], galaxies["is_member"][listed]
+    return {
+        "galaxy_columns": {name: headings[name] for name in table},
+        "galaxies": list(zip(ids[listed], is_member, *table.values(), strict=True)),
+        "pointed": {
+            "rows": unlisted.tolist(),
+            "ids": ids[unlisted].astype(str).tolist(),
+            "columns": [
+                [headings[name], " ".join(texts).replace(wording.UNKNOWN, "")]
+                for name, texts in pointed.items()
+            ],
+        },
+    }
 
 
 def _decisions(result: Result, peaks: list[dict[str, Any]]) -> list[tuple[str, str, str]]:
@@ -182,8 +197,3 @@ def _decisions(result: Result, peaks: list[dict[str, Any]]) -> list[tuple[str, s
     if result["reviewed_at"]:
         choices.append(("u", "Undo", "--undo"))
     return choices
-
-
-def _details(result: Result) -> dict[str, Any]:
-    details = json.loads(result["details"] or "{}")
-    return {name: value for name, value in details.items() if name != "envelope"}

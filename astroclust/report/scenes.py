@@ -2,21 +2,30 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 from sqlite_utils import Database
 
 from astroclust.catalog import reporting
 from astroclust.catalog.runs import Run
+from astroclust.colors.model import ColorModel
 from astroclust.columns import Columns
 from astroclust.engine.tiles import SurveyStore, own_spectra
+from astroclust.photometry import reference_band
 from astroclust.report.contents import Result, number_of
-from astroclust.science.repeats import distinct_spectra
+from astroclust.report.plot import Plot
+from astroclust.science.repeats import MATCH_ARCSEC, distinct_spectra
 from astroclust.sky import geometry, pixels
 
 # The size of a scene is our own choice, and changes no result.
+#: This many galaxies, members first, are in the sheet's table.
+LISTED_GALAXIES = 150
+MOST_FIELD_GALAXIES = 1500
+CIRCLE_KPC = 500.0
 _HALF_WIDTH_KPC = 1000.0
 _HALF_WIDTH_ARCMIN = (2.0, 30.0)
 _HALF_WIDTH_WITHOUT_REDSHIFT_ARCMIN = 4.0
@@ -33,6 +42,10 @@ class Scene:
     half_width_arcmin: float
     kpc_per_arcmin: float
     galaxies: Columns
+    #: The band in which the sheet gives magnitudes, and those of `galaxies`.
+    magnitude_band: str
+    magnitude: np.ndarray
+    #: With `row`, the place in `galaxies`, or -1.
     spectra: Columns
     #: With `row`, the place in `galaxies`, or -1 for one beyond the scene.
     members: Columns
@@ -49,9 +62,44 @@ class Scene:
         """A column of `galaxies`, for the members."""
         return np.append(values, np.nan)[self.members["row"]]
 
+    @property
+    def is_member(self) -> np.ndarray:
+        return self.members["is_member"] > 0
+
+    @property
+    def distance_arcmin(self) -> np.ndarray:
+        return np.hypot(self.galaxies["east"], self.galaxies["north"])
+
+    @cached_property
+    def pointing_rows(self) -> np.ndarray:
+        """The row of each of `galaxies` in the sheet's list: `members`, and then `galaxies`."""
+        n_members, seen = len(self.members["row"]), self.members["row"] >= 0
+        rows = n_members + np.arange(len(self.magnitude))
+        rows[self.members["row"][seen]] = np.flatnonzero(seen)
+        return rows
+
+    def others(self, among: np.ndarray | bool = True) -> np.ndarray:
+        """The places in `galaxies` of the brightest that are not drawn as members."""
+        drawn = self.is_member | (np.arange(len(self.is_member)) < LISTED_GALAXIES)
+        rows = np.flatnonzero(among & ~np.isin(self.pointing_rows, np.flatnonzero(drawn)))
+        return rows[np.argsort(self.magnitude[rows])[:MOST_FIELD_GALAXIES]]
+
+    def draw_members(self, plot: Plot, x: np.ndarray, y: np.ndarray, radius: ArrayLike) -> None:
+        firm, row = self.is_member, np.arange(len(x))
+        listed, radii = row < LISTED_GALAXIES, np.broadcast_to(radius, len(x))
+        rest = firm & ~listed
+        plot.symbols("member unlisted", x[rest], y[rest], rows=row[rest])
+        for style, key, rows in (("maybe", "less likely", ~firm), ("member", "member", firm)):
+            rows = rows & listed
+            plot.circles(style, x[rows], y[rows], radii[rows], rows=row[rows], key=key)
+
 
 def scenes(
-    catalog: Database, store: SurveyStore, run: Run, results: Sequence[Result]
+    catalog: Database,
+    store: SurveyStore,
+    run: Run,
+    results: Sequence[Result],
+    model: ColorModel | None,
 ) -> Iterator[Scene]:
     """A scene for each result, in sky order."""
     ra, dec, z, offset = (
@@ -85,16 +133,35 @@ def scenes(
                 members["galaxy"].astype(str), seen["id"].astype(str), True, return_indices=True
             )
             members["row"][mine] = theirs
+            observed = spectra_near.square(*square)
+            observed["row"] = geometry.nearest_within(
+                observed["ra"], observed["dec"], seen["ra"], seen["dec"], MATCH_ARCSEC / 60
+            )
+            band, magnitude = _magnitudes(seen, model)
             yield Scene(
                 result=results[index],
                 half_width_arcmin=float(half[index]),
                 kpc_per_arcmin=float(scale[index]),
                 galaxies=seen,
-                spectra=spectra_near.square(*square),
+                magnitude_band=band,
+                magnitude=magnitude,
+                spectra=observed,
                 members=members,
                 peaks=peaks.get(number, []),
                 curve=curves.get(number),
             )
+
+
+def _magnitudes(galaxies: Columns, model: ColorModel | None) -> tuple[str, np.ndarray]:
+    band = model.reference_band if model else reference_band(galaxies)
+    unknown = np.full(len(galaxies["ra"]), np.nan)
+    if band is None:
+        return "total", galaxies.get("mag_total", unknown)
+    magnitude = galaxies.get(f"mag_{band}", unknown)
+    if model and "mag_total" in galaxies:
+        # The model's slope and m* are in total magnitudes.
+        magnitude = np.where(np.isnan(galaxies["mag_total"]), magnitude, galaxies["mag_total"])
+    return band, magnitude
 
 
 def _ranges(ra: np.ndarray, dec: np.ndarray, half_arcmin: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import math
 import re
 import shlex
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -13,6 +14,45 @@ from astroclust.column_table import shown_format
 from astroclust.report.contents import Result
 
 UNKNOWN = "\N{EN DASH}"
+_HEADINGS = {
+    "ra": "RA",
+    "dec": "Dec",
+    "center_ra": "centre RA",
+    "center_dec": "centre Dec",
+    "center_offset_kpc": "offset, kpc",
+    "separation_arcmin": "arcmin",
+    "center_probability": "p central",
+    "n_members": "members",
+    "sigma_v": "sigma_v, km/s",
+    "velocity": "v, km/s",
+    "cz": "cz, km/s",
+    "r200_kpc": "R200, kpc",
+    "size_kpc": "size, kpc",
+    "lx_erg_s": "L_X, erg/s",
+    "m500_lx_msun": "M500, M\N{SUN}",
+    "m200_msun": "M200, M\N{SUN}",
+}
+
+
+def heading(column: str) -> str:
+    return _HEADINGS.get(column, column)
+
+
+def plain(value: Any) -> str:
+    """A JSON value in words, however deeply it is nested."""
+    if isinstance(value, Mapping):
+        return "; ".join(f"{name}: {_nested(item)}" for name, item in value.items()) or UNKNOWN
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_nested, value)) or UNKNOWN
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    return UNKNOWN if value is None else str(value)
+
+
+def _nested(value: Any) -> str:
+    return f"({plain(value)})" if value and isinstance(value, Mapping | list) else plain(value)
 
 
 def shown(value: Any, column: str) -> str:
@@ -20,7 +60,7 @@ def shown(value: Any, column: str) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return UNKNOWN
     if not isinstance(value, float):
-        return str(value)
+        return plain(value)
     return format(value, shown_format(column))
 
 

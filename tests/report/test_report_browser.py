@@ -121,7 +121,7 @@ def test_every_figure_loads_and_has_a_pdf(page, report):
     assert len(widths) == len(report.written.figures)
     assert min(widths) > 500
     for link in page.get_by_role("link", name="PDF").all():
-        assert (report.out / link.get_attribute("href")).read_bytes().startswith(b"%PDF")
+        assert (report.out / urlsplit(link.get_attribute("href")).path).read_bytes()[:4] == b"%PDF"
 
 
 def test_the_keyboard_steps_through_every_sheet_and_names_stay_text(page, report):
@@ -131,7 +131,7 @@ def test_the_keyboard_steps_through_every_sheet_and_names_stay_text(page, report
         press(page, "ArrowRight")
         assert page.text_content("h1") == name
         assert page.title() == f"{name} · astroclust"
-        assert page.locator("script, img, i").count() == 1
+        assert page.locator("script:not([src]), img, i").count() == 0
         # The external links are read, never followed.
         links = page.eval_on_selector_all(".links a", "links => links.map(a => a.href)")
         legacy, skyserver, ned = (parse_qs(urlsplit(link).query) for link in links)
