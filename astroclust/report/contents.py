@@ -68,11 +68,6 @@ class Contents:
     def is_nearby(self) -> bool:
         return self.run.kind.uses_velocities
 
-    @property
-    def is_one_cluster(self) -> bool:
-        """Whether the run is the fit of one cluster, so that its index needs no list."""
-        return self.is_nearby and not self.run.kind.lists_candidates and len(self.results) == 1
-
     def rows(self, indices: Sequence[int] | np.ndarray) -> list[Result]:
         cells = [column[indices].tolist() for column in self.results.itercols()]
         names = self.results.colnames

@@ -32,7 +32,7 @@ _INDEX_COLUMNS = (
 )
 _NEARBY_INDEX_COLUMNS = (
     *("center_ra", "center_dec", "z_best", "n_members", "cz", "sigma_v", "r200_kpc"),
-    "m200_msun",
+    *("m200_msun", "estimator"),
 )
 _KEY_NUMBERS = (
     *("z_phot", "z_spec", "z_known", "richness", "sigma_v", "p_false", "p_real", "n_members"),
@@ -40,7 +40,7 @@ _KEY_NUMBERS = (
 )
 _NEARBY_KEY_NUMBERS = (
     *("n_members", "cz", "sigma_v", "r200_kpc", "m200_msun"),
-    *("center_ra", "center_dec"),
+    *("center_ra", "center_dec", "z_spec", "estimator"),
 )
 _GALAXY_COLUMNS = (
     *("ra", "dec", "separation_arcmin", "mag", "probability", "center_probability", "z_phot"),
@@ -92,13 +92,13 @@ class Pages:
     edition: str = field(default_factory=lambda: secrets.token_hex(4))
 
     def index(self, template: str = "index.html", **values: Any) -> str:
-        contents = self.contents
+        contents, is_one = self.contents, self.contents.run.kind.is_one_cluster
         names = _NEARBY_INDEX_COLUMNS if contents.is_nearby else _INDEX_COLUMNS
         columns = [n for n in names if any(r.get(n) is not None for r in self.listed)]
         own = {
             "root": "",
             "columns": columns,
-            "details": details_of(contents.rows([0])[0]) if contents.is_one_cluster else {},
+            "details": details_of(contents.rows([0])[0]) if is_one else {},
             "provenance": provenance(contents.run.id, table=contents.results, db=self.db),
         }
         return self._render(template, own | values)
@@ -124,7 +124,9 @@ class Pages:
             yield sheet.result, self._render(template, own | values)
 
     def _render(self, template: str, values: dict[str, Any]) -> str:
-        shared = {name: getattr(self, name) for name in ("contents", "listed", "figures", "edition")}
+        shared = {
+            name: getattr(self, name) for name in ("contents", "listed", "figures", "edition")
+        }
         page = _environment(self.template_packages).get_template(template)
         return page.render(shared | {"run": self.contents.run} | values)
 
