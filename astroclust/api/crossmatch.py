@@ -70,7 +70,8 @@ def crossmatch(
             options |= {"source": fetched.meta["catalog"], "citation": fetched.meta["citation"]}
             name = name or fetched.meta["catalog"]
         if source is not None:
-            reading = files.read(source, "candidates", columns=columns)
+            needed = ("name", "ra", "dec", "z_known", "position_err_arcsec")
+            reading = files.read(source, "candidates", columns=columns, only=needed)
             notes = known_catalogs.add_catalog(stored, reading, name, options)
         elif not known.summaries(stored):
             raise UsageError("There is nothing to compare with yet. Give a file, or --catalog.")

@@ -9,6 +9,12 @@ from astroclust.catalog import replaced
 from astroclust.catalog.rows import insert_columns, to_columns
 
 VALUES = ("z_known", "position_err_arcsec", "flux", "flux_err")
+#: The columns that describe each value, and mean nothing beside another one.
+_DETAILS = {
+    "z_known": ("z_known_kind",),
+    "flux": ("flux_err", "flux_min_kev", "flux_max_kev"),
+    "luminosity": ("luminosity_err", "luminosity_min_kev", "luminosity_max_kev"),
+}
 
 
 def read_candidates(db: Database) -> dict[str, np.ndarray]:
@@ -19,10 +25,16 @@ def read_candidates(db: Database) -> dict[str, np.ndarray]:
 def store_candidates(db: Database, import_id: int, columns: Mapping[str, np.ndarray]) -> int:
     """Add candidates, or fill in those of the same name. Gives the rows changed."""
     merged = {name: f"coalesce(excluded.{name}, {name})" for name in VALUES}
-    # A new flux may be of another band or instrument, so the old one's error goes with the old one.
     new_flux = "coalesce(excluded.flux, flux) IS NOT flux"
-    merged["flux_err"] = f"iif({new_flux}, excluded.flux_err, {merged['flux_err']})"
     merged["flux_import_id"] = f"iif({new_flux}, excluded.import_id, flux_import_id)"
+    # What describes a value goes with it, unless the value stays and nothing new is said of it.
+    for value, details in _DETAILS.items():
+        merged.setdefault(value, f"coalesce(excluded.{value}, {value})")
+        for name in details:
+            merged[name] = (
+                f"iif({merged[value]} IS NOT {value}, excluded.{name}, "
+                f"coalesce(excluded.{name}, {name}))"
+            )
     merged["extra"] = "json_patch(extra, excluded.extra)"
     assignments = ", ".join(f"{name} = {value}" for name, value in merged.items())
     differs = " OR ".join(f"{value} IS NOT {name}" for name, value in merged.items())

@@ -1,26 +1,38 @@
-"""What surveys and archives call our columns.
+"""What tables call our columns, whoever made them. `ingest/producers` knows the big surveys.
 
 Names are matched as `RawColumn.key` gives them: in lower case, without punctuation.
 """
 
-from dataclasses import dataclass
 from typing import Literal
+
+from astroclust.ingest.producers import Photometry
+from astroclust.ingest.producers.imaging import SDSS_ERRORS
 
 Kind = Literal["galaxies", "candidates", "spectra", "velocities", "attachments"]
 
 _GALAXY = ("id", "ra", "dec", "mag_total", "ebv", "z_phot", "z_spec", "cz")
+_SCREENS = ("type", "primary", "z_warning", "z_kind")
 #: Our columns in each kind of table, apart from errors and the magnitudes of bands.
 NAMES: dict[str, tuple[str, ...]] = {
-    "galaxies": (*_GALAXY, "type", "primary"),
-    "velocities": _GALAXY,
+    "galaxies": (*_GALAXY, *_SCREENS, "quality"),
+    "velocities": (*_GALAXY, *_SCREENS),
     "attachments": _GALAXY,
-    "candidates": ("name", "ra", "dec", "z_known", "position_err_arcsec", "flux"),
-    "spectra": ("ra", "dec", "z_spec", "cz", "type", "z_warning"),
+    "candidates": ("name", "ra", "dec", "z_known", "position_err_arcsec", "flux", "luminosity"),
+    "spectra": ("ra", "dec", "z_spec", "cz", *_SCREENS),
 }
 #: Those that may have an error, in a column whose name ends in `_err`.
-WITH_ERRORS = ("z_phot", "z_spec", "cz", "flux")
+WITH_ERRORS = ("z_phot", "z_spec", "cz", "flux", "luminosity")
+REDSHIFTS = ("z_phot", "z_spec", "z_known")
 
-_SPECTROSCOPIC = "zspec specz zsp spectroz spectroscopicredshift redshiftspec specredshift"
+SPECTROSCOPIC = "zspec specz zsp zsp1 spectroz spectroscopicredshift redshiftspec specredshift"
+PHOTOMETRIC = "zphot photoz photz zph zph1 zphoto photometricredshift zphotmedian zlambda"
+#: Columns that say in words of which kind a redshift is.
+REDSHIFT_KIND = "zknownkind ztype redshifttype bestztype zkind ztyp"
+#: Columns that describe a cluster as a whole.
+OF_CLUSTERS = "m500 m500c m200 m200c l500 r500 y500 richness ngal ngals"
+#: The extinction in a band, with {} for the band.
+EXTINCTION = "extinction{} mwtransmission{}"
+
 #: For each of our names, ranks of aliases. The first rank present wins; a tie in it is refused.
 RANKS: dict[str, tuple[str, ...]] = {
     "ra": (
@@ -50,6 +62,7 @@ RANKS: dict[str, tuple[str, ...]] = {
         "id",
         "clusterid srcid sourceid",
         "detid",
+        "xlssc abell aco object objname target targetname source clname objid",
     ),
     "mag_total": ("magtotal totalmag magtot",),
     "ebv": ("ebv", "ebvsfd ebvsfd98 sfdebv"),
@@ -58,22 +71,25 @@ RANKS: dict[str, tuple[str, ...]] = {
         "photoz photz zph zphoto photometricredshift zphotmedian dnfz",
         "zphotmean",
     ),
-    "z_spec": ("zspec", _SPECTROSCOPIC),
+    "z_spec": ("zspec", SPECTROSCOPIC),
     "cz": (
         "cz",
         "vh vhel vhelio hrv czhel czhelio heliocentricvelocity",
         "velocity vel rv radvel radialvelocity vrad",
     ),
-    "z_known": ("zknown", "z redshift zpub zcl zcluster zbest bestz", _SPECTROSCOPIC),
+    "z_known": (
+        "zknown",
+        "z redshift zpub zcl zcluster zbest bestz",
+        SPECTROSCOPIC,
+        *PHOTOMETRIC.split(),
+    ),
     "position_err_arcsec": (
         "positionerrarcsec",
         "positionerr positionerror poserr poserrarcsec scposerr epos",
         "radecerr poserrarcmin positionerrarcmin",
     ),
     "flux": ("flux", "fx xflux fluxx xrayflux ep8flux scep8flux flux8 mlflux f500 flux500"),
-    "type": ("spectype", "class", "type", "morphtype"),
-    "primary": ("brickprimary",),
-    "z_warning": ("zwarning zwarn",),
+    "luminosity": ("luminosity",),
 }
 #: Errors that are not named after their value's column, by that column.
 ERRORS = {
@@ -85,7 +101,7 @@ ERRORS = {
     "z": "redshiftuncertainty",
 }
 #: Errors that are named after their value's column, with {} for its name.
-ERROR_FORMS = "{}err {}error e{} err{} {}unc {}uncertainty sigma{}"
+ERROR_FORMS = "{}err {}error e{} err{} {}unc {}uncertainty sigma{} sig{}"
 
 #: Sexagesimal parts in columns of their own; the sign is optional.
 SPLIT = {
@@ -99,30 +115,15 @@ SPLIT = {
 }
 SIGNS = ("de-", "dec-", "decsign", "design", "sign")
 
-BANDS = (*"ugrizybvjhk", "ks", "w1", "w2", "w3", "w4", "fuv", "nuv")
+BANDS = (*"ugrizybvjhk", "ks", "vis", "w1", "w2", "w3", "w4", "fuv", "nuv")
 
-
-@dataclass(frozen=True)
-class Photometry:
-    """One way of measuring every band, with {} for the band. Colours must not mix two."""
-
-    #: The name of a band's column.
-    value: str
-    #: The names that its error may have, best first, with blanks between them.
-    errors: str
-    #: Of several kinds in one file, the lowest rank is read. A tie is left to the user.
-    rank: int = 9
-    dereddened: bool = False
-
-
-_SDSS_ERRORS = "modelmagerr{} err{} {}err e{} magerr{}"
 OWN = Photometry("mag{}", "mag{}err magerr{} mag{}error emag{} err{} snr{}", rank=0)
-BARE = Photometry("{}", _SDSS_ERRORS + " {}error", rank=4)
+BARE = Photometry("{}", SDSS_ERRORS + " {}error", rank=4)
 PHOTOMETRY = (
     OWN,
-    Photometry("dered{}", _SDSS_ERRORS + " dered{}err", rank=1, dereddened=True),
+    Photometry("dered{}", SDSS_ERRORS + " dered{}err", rank=1, dereddened=True),
     Photometry("deredmag{}", "magerr{} mag{}err snr{}", rank=1, dereddened=True),
-    Photometry("modelmag{}", _SDSS_ERRORS, rank=2),
+    Photometry("modelmag{}", SDSS_ERRORS, rank=2),
     Photometry("{}mag", "e{}mag {}magerr {}err", rank=3),
     BARE,
     Photometry("magauto{}", "magerrauto{}", rank=6),
@@ -147,5 +148,6 @@ PHOTOMETRY = (
 #: Names that mark a line of text as the header.
 FAMILIAR_KEYS = frozenset(
     [key for ranks in RANKS.values() for rank in ranks for key in rank.split()]
+    + ["type", "class", "spectype", "zwarning", "zwarn"]
     + [key for forms in SPLIT.values() for form in forms for key in form]
 )

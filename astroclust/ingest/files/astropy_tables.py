@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from astroclust.errors import AstroclustError
+from astroclust.errors import AstroclustError, UsageError
 from astroclust.ingest.files import raw
 from astroclust.ingest.files.raw import (
     Opener,
@@ -24,7 +24,40 @@ if TYPE_CHECKING:
     from astropy.table import Table
 
 
-def from_table(name: str, table: "Table") -> RawTable:
+def as_astropy(table: Any) -> "Table":
+    """An astropy, pandas or pyarrow table as an astropy one.
+
+    A DataFrame's index becomes a column if it has a name.
+    """
+    from astropy.table import Table
+
+    if hasattr(table, "colnames"):
+        return table
+    if not hasattr(table, "__arrow_c_stream__"):
+        raise UsageError(
+            f"Give a path, or a table of astropy, pandas or pyarrow, not a {type(table).__name__}."
+        )
+    import pyarrow as pa
+
+    from astroclust.ingest.files.arrow import astropy_column
+
+    with parsing("table", "a table"):
+        if hasattr(table, "reset_index"):
+            names = [name for name in table.index.names if name and name not in table.columns]
+            table = table.reset_index(names) if names else table
+            # Arrow refuses a column that mixes words and numbers.
+            mixed = {
+                name: "string"
+                for name, cells in table.items()
+                if cells.dtype == object and not cells.head(100).map(np.ndim).any()
+            }
+            table = pa.Table.from_pandas(table.astype(mixed), preserve_index=False)
+        table = pa.table(table)
+        columns = map(astropy_column, table.schema, table.columns)
+        return Table(list(columns), copy=False)
+
+
+def from_table(name: str, table: "Table", piece_rows: int | None = None) -> RawTable:
     """Wrap an astropy table. A SkyCoord column becomes `ra` and `dec`, in ICRS degrees."""
     columns: list[RawColumn] = []
     arrays: list[np.ndarray] = []
@@ -48,8 +81,9 @@ def from_table(name: str, table: "Table") -> RawTable:
                 add(label, table[label])
 
     def pieces(wanted: Sequence[int]) -> Iterator[Piece]:
-        for start in range(0, len(table), raw.BATCH_ROWS):
-            stop = min(start + raw.BATCH_ROWS, len(table))
+        step = piece_rows or raw.BATCH_ROWS
+        for start in range(0, len(table), step):
+            stop = min(start + step, len(table))
             yield Piece({i: arrays[i][start:stop] for i in wanted}, np.arange(start, stop) + 1)
 
     return RawTable(name, columns, pieces, len(table))
@@ -76,6 +110,12 @@ def open_described_text(name: str, opener: Opener, format_name: str) -> RawTable
         if style != "cds":
             return from_table(name, ascii.read(lines, format=style, guess=False))
         reader = ascii.get_reader(reader_cls=ascii.Cds)
+        rules = [n for n, line in enumerate(lines) if line.startswith(("------", "======"))]
+        if rules and lines[rules[-1] + 1 :][:1] and lines[rules[-1] + 1].startswith("Note"):
+            raise AstroclustError(
+                f"{name}, line {rules[-1] + 2}: the notes run into the rows. Put a line of "
+                "dashes between the last note and the first row."
+            )
         table = reader.read(lines)
         _check_byte_ranges(name, reader.header.cols, reader.data.data_lines)
         return from_table(name, table)
@@ -94,6 +134,16 @@ def _check_byte_ranges(name: str, columns: list[Any], rows: list[str]) -> None:
                     )
 
 
+def with_long_integers(content: bytes) -> bytes:
+    """A VOTable of text cells, with every integer column declared 64 bits wide.
+
+    Archives declare ids `short` that are not, and astropy would clip them all to 32767.
+    """
+    if re.search(rb"<(\w+:)?(BINARY|FITS)", content):
+        return content
+    return re.sub(rb"""(\sdatatype\s*=\s*["'])(short|int)\b""", rb"\1long", content)
+
+
 def open_votable(name: str, opener: Opener, part: str | None) -> RawTable:
     """Open a VOTable's only table, or the one whose number or name is `part`."""
     from astropy.io import votable
@@ -104,7 +154,7 @@ def open_votable(name: str, opener: Opener, part: str | None) -> RawTable:
             raise AstroclustError(f"{name} only links to its rows. Save it with the rows inside.")
         if any(int(rows) > len(content) for rows in re.findall(rb"nrows\s*=\s*.(\d+)", content)):
             raise AstroclustError(f"{name} claims more rows than it holds. Download it again.")
-        document = votable.parse(io.BytesIO(content), verify="ignore")
+        document = votable.parse(io.BytesIO(with_long_integers(content)), verify="ignore")
         status = {info.value: info for info in document.iter_info() if info.name == "QUERY_STATUS"}
         if "ERROR" in status:
             cause = " ".join((status["ERROR"].content or "").split())[:200]

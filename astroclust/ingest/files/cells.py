@@ -116,6 +116,19 @@ class ColumnPiece:
             self.refuse(wrong, "is not a number. Correct it, or leave it empty if it is unknown.")
         return values
 
+    def flags(self) -> np.ndarray:
+        """Bit masks as int64, of which a float would lose the low bits; 0 where there is none."""
+        if not self.is_text and self.cells.dtype.kind in "iu":
+            return np.ma.filled(self.cells, 0).astype(np.int64)
+
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        digits = pc.replace_substring_regex(self.text, r"[.,]0*$", "")
+        digits = pc.if_else(pc.match_substring_regex(digits, r"^-?\d{1,19}$"), digits, "0")
+        with failing_as(f"{self.table.name}, column {self.label},", "flags"):
+            return np.asarray(digits.cast(pa.int64()))
+
     def identifiers(self, ours: str) -> np.ndarray:
         """Ids or names as text, digit for digit; empty where there is none."""
         rounded = (
@@ -139,8 +152,10 @@ class ColumnPiece:
         padded = self.matches(r"^\d{15}0{3,5}$")
         if len(padded) >= 5 and padded.all() and not self.matches(r"0{7}$").any():
             self.refuse(padded, rounded)
-        self.refuse(np.asarray(pc.utf8_length(self.text)) > 200, "is too long for an id or a name.")
-        text = pc.replace_substring_regex(self.text, r"^(\d+)[.,]0$", r"\1")
+        # A table that was saved from a web page has a link round each name.
+        text = pc.replace_substring_regex(self.text, r"(?i)^<a\s[^>]*>\s*(.*?)\s*</a>$", r"\1")
+        self.refuse(np.asarray(pc.utf8_length(text)) > 200, "is too long for an id or a name.")
+        text = pc.replace_substring_regex(text, r"^(\d+)[.,]0$", r"\1")
         text = pc.replace_substring(text, "\u00a0", " ")
         grouped = pc.match_substring_regex(text, r"^[1-9]\d{0,2}([,. ]\d{3}){4,}$")
         if pc.any(grouped).as_py():

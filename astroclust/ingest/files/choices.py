@@ -8,6 +8,7 @@ from typing import Any
 
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.ingest.files.raw import RawColumn, RawTable
+from astroclust.ingest.producers import Rows
 
 #: For each of our columns, the fields of its `Choice`, in a form that JSON can hold.
 StoredMapping = dict[str, dict[str, Any]]
@@ -27,6 +28,17 @@ class Choice:
     implied_unit: str = ""
     by_user: bool = False
     dereddened: bool = False
+    #: As in a producer's `Source`. For a screen, `unless` holds the rows that it leaves out.
+    unless: tuple[Rows, ...] = ()
+    spectroscopic: tuple[Rows, ...] | bool = ()
+    photometric: tuple[Rows, ...] | bool = ()
+    band_kev: tuple[float, float] | None = None
+
+    @property
+    def tests(self) -> list[Rows]:
+        """All the tests of rows that reading this needs."""
+        groups = (self.unless, self.spectroscopic, self.photometric)
+        return [test for group in groups if isinstance(group, tuple) for test in group]
 
     @property
     def theirs(self) -> str:
@@ -37,6 +49,16 @@ class Choice:
     def unit(self) -> str:
         in_name = "arcmin" if self.columns[0].key.endswith("arcmin") else ""
         return self.given_unit or self.columns[0].unit or self.implied_unit or in_name
+
+
+def base_name(name: str) -> str:
+    """Our column that a choice fills. Its fall-backs are named as in `z_spec 2`."""
+    return name.partition(" ")[0]
+
+
+def error_name(name: str) -> str:
+    """The name of the choice that is the error of this one."""
+    return name.replace(base_name(name), base_name(name) + "_err", 1)
 
 
 def option(ours: str, theirs: str) -> str:
@@ -115,5 +137,6 @@ def restore_choices(table: RawTable, mapping: StoredMapping) -> dict[str, Choice
         if absent := [label for label in stored["columns"] if label not in by_label]:
             raise AstroclustError(f"{table.name} has no column {absent[0]}, which gives {ours}.")
         columns = tuple(by_label[label] for label in stored["columns"])
-        choices[ours] = replace(Choice(**stored), columns=columns)
+        unless = tuple(map(Rows.from_json, stored["unless"]))
+        choices[ours] = replace(Choice(**stored), columns=columns, unless=unless)
     return choices

@@ -37,6 +37,11 @@ _UNIT = re.compile(
     r"|mag|km ?/ ?s|km s-1|arcsec|arcmin|erg.*)[\])\"]?",
     re.IGNORECASE,
 )
+_NUMBERED = re.compile(
+    r"\s*(col(umn|\.)?\s*)?\(?(?P<number>\d{1,4})[\s:.)=-]+"
+    r"(?P<name>[^\W\d][^\s\[(:,]*( ?[\[(][^\])]*[\])])?)",
+    re.IGNORECASE,
+)
 _PROSE = {"by", "in", "of", "the", "and", "for", "with", "from", "are", "is", "on", "to"}
 
 
@@ -197,14 +202,21 @@ def find_layout(name: str, lines: list[str]) -> Layout:
         # A table of words: nothing but position sets the header apart.
         start = 1 + next((i for i, row in enumerate(rows) if row.filled >= min(2, width)), 0)
     reach = max(row.reach for row in rows if len(row.cells) == width)
+    if any(_numbered_names([remarks[row.line] for row in comments], reach)):
+        comments = []
     header = _header(rows[:start], comments[-_HEADER_COMMENTS:], width, reach)
+
+    if header is None and separator != BLANKS:
+        # A header that was typed by hand may have blanks between its names, above rows with tabs.
+        typed = [_Row(row.line, _split(remarks[row.line], BLANKS)) for row in comments[-1:]]
+        header = _header([], [row for row in typed if len(row.cells) == reach], width, reach)
 
     units: list[str] = []
     if header is None:
         titles = [row for row in rows[:start] if len(row.cells) != width or row.filled < 2]
         body = rows[len(titles) :] if titles == rows[: len(titles)] else rows
         first_line = body[0].line if body else rows[-1].line + 1
-        names = [""] * reach
+        names = _numbered_names([text for n, text in remarks.items() if n < first_line], reach)
     else:
         body = [row for row in rows if row.line > header.line]
         first_line = header.line + 1
@@ -232,6 +244,15 @@ def find_layout(name: str, lines: list[str]) -> Layout:
         decimal_comma=_has_decimal_commas(body),
         title_lines=[n for n in texts if n < (header.line if header else first_line)],
     )
+
+
+def _numbered_names(comments: list[str], count: int) -> list[str]:
+    """Names from comments such as `column 3: RA [deg]`, if there is one for each column."""
+    found = [match for text in comments if (match := _NUMBERED.match(text))]
+    numbers = [int(match["number"]) for match in found]
+    if numbers in (list(range(count)), list(range(1, count + 1))):
+        return [match["name"] for match in found]
+    return [""] * count
 
 
 def _holds_units(row: _Row, lines: list[str]) -> bool:

@@ -8,6 +8,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from astroclust.ingest.files import raw
+from astroclust.ingest.files.arrow import arrow_cells
 from astroclust.ingest.files.astropy_tables import units_in_yaml
 from astroclust.ingest.files.raw import (
     Cells,
@@ -88,21 +89,4 @@ def _column_cells(batch: pa.RecordBatch, column: RawColumn) -> Cells:
     if f"{column.name}.mask" in batch.schema.names and not column.length:
         hidden = batch[f"{column.name}.mask"].to_numpy(zero_copy_only=False)
         values = values.take(pa.array(np.arange(len(values)), mask=hidden))
-    return _arrow_cells(values, column.length)
-
-
-def _arrow_cells(values: pa.Array, length: int) -> Cells:
-    """An Arrow array as a column's cells; `length` is that of its vectors, or 0."""
-    if length:
-        vectors = values.cast(pa.list_(values.type.value_type, length))
-        flat = _arrow_cells(vectors.flatten(), 0)
-        flat = flat if isinstance(flat, np.ndarray) else np.array(flat.to_pylist(), dtype=str)
-        result = np.ma.masked_all((len(values), length), flat.dtype)
-        result[np.asarray(vectors.is_valid())] = flat.reshape(-1, length)
-        return result
-    if pa.types.is_integer(values.type) or pa.types.is_boolean(values.type):
-        filled = values.fill_null(pa.scalar(0).cast(values.type))
-        return np.ma.array(np.asarray(filled), mask=np.asarray(values.is_null()))
-    if pa.types.is_floating(values.type) or pa.types.is_nested(values.type):
-        return values.to_numpy(zero_copy_only=False)
-    return values.cast(pa.string()).fill_null("")
+    return arrow_cells(values, column.length)

@@ -84,6 +84,7 @@ _REDSHIFT_ERROR = Rule("a redshift error", 0, 90, lambda e: (e <= 0) | _no_redsh
 _FLUX = Rule(
     "an X-ray flux", 0, 1e-6, lambda f: (f <= 0) | _among(f, (99, 999, 9999)), "erg/(s cm2)"
 )
+_LUMINOSITY = Rule("an X-ray luminosity", 0, np.inf, lambda power: power <= 0, "erg/s")
 _RULES = {
     "z_phot": _ESTIMATE,
     "z_known": _ESTIMATE,
@@ -106,8 +107,29 @@ _RULES = {
     ),
     "flux": _FLUX,
     "flux_err": _FLUX,
+    "luminosity": _LUMINOSITY,
+    "luminosity_err": _LUMINOSITY,
 }
+_EXTINCTION = Rule("an extinction", 0, 90, lambda a: (a < 0) | _among(a, _NINES))
 _MAGNITUDE_ERROR = Rule("a magnitude error", 0, 90, lambda e: (e < 0) | (e >= 90))
+
+
+def known_values(ours: str, column: ColumnPiece) -> np.ndarray:
+    """A column's numbers if it were `ours`, unconverted, and NaN for words and signs of none."""
+    values = column.numbers_where_possible()[0]
+    none = np.isinf(values) | _RULES.get(ours, _MAGNITUDE).means_none(values)
+    return np.where(none, np.nan, values)
+
+
+def is_in_range(ours: str, values: np.ndarray) -> bool:
+    """Whether none of the known values would be refused."""
+    return not ((values < _RULES[ours].low) | (values > _RULES[ours].high)).any()
+
+
+def holds_counts(redshifts: np.ndarray) -> bool:
+    """Whether supposed redshifts are all whole numbers, as counts and flags are."""
+    known = redshifts[np.isfinite(redshifts)]
+    return len(known) > 1 and bool((known == np.round(known)).all())
 
 
 def conversion(unit: str, target: str) -> float | None:
@@ -139,6 +161,9 @@ class Quantity:
         """`of` is the value whose error this is."""
         self.table, self.ours, self.choice, self.of = table, ours, choice, of
         self.rule = _RULES.get(ours) or (_MAGNITUDE_ERROR if of else _MAGNITUDE)
+        if ours.startswith("extinction_"):
+            self.rule = _EXTINCTION
+        self._is_transmission = self.rule is _EXTINCTION and "transm" in choice.columns[0].key
         self.factor = 1.0
         #: Set where magnitudes, or their errors, are made from fluxes.
         self.zero_point: float | None = None
@@ -146,6 +171,8 @@ class Quantity:
         self.cz_placeholders: tuple[float, ...] | None = None
         self._example = ""
         self.how = self.rule.what.split(" ", 1)[1]
+        if self._is_transmission:
+            self.how += " from transmission"
         unit = choice.unit
         if self.rule is _MAGNITUDE:
             self._set_zero_point(unit)
@@ -212,6 +239,8 @@ class Quantity:
         with np.errstate(all="ignore"):
             if self.rule is _MAGNITUDE_ERROR and value is not None:
                 values = self._magnitude_errors(values, value)
+            elif self._is_transmission:
+                values = 2.5 * np.log10(1 / values)
             elif self.zero_point is not None:
                 self.table.notes.count(
                     f"{self.ours}: fluxes of zero or less, which have no magnitude",
@@ -266,6 +295,12 @@ class Quantity:
         known = ~np.isnan(values)
         if self.choice.given_unit or self.zero_point is not None or not known.any():
             return
+        if ours in ("z_spec", "z_known") and holds_counts(values):
+            column.refuse(
+                known,
+                "is a whole number, like all the column: a count or a flag, not a redshift. Name "
+                f"another with --column {ours}=NAME, or none with --column {ours}=none.",
+            )
         if rule is _MAGNITUDE and 2 * (values < _BRIGHTEST_USUAL_MAG).sum() > known.sum():
             column.refuse(
                 values < _BRIGHTEST_USUAL_MAG,

@@ -57,6 +57,9 @@ class RawColumn:
                 break
             stem = match[1]
             unit = unit if match[2].lower() in _FRAMES else match[2].strip()
+        # A factor may end the name, as in `f500_1e-14`.
+        if match := re.fullmatch(r"(.{1,99})_(1e-?\d\d)", stem):
+            return match[1], unit or match[2]
         return stem, unit
 
     @property
@@ -179,13 +182,16 @@ def choose_table(name: str, tables: dict[int, tuple[str, int]], part: str | None
     if not tables:
         raise AstroclustError(f"{name} holds no table.")
     if part is None:
-        chosen = [number for number, (_, rows) in tables.items() if rows] or list(tables)[:1]
+        # SExtractor's LDAC format keeps the image's header in a table of its own.
+        filled = [n for n, (title, rows) in tables.items() if rows and title != "LDAC_IMHEAD"]
+        chosen = filled or list(tables)[:1]
     else:
         chosen = [n for n, (title, _) in tables.items() if part.lower() in (str(n), title.lower())]
     if len(chosen) == 1:
         return chosen[0]
     listing = "; ".join(f"[{n}] {title} with {rows:,} rows" for n, (title, rows) in tables.items())
+    largest = max(tables, key=lambda number: tables[number][1])
     stem = name.removesuffix(f"[{part}]")
     raise AstroclustError(
-        f"{stem} holds these tables: {listing}. Name one, as in '{stem}[{next(iter(tables))}]'."
+        f"{stem} holds these tables: {listing}. Name one, as in '{stem}[{largest}]'."
     )

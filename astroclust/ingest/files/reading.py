@@ -1,36 +1,33 @@
 """Read a file or a table as batches of our columns."""
 
 import hashlib
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from astroclust.errors import AstroclustError, UsageError
+from astroclust.errors import AstroclustError
 from astroclust.ingest.files.aliases import Kind
 from astroclust.ingest.files.angles import Angle
-from astroclust.ingest.files.astropy_tables import from_table
 from astroclust.ingest.files.cells import ColumnPiece
 from astroclust.ingest.files.choices import (
-    Choice,
+    base_name,
+    error_name,
     option,
-    restore_choices,
     store_choices,
 )
-from astroclust.ingest.files.formats import open_file, split_path
-from astroclust.ingest.files.mapping import match_columns
-from astroclust.ingest.files.position_errors import as_sigma, is_planck
-from astroclust.ingest.files.quantities import Quantity, conversion
+from astroclust.ingest.files.conditions import NamedColumns
+from astroclust.ingest.files.formats import split_path
+from astroclust.ingest.files.magnitudes import is_band
+from astroclust.ingest.files.mapping import Match
+from astroclust.ingest.files.position_errors import as_sigma, named_by
+from astroclust.ingest.files.quantities import Quantity
 from astroclust.ingest.files.raw import Piece, RawColumn, RawTable, failing_as
-from astroclust.ingest.files.screens import SCREENS, has_sdss_types, rejected
+from astroclust.ingest.files.screens import OF_REDSHIFT, SCREENS
+from astroclust.ingest.producers import PRODUCERS
 from astroclust.sky.cosmology import C_KM_S
-
-if TYPE_CHECKING:
-    from astropy.table import Table
 
 _AS_REDSHIFT = {"cz": "z_spec", "cz_err": "z_spec_err"}
 
@@ -63,17 +60,18 @@ class Reading:
         self,
         table: RawTable,
         kind: Kind,
-        choices: dict[str, Choice],
+        match: Match,
         *,
         in_memory: bool = False,
         guesses: Mapping[str, Any] | None = None,
     ) -> None:
         """With the `guesses` of an earlier reading, the values settle nothing anew."""
+        choices = match.choices
         self._table, self._kind, self._choices = table, kind, choices
+        self._named = NamedColumns(table)
         self._in_memory = in_memory
         # Checks that judge a column as a whole could fail on a few rows of a sound file.
         self._vetted = guesses is not None
-        self._sdss_types: bool | None = guesses["sdss_types"] if guesses else None
         #: The path as given, or "table".
         self.name = table.name
         #: The number of rows, skipped ones included, where the format states it.
@@ -82,6 +80,9 @@ class Reading:
         self.place = table.notes.place
         #: Whether the columns' names say that the magnitudes are corrected for extinction.
         self.dereddened = any(choice.dereddened for choice in choices.values())
+        #: The record that the table's columns were recognised by, the preset of its filters, and
+        #: whether it says that the magnitudes are not corrected.
+        self.producer, self.filters, self.is_raw = match.producer, match.filters, match.is_raw
 
         self._angles = {
             n: Angle(table, n, choices[n], vetted=self._vetted)
@@ -89,13 +90,25 @@ class Reading:
             if n in choices
         }
         self._quantities: dict[str, Quantity] = {}
-        for ours in sorted(choices.keys() - {"ra", "dec", "id", "name", *SCREENS}):
-            value = self._quantities.get(ours.removesuffix("_err"))
-            self._quantities[ours] = Quantity(table, ours, choices[ours], value)
+        for name in sorted(choices.keys() - {"ra", "dec", "id", "name", *SCREENS}):
+            value = self._quantities.get(name.replace("_err", ""))
+            self._quantities[name] = Quantity(table, base_name(name), choices[name], value)
         if guesses and "cz" in choices:
             self._quantities["cz"].cz_placeholders = tuple(guesses["cz_placeholders"])
-        self._used = {column.index for choice in choices.values() for column in choice.columns}
-        others = _unique([column for column in table.columns if column.index not in self._used])
+        self._used = {
+            column.index
+            for choice in choices.values()
+            for column in (*choice.columns, *self._named.needed_by(choice.tests))
+        }
+        # A candidate keeps, as published, any column that its row does not hold as it stands.
+        stored = {
+            column.index
+            for name, choice in choices.items()
+            if not (name.startswith("luminosity") or f"{base_name(name)} 2" in choices)
+            for column in choice.columns
+        }
+        read = stored if kind == "candidates" else self._used
+        others = unique_labels([column for column in table.columns if column.index not in read])
         self._extra = others if kind == "candidates" else {}
         #: Their columns that are not read. Candidates keep theirs, in `Batch.extra`.
         self.ignored = [] if kind == "candidates" else list(others)
@@ -115,9 +128,20 @@ class Reading:
         """How each column is read."""
         readers = self._angles | self._quantities
         uses = []
-        for ours, choice in self._choices.items():
-            how = readers[ours].how if ours in readers else "text"
+        for name, choice in self._choices.items():
+            ours = base_name(name)
+            how = readers[name].how if name in readers else "text"
             how = "marks rows to skip" if ours in SCREENS else how
+            if name != ours:
+                how += (
+                    f", where {self._choices[ours].theirs} has none"
+                    if ours in self._choices
+                    else ""
+                )
+            if choice.band_kev:
+                how += ", {:g}-{:g} keV".format(*choice.band_kev)
+            if name == "extinction_total" and self.dereddened:
+                ours, how = "mag_total", "extinction, subtracted"
             if self._kind == "spectra" and ours in _AS_REDSHIFT:
                 ours, how = _AS_REDSHIFT[ours], f"{how}, divided by c"
             uses.append(ColumnUse(ours, choice.theirs, how))
@@ -133,7 +157,6 @@ class Reading:
         return {
             "columns": store_choices(self._choices),
             "cz_placeholders": list(cz.cz_placeholders or ()) if cz else [],
-            "sdss_types": bool(self._sdss_types),
         }
 
     @property
@@ -174,11 +197,16 @@ class Reading:
         for angle in self._angles.values():
             angle.restart()
         seen = kept = 0
+        bands = list(filter(is_band, self._choices)) if self._kind == "galaxies" else []
+        lacks_magnitudes = bool(bands)
         for piece in self._table.pieces(
             sorted(self._used | {c.index for c in self._extra.values()})
         ):
             batch = self._batch(piece)
             seen, kept = seen + len(piece.lines), kept + len(batch.lines)
+            lacks_magnitudes = lacks_magnitudes and all(
+                np.isnan(batch.columns[band]).all() for band in bands
+            )
             if len(batch.lines):
                 yield batch
         if self._vetted:
@@ -189,6 +217,13 @@ class Reading:
             raise AstroclustError(f"{self.name} has column names but no rows.")
         if not kept:
             raise AstroclustError(f"{self.name} has no usable rows. {'. '.join(self.notes)}.")
+        # One file of a folder may be empty of values where the others are not.
+        if lacks_magnitudes and kept > 1 and not self.name.endswith((".parquet", ".pq")):
+            raise AstroclustError(
+                f"{self.name} has no value in {self._choices[bands[0]].theirs} or any other band. "
+                f"Name another column with --column {bands[0]}=NAME, or leave the bands out with "
+                f"--column {bands[0]}=none and the like."
+            )
 
     def _parts(self, piece: Piece, ours: str) -> list[ColumnPiece]:
         choice = self._choices[ours]
@@ -201,52 +236,113 @@ class Reading:
         ]
 
     def _batch(self, piece: Piece) -> Batch:
-        columns: dict[str, np.ndarray] = {}
-        skipped: dict[str, np.ndarray] = {}
-        for ours in self._choices:
-            parts = self._parts(piece, ours)
-            if ours in SCREENS:
-                if ours == "type" and self._sdss_types is None:
-                    self._sdss_types = has_sdss_types(parts[0])
-                why = f"{SCREENS[ours]} (--column {ours}=none keeps them)"
-                skipped[why] = rejected(ours, parts[0], sdss_types=bool(self._sdss_types))
-            elif ours in self._angles:
-                columns[ours] = self._angles[ours](parts)
-            elif quantity := self._quantities.get(ours):
-                value = self._parts(piece, quantity.of.ours)[0] if quantity.of else None
-                columns[ours] = quantity(parts[0], value)
-                if not self._vetted:
-                    quantity.check_typical(parts[0], columns[ours])
-            else:
-                columns[ours] = parts[0].identifiers(ours)
-        for ours, quantity in self._quantities.items():
-            if quantity.of:
-                columns[ours][np.isnan(columns[quantity.of.ours])] = np.nan
-        if not self._vetted:
-            self._compare_names(columns)
-        if error := self._choices.get("position_err_arcsec"):
-            columns["position_err_arcsec"] = as_sigma(
-                self._table, error, columns["position_err_arcsec"], columns.get("name")
-            )
-        if self._kind == "spectra":
-            for velocity in _AS_REDSHIFT.keys() & columns.keys():
-                columns[_AS_REDSHIFT[velocity]] = columns.pop(velocity) / C_KM_S
+        columns, skipped = self.interpret(piece)
         extra = {
             label: ColumnPiece(self._table, label, piece.cells[column.index], piece.lines).natural()
             for label, column in self._extra.items()
         }
-
         keep = np.ones(len(piece.lines), dtype=bool)
-        skipped |= {f"having no {what}": rows for what, rows in self._lacking(columns).items()}
         for why, unwanted in skipped.items():
+            if why in SCREENS:
+                why = f"{SCREENS[why]} (--column {why}=none keeps them)"
             self._table.notes.count(f"Rows skipped for {why}", piece.lines[unwanted & keep])
             keep &= ~unwanted
+        self._note_unnamed(columns, piece.lines, keep)
         rows = slice(None) if keep.all() else keep
         return Batch(
             {ours: values[rows] for ours, values in columns.items()},
             piece.lines[rows],
             {label: values[rows] for label, values in extra.items()},
         )
+
+    def interpret(self, piece: Piece) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+        """All of a piece's rows under our names, and the rows to leave out for each reason."""
+        columns: dict[str, np.ndarray] = {}
+        skipped: dict[str, np.ndarray] = {}
+        for name, choice in self._choices.items():
+            parts = self._parts(piece, name)
+            if name in SCREENS:
+                skipped[name] = self._named.passing(choice.unless, piece)
+            elif name in self._angles:
+                columns[name] = self._angles[name](parts)
+            elif quantity := self._quantities.get(name):
+                value = self._parts(piece, name.replace("_err", ""))[0] if quantity.of else None
+                columns[name] = quantity(parts[0], value)
+                columns[name][self._named.passing(choice.unless, piece)] = np.nan
+                if not self._vetted:
+                    quantity.check_typical(parts[0], columns[name])
+            else:
+                columns[name] = parts[0].identifiers(name)
+        for name, quantity in self._quantities.items():
+            if quantity.of:
+                columns[name][np.isnan(columns[name.replace("_err", "")])] = np.nan
+        if not self._vetted:
+            self._compare_names(columns)
+        if self._kind == "candidates":
+            self._describe_candidates(columns, piece)
+        for name in sorted(name for name in columns if " " in name and "_err" not in name):
+            _fill(columns, base_name(name), name)
+        if self._kind == "spectra":
+            for velocity in _AS_REDSHIFT.keys() & columns.keys():
+                columns[velocity] /= C_KM_S
+            if "cz" in columns:
+                _fill(columns, "z_spec", "cz")
+        if self._kind == "galaxies":
+            self._settle_galaxies(columns, skipped, piece)
+        skipped |= {f"having no {what}": rows for what, rows in self._lacking(columns).items()}
+        return columns, skipped
+
+    def _describe_candidates(self, columns: dict[str, np.ndarray], piece: Piece) -> None:
+        """Convert position errors, and add the kind of each redshift and the energy bands."""
+        rows = len(piece.lines)
+        if error := self._choices.get("position_err_arcsec"):
+            names = columns.get("name", np.full(rows, ""))
+            columns["position_err_arcsec"] = as_sigma(
+                self._table, error, columns["position_err_arcsec"], names, self.producer
+            )
+        for name in sorted(self._choices, reverse=True):
+            choice, known = (
+                self._choices[name],
+                name in self._quantities and ~np.isnan(columns[name]),
+            )
+            if choice.band_kev:
+                for end, energy in zip(("min", "max"), choice.band_kev, strict=True):
+                    columns[f"{name}_{end}_kev"] = np.where(known, energy, np.nan)
+            if base_name(name) == "z_known":
+                # The first source comes last here, so it overrules its fall-backs.
+                kinds = columns.setdefault("z_known_kind", np.full(rows, None, object))
+                kinds[known] = None
+                for kind in ("photometric", "spectroscopic"):
+                    tests = getattr(choice, kind)
+                    kinds[known & (tests is True or self._named.passing(tests or (), piece))] = kind
+
+    def _settle_galaxies(
+        self, columns: dict[str, np.ndarray], skipped: dict[str, np.ndarray], piece: Piece
+    ) -> None:
+        """Keep a galaxy whose redshift is doubtful, and put its total on the scale of its bands."""
+        for screen in OF_REDSHIFT:
+            if (rows := skipped.pop(screen, None)) is not None:
+                self._table.notes.count(
+                    f"Redshifts left out for {SCREENS[screen]}", piece.lines[rows]
+                )
+                for name in {"z_spec", "z_spec_err", "cz", "cz_err"} & columns.keys():
+                    columns[name][rows] = np.nan
+        if self.dereddened and {"extinction_total", "mag_total"} <= columns.keys():
+            columns["mag_total"] -= columns.pop("extinction_total")
+
+    def _note_unnamed(
+        self, columns: dict[str, np.ndarray], lines: np.ndarray, keep: np.ndarray
+    ) -> None:
+        if self._kind not in ("candidates", "galaxies", "velocities"):
+            return
+        ours = "name" if self._kind == "candidates" else "id"
+        if ours in columns:
+            unnamed = keep & (columns[ours] == "")
+            self._table.notes.count(f"Rows with no {ours}, named by position", lines[unnamed])
+        else:
+            self._table.notes.remark(
+                f"The rows are named by position. If a column names them, say --column {ours}=NAME"
+            )
 
     def _compare_names(self, columns: dict[str, np.ndarray]) -> None:
         """Check units that the file does not state against what the objects are called."""
@@ -256,7 +352,7 @@ class Reading:
         self._angles["ra"].compare_names(names, columns["ra"])
         error = self._choices.get("position_err_arcsec")
         lacks_unit = error and not error.unit and "arcsec" not in error.columns[0].key
-        if error and lacks_unit and is_planck(names[:100]).any():
+        if error and lacks_unit and named_by(PRODUCERS["planck"], names[:100]).any():
             raise AstroclustError(
                 f"{self.name}, column {error.theirs}: there is no unit, and Planck gives "
                 f"arcmin. Say {option('position_err_arcsec', error.theirs + ':arcmin')}, "
@@ -274,15 +370,16 @@ class Reading:
         return lacking
 
 
-def _open(source: "str | os.PathLike[str] | Table") -> RawTable:
-    if isinstance(source, str | os.PathLike):
-        return open_file(os.fspath(source))
-    if not hasattr(source, "colnames"):
-        raise UsageError(f"Give a path or an astropy Table, not a {type(source).__name__}.")
-    return from_table("table", source)
+def _fill(columns: dict[str, np.ndarray], ours: str, fallback: str) -> None:
+    """Move a fall-back's values, each with its error, into the rows where `ours` has none."""
+    nothing = np.full(len(columns[fallback]), np.nan)
+    empty = np.isnan(columns.get(ours, nothing))
+    for name, other in ((ours, fallback), (error_name(ours), error_name(fallback))):
+        if name in columns or other in columns:
+            columns[name] = np.where(empty, columns.pop(other, nothing), columns.get(name, nothing))
 
 
-def _unique(columns: list[RawColumn]) -> dict[str, RawColumn]:
+def unique_labels(columns: list[RawColumn]) -> dict[str, RawColumn]:
     """The columns by name; a repeated name gets the column's number."""
     named: dict[str, RawColumn] = {}
     for column in columns:
@@ -291,101 +388,3 @@ def _unique(columns: list[RawColumn]) -> dict[str, RawColumn]:
             label += f"_{column.index + 1}"
         named[label] = column
     return named
-
-
-def read(
-    source: "str | os.PathLike[str] | Table",
-    kind: Kind,
-    *,
-    columns: Mapping[str, str] | None = None,
-) -> Reading:
-    """Open a file or a table and match its columns to ours.
-
-    Parameters
-    ----------
-    source : str, path or astropy.table.Table
-        The table. One of several in a file is named as in ``file.fits[2]``.
-    kind : {"galaxies", "candidates", "spectra", "velocities", "attachments"}
-        What the rows are, which sets the columns that are looked for.
-    columns : mapping, optional
-        Our names to theirs, as ``--column ours=theirs`` gives them.
-
-    Returns
-    -------
-    Reading
-        The matched table, whose rows are still to be read.
-
-    Raises
-    ------
-    AstroclustError
-        If the file cannot be read without a guess.
-    UsageError
-        If `columns` names a column that does not exist.
-    """
-    table = _open(source)
-    choices = match_columns(table, kind, columns or {})
-    flux = choices.get("flux")
-    if flux and not flux.by_user and conversion(flux.unit, "erg/(s cm2)") is None:
-        table.notes.remark(f"{flux.theirs} is in {flux.unit}, so it is not read as X-ray flux")
-        del choices["flux"]
-        choices.pop("flux_err", None)
-    return Reading(table, kind, choices, in_memory=not isinstance(source, str | os.PathLike))
-
-
-def read_parquet_rows(path: Path, rows: np.ndarray, guesses: Mapping[str, Any]) -> Iterator[Batch]:
-    """Read some galaxies of a Parquet file as they were read when the whole file was.
-
-    Parameters
-    ----------
-    path : Path
-        The Parquet file.
-    rows : ndarray of int
-        The rows to read, sorted and counted from 0.
-    guesses : mapping
-        `Reading.guesses` from the reading of the whole file.
-
-    Returns
-    -------
-    iterator of Batch
-        The rows that are not skipped. `Batch.lines` counts in the whole file, from 1.
-    """
-    from astroclust.ingest.files.parquet import open_parquet
-
-    table = open_parquet(str(path), lambda: path.open("rb"), rows)
-    choices = restore_choices(table, guesses["columns"])
-    return Reading(table, "galaxies", choices, guesses=guesses).batches()
-
-
-def read_table(source: "str | os.PathLike[str] | Table") -> "Table":
-    """The whole table under its own column names, without titles, comments and empty rows.
-
-    Parameters
-    ----------
-    source : str, path or astropy.table.Table
-        As for `read`.
-
-    Returns
-    -------
-    astropy.table.Table
-        Empty cells are masked. Text that holds only numbers becomes numbers.
-    """
-    from astropy.table import Table
-
-    table = _open(source)
-    columns = _unique(list(table.columns))
-    pieces = list(table.pieces([column.index for column in columns.values()]))
-    if not pieces:
-        return Table(names=list(columns))
-    lines = np.concatenate([piece.lines for piece in pieces])
-    result = Table()
-    for label, column in columns.items():
-        parts = [piece.cells[column.index] for piece in pieces]
-        if isinstance(parts[0], np.ndarray):
-            cells = (np.ma if any(map(np.ma.is_masked, parts)) else np).concatenate(parts)
-        else:
-            import pyarrow as pa
-
-            cells = pa.concat_arrays(parts)
-        values = ColumnPiece(table, label, cells, lines).natural()
-        result[label] = values if np.ma.is_masked(values) else np.ma.getdata(values)
-    return result

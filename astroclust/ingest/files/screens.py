@@ -1,37 +1,74 @@
 """Columns in which a survey marks rows that are not galaxies, or not to be trusted."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from astroclust.ingest.files.cells import ColumnPiece
+from astroclust.ingest.files import aliases
+from astroclust.ingest.files.choices import Choice
+from astroclust.ingest.files.conditions import keys_of
+from astroclust.ingest.files.matching import Matching
+from astroclust.ingest.producers import Rows
+from astroclust.ingest.producers.imaging import SDSS_WARNINGS
+from astroclust.ingest.producers.records import PHOTOMETRIC_WORDS, false
 
 #: For each such column, the end of the note "Rows skipped for ...".
 SCREENS = {
-    "type": "being stars or point sources",
+    "type": "being stars, or not single galaxies",
     "primary": "not being primary",
+    "quality": "being masked or flagged",
     "z_warning": "a redshift warning",
+    "z_kind": "a redshift that is not spectroscopic",
 }
+#: Those that speak of the redshift alone. A galaxy with magnitudes only loses that.
+OF_REDSHIFT = ("z_warning", "z_kind")
 
-# Codes of the `type` and `zWarning` columns, from the SDSS schema.
-_SDSS_UNKNOWN = 0
-_SDSS_GALAXY = 3
-_SDSS_STAR = 6
-#: SDSS sets this warning on good spectra of high signal too.
-_SDSS_MANY_OUTLIERS = 16
+_TYPE = "spectype class type morphtype objecttype otype"
+#: For tables whose producer is unknown, or does not describe the column.
+_GENERAL = {
+    # The last codes are NED's and SIMBAD's for stars, and for systems of galaxies.
+    "type": (Rows(_TYPE, r"(?i)^(star|psf|dup|\*|GClstr|GGroup|GPair|GTrpl|ClG|GrG|CGG|SCG)$"),),
+    "primary": (false("brickprimary"),),
+    "quality": (),
+    "z_warning": (Rows("zwarning zwarn", bits=SDSS_WARNINGS),),
+    "z_kind": (Rows(f"{aliases.REDSHIFT_KIND} zflag redshiftflag zsource", PHOTOMETRIC_WORDS),),
+}
+#: SDSS's codes of an unknown object, a galaxy and a star. Any other number shows Hubble types.
+_SDSS_TYPES = (0, 3, 6)
 
 
-def has_sdss_types(column: ColumnPiece) -> bool:
-    """Whether a `type` column holds SDSS's codes. Any other number shows Hubble types."""
-    types, _ = column.numbers_where_possible()
-    only_codes = np.isin(types[np.isfinite(types)], (_SDSS_UNKNOWN, _SDSS_GALAXY, _SDSS_STAR)).all()
-    return bool(only_codes) and any(other.key == "objid" for other in column.table.columns)
+def match_screens(matching: Matching) -> None:
+    """Choose the tests of each screen: the producer's, or else the general ones."""
+    named, producer, chosen = matching.named, matching.producer, matching.chosen
+    for ours in aliases.NAMES[matching.kind]:
+        if ours not in SCREENS or chosen.get(ours, True) is None:
+            continue
+        given = chosen.get(ours)
+        if ours in OF_REDSHIFT and not given and not {"z_spec", "cz"} & set(matching.found):
+            continue
+        tests = named.possible(producer.screens.get(ours, ()) if producer else ())
+        if given:
+            key = given.columns[0].key
+            tests = tuple(test for test in tests if key in keys_of(test.column))
+            general = _GENERAL[ours] or (Rows("", bits=-1),)
+            tests = tuple(replace(test, column=key) for test in tests or general)
+        tests = tests or named.possible(_GENERAL[ours])
+        tests += _by_values(matching, ours, tests)
+        if tests:
+            columns = dict.fromkeys(filter(None, (named.first(test.column) for test in tests)))
+            chosen[ours] = Choice(tuple(columns), by_user=bool(given), unless=tests)
 
 
-def rejected(ours: str, column: ColumnPiece, *, sdss_types: bool) -> np.ndarray:
-    """Whether the column `ours`, one of `SCREENS`, rules out each row."""
-    if ours == "type":
-        is_star = column.matches(r"(?i)^(star|psf|dup)$")
-        return is_star | (sdss_types & (column.numbers_where_possible()[0] == _SDSS_STAR))
-    if ours == "primary":
-        return column.matches(r"(?i)^(f|false|0)$")
-    flags = column.numbers()
-    return (flags > 0) & (flags != _SDSS_MANY_OUTLIERS)
+def _by_values(matching: Matching, ours: str, tests: tuple[Rows, ...]) -> tuple[Rows, ...]:
+    """Tests that the values of an unknown producer's table call for."""
+    named, spec = matching.named, matching.found.get("z_spec")
+    if ours == "type" and tests and named.first("objid") and not matching.producer:
+        column = named.first(tests[0].column)
+        assert column
+        types = named.sample(column).numbers_where_possible()[0]
+        if np.isin(types[np.isfinite(types)], _SDSS_TYPES).all():
+            return (Rows(column.key, at_least=_SDSS_TYPES[-1], at_most=_SDSS_TYPES[-1]),)
+    if ours == "z_kind" and spec and (key := spec.columns[0].key) in ("z", "redshift"):
+        # A "best" redshift is a copy of the photo-z wherever there is no spectrum.
+        return named.possible([Rows(key, minus=aliases.PHOTOMETRIC, at_least=0, at_most=0)])
+    return ()
