@@ -231,7 +231,9 @@ def test_line_numbers_survive_any_cut_into_blocks(tmp_path, monkeypatch, block):
     path.write_text('ra,dec,note\n30,1,a\n\n# aside\n31,1,"b\nc"\n32,1,d')
     reading = read(path, "candidates")
     assert np.concatenate([batch.lines for batch in reading.batches()]).tolist() == [2, 5, 7]
-    assert reading.notes == ["Comment lines skipped: 1 (line 4)"]
+    unnamed, comments = reading.notes
+    assert "named by position" in unnamed
+    assert comments == "Comment lines skipped: 1 (line 4)"
 
 
 def test_import_is_light():

@@ -18,7 +18,7 @@ from astroclust.ingest.producers import Photometry
 MOST_BANDS = 100
 #: The usual sets of bands in a vector column. The place of one band tells which it is.
 _VECTOR_BANDS = ("ugriz", "grizy", "griz")
-_LIKE_PHOTOMETRY = re.compile(r"mag(?!e|lim)|flux(?!err|ivar|rad)|dered")
+LIKE_PHOTOMETRY = re.compile(r"mag(?!e|lim)|flux(?!err|ivar|rad)|dered")
 
 
 def is_band(ours: str) -> bool:
@@ -117,9 +117,8 @@ class Magnitudes:
         ours = f"mag_{band}"
         self.matching.amend(ours, dereddened=family.dereddened, implied_unit=family.unit)
         self.is_raw |= family in self.theirs and not family.dereddened
-        if f"{ours}_err" not in self.matching.chosen:
-            if error := self._column(family.errors, band):
-                self.matching.chosen[f"{ours}_err"] = error
+        if error := self._column(family.errors, band):
+            self.matching.chosen.setdefault(f"{ours}_err", error)
 
     def _family_of(self, band: str, choice: Choice) -> Photometry | None:
         """The kind of magnitude that the user named, known or made from the column's name."""
@@ -281,7 +280,7 @@ class Magnitudes:
             return
         used = {column for choice in matching.found.values() for column in choice.columns}
         alike = [
-            c for c in matching.table.columns if c not in used and _LIKE_PHOTOMETRY.search(c.key)
+            c for c in matching.table.columns if c not in used and LIKE_PHOTOMETRY.search(c.key)
         ]
         for vector in alike:
             # Single magnitudes beside the vector of all bands are often of other kinds.

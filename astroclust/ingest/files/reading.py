@@ -20,7 +20,7 @@ from astroclust.ingest.files.choices import (
 )
 from astroclust.ingest.files.conditions import NamedColumns
 from astroclust.ingest.files.formats import split_path
-from astroclust.ingest.files.magnitudes import is_band
+from astroclust.ingest.files.magnitudes import LIKE_PHOTOMETRY, is_band
 from astroclust.ingest.files.mapping import Match
 from astroclust.ingest.files.position_errors import as_sigma, named_by
 from astroclust.ingest.files.quantities import Quantity
@@ -198,7 +198,8 @@ class Reading:
             angle.restart()
         seen = kept = 0
         bands = list(filter(is_band, self._choices)) if self._kind == "galaxies" else []
-        lacks_magnitudes = bool(bands)
+        rival = next((name for name in self.ignored if LIKE_PHOTOMETRY.search(name.lower())), None)
+        lacks_magnitudes = bool(bands and rival)
         for piece in self._table.pieces(
             sorted(self._used | {c.index for c in self._extra.values()})
         ):
@@ -217,12 +218,11 @@ class Reading:
             raise AstroclustError(f"{self.name} has column names but no rows.")
         if not kept:
             raise AstroclustError(f"{self.name} has no usable rows. {'. '.join(self.notes)}.")
-        # One file of a folder may be empty of values where the others are not.
-        if lacks_magnitudes and kept > 1 and not self.name.endswith((".parquet", ".pq")):
+        if lacks_magnitudes and not self._choices[bands[0]].by_user:
             raise AstroclustError(
-                f"{self.name} has no value in {self._choices[bands[0]].theirs} or any other band. "
-                f"Name another column with --column {bands[0]}=NAME, or leave the bands out with "
-                f"--column {bands[0]}=none and the like."
+                f"{self.name} has no value in {self._choices[bands[0]].theirs} or any other band, "
+                f"but has a column {rival}. Name the column of one band, as in "
+                f"--column {bands[0]}=NAME, and the others follow."
             )
 
     def _parts(self, piece: Piece, ours: str) -> list[ColumnPiece]:

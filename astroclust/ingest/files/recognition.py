@@ -6,6 +6,9 @@ from astroclust.ingest.files import aliases
 from astroclust.ingest.files.conditions import NamedColumns
 from astroclust.ingest.producers import PRODUCERS, Producer
 
+#: The share of a list's names that must be one producer's. Our choice.
+_NEARLY_ALL = 0.9
+
 
 def by_columns(named: NamedColumns) -> Producer | None:
     """The first producer whose signature the table's columns bear."""
@@ -25,10 +28,9 @@ def by_names(named: NamedColumns) -> Producer | None:
         return None
     names = named.sample(column)
     for producer in PRODUCERS.values():
-        if producer.name_pattern and len(names.lines):
-            # The share is our choice.
-            if names.matches(f"^({producer.name_pattern})").mean() > 0.9:
-                return producer
+        pattern = producer.name_pattern
+        if pattern and names.matches(f"^({pattern})").sum() > _NEARLY_ALL * len(names.lines):
+            return producer
     return None
 
 

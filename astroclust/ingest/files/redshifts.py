@@ -122,9 +122,10 @@ def fill_from_rivals(matching: Matching, ours: str) -> None:
 def drop_needless_velocity(matching: Matching) -> None:
     """Spectra are read from their velocities only in rows that have no redshift."""
     cz = matching.found.get("cz")
-    if "z_spec" in matching.found and cz and not cz.by_user:
-        if not _added_by(matching, "z_spec", cz.columns[0], "cz"):
-            matching.chosen["cz"] = matching.chosen["cz_err"] = None
+    if "z_spec" not in matching.found or not cz or cz.by_user:
+        return
+    if not _added_by(matching, "z_spec", cz.columns[0], "cz"):
+        matching.chosen["cz"] = matching.chosen["cz_err"] = None
 
 
 def label_known_redshifts(matching: Matching) -> None:

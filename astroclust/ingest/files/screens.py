@@ -9,7 +9,7 @@ from astroclust.ingest.files.choices import Choice
 from astroclust.ingest.files.conditions import keys_of
 from astroclust.ingest.files.matching import Matching
 from astroclust.ingest.producers import Rows
-from astroclust.ingest.producers.imaging import SDSS_WARNINGS
+from astroclust.ingest.producers.imaging import SDSS, SDSS_WARNINGS
 from astroclust.ingest.producers.records import PHOTOMETRIC_WORDS, false
 
 #: For each such column, the end of the note "Rows skipped for ...".
@@ -60,11 +60,10 @@ def match_screens(matching: Matching) -> None:
 
 
 def _by_values(matching: Matching, ours: str, tests: tuple[Rows, ...]) -> tuple[Rows, ...]:
-    """Tests that the values of an unknown producer's table call for."""
+    """Tests that the table's values call for."""
     named, spec = matching.named, matching.found.get("z_spec")
-    if ours == "type" and tests and named.first("objid") and not matching.producer:
-        column = named.first(tests[0].column)
-        assert column
+    may_be_sdss = matching.producer is SDSS or (not matching.producer and named.first("objid"))
+    if ours == "type" and may_be_sdss and tests and (column := named.first(tests[0].column)):
         types = named.sample(column).numbers_where_possible()[0]
         if np.isin(types[np.isfinite(types)], _SDSS_TYPES).all():
             return (Rows(column.key, at_least=_SDSS_TYPES[-1], at_most=_SDSS_TYPES[-1]),)

@@ -68,9 +68,12 @@ def _describe(
         return
     if ours not in _USUAL:
         matching.amend(name, implied_unit=source.unit)
-    elif not is_usual(matching, ours, choice, choice.unit):
-        if is_usual(matching, ours, choice, source.unit):
-            matching.amend(name, given_unit=source.unit)
+        return
+    as_stated, as_recorded = (
+        is_usual(matching, ours, choice, u) for u in (choice.unit, source.unit)
+    )
+    if as_recorded and not as_stated:
+        matching.amend(name, given_unit=source.unit)
 
 
 def is_usual(matching: Matching, ours: str, choice: Choice, unit: str) -> bool:

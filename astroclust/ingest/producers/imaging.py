@@ -48,7 +48,8 @@ SDSS = Producer(
     filters="sdss",
     screens={
         "type": (
-            Rows("type objc_type", r"(?i)^(6|6\.0|star)$"),
+            # Its code 6 is a star too, unless other numbers show that these are Hubble types.
+            Rows("type objc_type", "(?i)^star$"),
             Rows("class", "(?i)^star$", unless=(_BOSS,)),
             Rows("class_noqso class", "(?i)^star$", where=(_BOSS,)),
         ),
