@@ -1,66 +1,114 @@
 """What is known of a survey's photometry before any of it is read."""
 
+import json
+import os
+import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from astroclust.columns import ReadColumns
+from astroclust.curves import Band, Filters, library_name, read_band
 from astroclust.errors import UsageError
+from astroclust.presets import FILTERS
 
-_BLUE_TO_RED = ("fuv", "nuv", "u", "b", "g", "v", "r", "i", "z", "y", "j", "h", "k", "w1", "w2")
+__all__ = [
+    "FILTERS",
+    "Curves",
+    "Filters",
+    "bands_in",
+    "brightness",
+    "filters_named",
+    "filters_of",
+    "own_photo_z",
+    "reference_band",
+    "with_curves",
+]
 
+#: For each band, the file or the name of its curve.
+Curves: TypeAlias = Mapping[str, str | os.PathLike[str]]
 
-@dataclass(frozen=True)
-class Filters:
-    """A photometric system."""
-
-    name: str
-    #: The names that users give to surveys taken through these filters.
-    surveys: tuple[str, ...]
-    #: A / E(B-V) on the scale of the Schlegel et al. map.
-    extinction: Mapping[str, float]
-    #: The band of `mag_total`.
-    total_band: str = "i"
-
-
-# Extinction: Schlafly & Finkbeiner 2011, Table 6, R_V = 3.1; the Legacy Surveys' own for DECam.
-FILTERS = (
-    Filters(
-        "sdss",
-        ("sdss", "s82", "stripe82", "coadd"),
-        {"u": 4.239, "g": 3.303, "r": 2.285, "i": 1.698, "z": 1.263},
-    ),
-    Filters(
-        "decam",
-        ("decam", "des", "legacy", "ls", "decals"),
-        {"u": 3.995, "g": 3.214, "r": 2.165, "i": 1.592, "z": 1.211, "y": 1.064}
-        | {"w1": 0.184, "w2": 0.113},
-        total_band="z",
-    ),
-    Filters(
-        "ps1",
-        ("ps1", "panstarrs", "pan-starrs"),
-        {"g": 3.172, "r": 2.271, "i": 1.682, "z": 1.322, "y": 1.087},
-    ),
-)
+_BLUE_TO_RED = ("fuv", "nuv", *"ubgvr", "vis", *"izyjhk", "ks", "w1", "w2")
+# A data release at the end of a survey's name: dr8, pdr3, dp1, y6, q1, 10.
+_RELEASE = re.compile(r"(?:(?:[-_. ]?(?:p?dr|dp|sva|[yqv])|[-_. ])\d+(?:\.\d+)?)$")
+# Without an i, z or r band, brightness is judged in the band nearest to this wavelength, in Å.
+_REFERENCE_WAVELENGTH = 8500
 
 
 def filters_named(name: str) -> Filters:
+    """A preset by any of its names, or the filters whose `stored` text this is."""
+    if name.startswith("{"):
+        return _from_stored(json.loads(name))
     for filters in FILTERS:
-        if filters.name == name.lower():
+        if name.lower() in (filters.name, *filters.surveys):
             return filters
-    raise UsageError(f"The filters must be one of {', '.join(f.name for f in FILTERS)}.")
+    raise UsageError(
+        f"The filters must be one of {', '.join(f.name for f in FILTERS)}. "
+        "For any others, give each band's curve with --filter BAND=CURVE."
+    )
+
+
+def _from_stored(values: dict[str, Any]) -> Filters:
+    bands = {
+        name: Band(**band | {key: tuple(band[key]) for key in ("edges", "response")})
+        for name, band in values["bands"].items()
+    }
+    return Filters(**values | {"surveys": (), "bands": bands})
 
 
 def filters_of(survey: str) -> Filters | None:
-    """The filters of a survey called `sdss`, `sdss_dr8`, `des-dr2`, ...; None if unknown."""
+    """The preset of a survey called `sdss`, `sdss_dr8`, `des-dr2`, ...; None if unknown.
+
+    The whole name must be the preset's, apart from a data release: `coadd_hsc` names none.
+    """
     name = survey.lower()
     for filters in FILTERS:
-        for known in filters.surveys:
-            if name.startswith(known) and not name[len(known) :].removeprefix("dr")[:1].isalpha():
-                return filters
+        known = "|".join(known.replace("-", "[-_ ]?") for known in (filters.name, *filters.surveys))
+        whole = re.compile(f"(?:{known})(?:[-_. ](?:{known}))*")
+        if whole.fullmatch(name) or whole.fullmatch(_RELEASE.sub("", name)):
+            return filters
     return None
+
+
+def with_curves(base: Filters | None, curves: Curves) -> Filters:
+    """Filters with some bands added or replaced.
+
+    Parameters
+    ----------
+    base
+        The filters so far, if any are known.
+    curves
+        For each band, a file of wavelength (Å) and response, a preset's band such as "hsc-r", or
+        the name of a filter of speclite or sedpy.
+    """
+    bands = dict(base.bands) if base else {}
+    given = {name.lower().removeprefix("mag_"): _band(curve) for name, curve in curves.items()}
+    for name in given:
+        if not re.fullmatch(r"[a-z0-9_]+", name) or name == "total":
+            raise UsageError(f"{name!r} is no band. Name it as its column does: r for mag_r.")
+    if base and all(bands.get(name) == band for name, band in given.items()):
+        return base
+    bands = dict(sorted((bands | given).items(), key=lambda item: item[1].wavelength))
+    if base:
+        left_out = {band: why for band, why in base.left_out.items() if band not in given}
+        return replace(base, name="curves", surveys=(), bands=bands, left_out=left_out)
+    nearest = min(bands, key=lambda band: abs(bands[band].wavelength - _REFERENCE_WAVELENGTH))
+    return Filters("curves", (), bands, next(band for band in (*"izr", nearest) if band in bands))
+
+
+def _band(curve: str | os.PathLike[str]) -> Band:
+    """A preset's own band where the name is of one, since real galaxies may have refined it."""
+    if Path(curve).expanduser().is_file():
+        return read_band(curve)
+    preset, _, name = str(curve).lower().rpartition("-")
+    for filters in FILTERS:
+        if preset in (filters.name, *filters.surveys) and name in filters.bands:
+            return filters.bands[name]
+    known = {band.curve: band for filters in FILTERS for band in filters.bands.values()}
+    return known.get(library_name(str(curve))) or read_band(curve)
 
 
 def bands_in(columns: Iterable[str]) -> tuple[str, ...]:

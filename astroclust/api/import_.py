@@ -9,6 +9,7 @@ from astroclust.ingest import files, tables
 from astroclust.ingest.extinction import DustCorrection
 from astroclust.ingest.tables import ColumnMap
 from astroclust.ingest.transaction import Destination, ImportReport
+from astroclust.photometry import Curves
 from astroclust.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ def import_galaxies(
     deredden: bool = False,
     dereddened: bool = False,
     filters: str | None = None,
+    curves: Curves | None = None,
     db: CatalogPath = None,
     progress: Progress = silent,
 ) -> ImportReport:
@@ -44,7 +46,10 @@ def import_galaxies(
     dereddened
         The magnitudes are corrected already, whatever columns stand beside them.
     filters
-        "sdss", "decam" or "ps1". Needed only where the survey's name does not tell them.
+        A preset, such as "sdss", "des" or "euclid". Needed only where the survey's name is not one.
+    curves
+        The filter of each band that no preset covers, as in ``{"r": "hsc-r", "j": "j.txt"}``: a
+        known filter's name, or a file of wavelength (Å) and response.
 
     Returns
     -------
@@ -58,12 +63,13 @@ def import_galaxies(
             deredden=deredden,
             dereddened=dereddened,
             filters=filters,
+            curves=curves,
             db=db,
             progress=progress,
         )
     reading = files.read(source, "galaxies", columns=columns)
     with open_catalog(db, create=True) as catalog:
-        into = Destination.of(catalog, survey, filters)
+        into = Destination.of(catalog, survey, filters, curves)
         correction = DustCorrection.choose(
             reading, into.filters, deredden=deredden, dereddened=dereddened
         )
@@ -80,6 +86,7 @@ def register_galaxies(
     deredden: bool = False,
     dereddened: bool = False,
     filters: str | None = None,
+    curves: Curves | None = None,
     workers: int | None = None,
     db: CatalogPath = None,
     progress: Progress = silent,
@@ -93,7 +100,7 @@ def register_galaxies(
     ----------
     source
         The folder.
-    survey, columns, deredden, dereddened, filters
+    survey, columns, deredden, dereddened, filters, curves
         As for `import_galaxies`.
     workers
         The number of processes that read the files. The default is one for each core.
@@ -107,7 +114,7 @@ def register_galaxies(
 
     folder = open_folder(source, columns or {})
     with open_catalog(db, create=True) as catalog:
-        into = Destination.of(catalog, survey, filters)
+        into = Destination.of(catalog, survey, filters, curves)
         correction = DustCorrection.choose(
             folder.first, into.filters, deredden=deredden, dereddened=dereddened
         )

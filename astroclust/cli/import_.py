@@ -54,7 +54,20 @@ def galaxies(
     ] = False,
     filters: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="sdss, decam or ps1, for a survey of your own name."),
+        typer.Option(
+            metavar="NAME",
+            help="For a survey of your own name: sdss, des, legacy-south, legacy-north, ps1, hsc, "
+            "kids-viking, cfhtls, euclid or rubin.",
+        ),
+    ] = None,
+    curves: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--filter",
+            metavar="BAND=CURVE",
+            help="A band's filter: a known name such as hsc-r, or a file of wavelength (Å) and "
+            "response. Repeatable.",
+        ),
     ] = None,
     db: Db = None,
     as_json: Json = False,
@@ -68,6 +81,7 @@ def galaxies(
             deredden=deredden,
             dereddened=dereddened,
             filters=filters,
+            curves=pairs(curves, "--filter"),
             db=db,
             progress=progress,
         )

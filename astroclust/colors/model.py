@@ -4,23 +4,40 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
-from importlib.resources import files
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from astroclust.colors.redshifts import REDSHIFTS, at_redshift
+from astroclust.colors.spectrum import Tracks, tracks_of
 from astroclust.errors import AstroclustError
-from astroclust.photometry import FILTERS
-from astroclust.survey import Survey
+from astroclust.photometry import Filters, filters_named
 
-#: The redshifts at which a model is tabulated.
-REDSHIFTS = np.linspace(0.02, 1.2, 119)
 #: Colours scatter as Student's t with this many degrees of freedom: real tails are not Gaussian.
 #: The number is our own choice, and the shipped models were fitted with it.
 STUDENT_T_DOF = 8
 #: The largest number of bands that a model has.
-MOST_BANDS = 5
+MOST_BANDS = 12
+# Fitted by scripts/build_color_models.py, which prints them: each band's own scatter among
+# centrals, in magnitudes, and how much wider satellites scatter.
+_BAND_SCATTER_MAG = 0.0089
+_SATELLITE_WIDENING = 1.42
+# The rest are our own choices.
+# Each band's scatter grows by this for each unit of z, as the spectrum grows less sure.
+_BAND_SCATTER_PER_Z = 0.015
+# No spectrum foretells the ultraviolet. Rest wavelengths in Å, and a band's further scatter there.
+_ULTRAVIOLET_SCATTERS = ((2000, 2600, 3100), (0.5, 0.15, 0.0))
+# The presets in whose own bands real galaxies were fitted, and the last redshift that they reach.
+_MEASURED_TO = {"sdss": 0.55, "decam": 0.8}
+# Within those redshifts, and from the curves alone: the scatter of the offset that a cluster's
+# colours share, in magnitudes; the least error of a redshift; and how far a band may be off.
+_OFFSET_SCATTERS_MAG = (0.015, 0.03)
+_Z_ERR_FLOORS = (0.004, 0.009)
+_COLOR_ERRORS_MAG = (0.005, 0.035)
+# Past z = 1 few galaxies anchor the spectrum, and the first two grow by this factor up to z = 1.5.
+_DISTANT_FACTOR = 1.6
+_BY_BAND = ("wavelengths", "extinction", "ab_minus_vega")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -44,6 +61,14 @@ class ColorModel:
     offset_scatters: np.ndarray
     #: The part of a redshift's error, over 1 + z, that more members would not reduce.
     z_err_floors: np.ndarray
+    #: For each band: its mean wavelength in Å, its A / E(B-V), and AB less Vega.
+    wavelengths: np.ndarray
+    extinction: np.ndarray
+    ab_minus_vega: np.ndarray
+    #: How far a band of the model may be from a catalog of true AB magnitudes.
+    color_error_mag: float
+    #: The band of `mag_total`; None until `with_total_band` has looked at the galaxies.
+    total_band: str | None = None
 
     def z_err_floor(self, z: ArrayLike) -> np.ndarray:
         """The least error of a cluster's redshift, over 1 + z."""
@@ -75,12 +100,15 @@ class ColorModel:
                 "Check how `import` read the columns."
             )
         reference = next(b for b in (self.reference_band, *"izr", *bands[::-1]) if b in bands)
-        kept = self.band_offsets()[[self.bands.index(band) for band in bands]]
+        rows = [self.bands.index(band) for band in bands]
+        kept = self.band_offsets()[rows]
         mix = kept[:-1] - kept[1:]
         tracks = ("means", "slopes", "central_means", "blue_means")
         changes: dict[str, Any] = {name: getattr(self, name) @ mix.T for name in tracks}
         for name in ("covariances", "central_covariances"):
             changes[name] = mix @ getattr(self, name) @ mix.T
+        changes |= {name: getattr(self, name)[rows] for name in _BY_BAND}
+        changes["total_band"] = self.total_band if self.total_band in bands else None
         m_stars = self.m_stars + self.means @ kept[bands.index(reference)]
         return replace(self, bands=bands, reference_band=reference, m_stars=m_stars, **changes)
 
@@ -101,7 +129,16 @@ class ColorModel:
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> "ColorModel":
         arrays: dict[str, Any] = {k: np.array(v) for k, v in values.items() if isinstance(v, list)}
-        return cls(**{**values, **arrays, "bands": tuple(values["bands"])})
+        values = {**values, **arrays, "bands": tuple(values["bands"])}
+        if len(arrays["m_stars"]) == len(REDSHIFTS):
+            return cls(**values)
+        # Version 0.1 trained models that end at z = 1.2. They go on as their preset's does.
+        preset = shipped_model(values["name"]).for_bands(values["bands"])
+        for name in arrays.keys() - {"bands"}:
+            known, further = arrays[name], getattr(preset, name)[len(arrays[name]) - 1 :]
+            shift = 0 if known.ndim == 3 else known[-1] - further[0]
+            values[name] = np.concatenate([known, further[1:] + shift])
+        return replace(preset, **values)
 
     def fingerprint(self) -> str:
         """A short hash that differs between models."""
@@ -109,43 +146,46 @@ class ColorModel:
 
 
 def shipped_model(filters: str) -> ColorModel:
-    """The model that comes with astroclust for a set of filters: "sdss", "decam" or "ps1"."""
-    return ColorModel.from_json(json.loads((files(__package__) / f"{filters}.json").read_bytes()))
+    """The model of a preset, such as "sdss", "des" or "euclid", in all the bands that it uses."""
+    preset = filters_named(filters)
+    return model_from_curves(preset, [band for band in preset.bands if band not in preset.left_out])
 
 
-def model_of(survey: Survey) -> ColorModel:
-    """The shipped model of a survey's filters, in the bands that the survey has.
+def model_from_curves(filters: Filters, bands: Iterable[str]) -> ColorModel:
+    """The model of two or more bands of a set of filters."""
+    wanted = set(bands)
+    used = {name: band for name, band in filters.bands.items() if name in wanted}
+    # Each track has shape (redshifts, bands).
+    tracks = Tracks(*np.stack([tracks_of(band, filters.name) for band in used.values()], axis=-1))
+    names = tuple(used)
+    reference = next(b for b in (filters.total_band, *"izr", names[-1]) if b in used)
+    covariances = central_covariances(tracks, _BAND_SCATTER_MAG)
+    last = _MEASURED_TO.get(filters.name, -1)
+    distant = np.interp(REDSHIFTS, (1.0, 1.5), (1, _DISTANT_FACTOR))
+    return ColorModel(
+        name=filters.name,
+        bands=names,
+        reference_band=reference,
+        m_stars=tracks.central[:, names.index(reference)],
+        means=-np.diff(tracks.central + tracks.satellite),
+        slopes=-np.diff(tracks.slope),
+        covariances=_SATELLITE_WIDENING**2 * covariances,
+        central_means=-np.diff(tracks.central),
+        central_covariances=covariances,
+        blue_means=-np.diff(tracks.blue),
+        offset_scatters=distant * np.interp(REDSHIFTS, (last, last + 0.25), _OFFSET_SCATTERS_MAG),
+        z_err_floors=distant * np.interp(REDSHIFTS, (last, last + 0.4), _Z_ERR_FLOORS),
+        wavelengths=np.array([band.wavelength for band in used.values()], float),
+        extinction=np.array([band.extinction for band in used.values()]),
+        ab_minus_vega=np.array([band.vega_offset for band in used.values()]),
+        color_error_mag=_COLOR_ERRORS_MAG[filters.name not in _MEASURED_TO],
+    )
 
-    Raises
-    ------
-    AstroclustError
-        If the filters are not known, or fewer than two of their bands have magnitudes.
-    """
-    if survey.filters is None:
-        raise AstroclustError(
-            f"The filters of the survey {survey.name!r} are not known, so it has no colour model. "
-            "Fit one with `astroclust train`, or import the galaxies again with --filters "
-            f"{'|'.join(filters.name for filters in FILTERS)}."
-        )
-    return shipped_model(survey.filters.name).for_bands(survey.bands)
 
-
-def at_redshift(z: ArrayLike, track: np.ndarray) -> np.ndarray:
-    """Interpolate one of a model's arrays in redshift.
-
-    Parameters
-    ----------
-    z : array_like
-        Redshifts. Beyond the ends of `REDSHIFTS` the end values are used; NaN gives NaN.
-    track : ndarray
-        An array whose first axis runs over `REDSHIFTS`.
-
-    Returns
-    -------
-    ndarray
-        Shape ``z.shape + track.shape[1:]``.
-    """
-    place = np.interp(np.asarray(z, float), REDSHIFTS, np.arange(len(REDSHIFTS)))
-    low = np.nan_to_num(place).astype(int).clip(0, len(REDSHIFTS) - 2)
-    share = np.reshape(place - low, place.shape + (1,) * (track.ndim - 1))
-    return (1 - share) * track[low] + share * track[low + 1]
+def central_covariances(tracks: Tracks, band_scatter: float) -> np.ndarray:
+    """The scale matrix of centrals' adjacent colours: three shared modes, and each band's own."""
+    modes = np.diff([tracks.age, tracks.tilt, tracks.youth])
+    ultraviolet = np.interp(tracks.rest_wavelength, *_ULTRAVIOLET_SCATTERS)
+    own = band_scatter**2 + (_BAND_SCATTER_PER_Z * REDSHIFTS[:, None]) ** 2 + ultraviolet**2
+    steps = np.diff(np.eye(own.shape[1]))
+    return np.einsum("kzi,kzj->zij", modes, modes) + np.einsum("bi,zb,bj->zij", steps, own, steps)

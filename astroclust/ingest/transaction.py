@@ -18,7 +18,7 @@ from astroclust.catalog import imports, surveys
 from astroclust.catalog.database import writing
 from astroclust.errors import UsageError
 from astroclust.ingest import files
-from astroclust.photometry import Filters, filters_named, filters_of
+from astroclust.photometry import Curves, Filters, filters_named, filters_of, with_curves
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,18 +149,21 @@ class Destination:
     stored: surveys.SurveyRecord | None
 
     @classmethod
-    def of(cls, db: Database, survey: str | None, filters: str | None) -> "Destination":
-        """From `--survey` and `--filters`. With no name, it is the only survey stored."""
+    def of(
+        cls, db: Database, survey: str | None, filters: str | None, curves: Curves | None = None
+    ) -> "Destination":
+        """From `--survey`, `--filters` and `--filter`. With no name, the only survey stored."""
         if survey is None and not surveys.all_surveys(db):
             raise UsageError("Name the survey with --survey: sdss, s82, des, ps1 or your own.")
         name = survey_name(survey) if survey else surveys.find_survey(db, None).name
         stored = surveys.filled_survey(db, name)
         chosen = filters or (stored and stored.filters)
-        return cls(name, filters_named(chosen) if chosen else filters_of(name), stored)
+        known = filters_named(chosen) if chosen else filters_of(name)
+        return cls(name, with_curves(known, curves) if curves else known, stored)
 
     @property
     def filters_name(self) -> str | None:
-        return self.filters.name if self.filters else None
+        return self.filters.stored if self.filters else None
 
 
 def survey_name(name: str) -> str:

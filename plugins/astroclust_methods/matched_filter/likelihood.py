@@ -8,15 +8,14 @@ from numba.extending import register_jitable
 from astroclust import kernel
 from astroclust.colors import STUDENT_T_DOF, ColorModel, at_redshift
 
-from .photometry import N_COLORS, Photometry, to_padded
+from .photometry import MISSING_VARIANCE, Photometry, to_padded
 
 #: The colour-magnitude relation is straight over this range of m - m*, and level beyond (our own
 #: choice).
 TILT_RANGE = (-2.0, 2.5)
-# The rows of packed populations: mean colours, their slopes with magnitude, the magnitude at
-# which the means hold, and the lower triangle of the scale matrix.
-_MEAN0, _MEAN1, _MEAN2, _MEAN3, _SLOPE0, _SLOPE1, _SLOPE2, _SLOPE3, _PIVOT = range(9)
-_C00, _C10, _C11, _C20, _C21, _C22, _C30, _C31, _C32, _C33 = range(9, 19)
+# These two keep the densities of 11 colours within the range of single precision.
+_UNIT_VARIANCE = 0.1
+_LEAST_BASE = 3e-4
 # Photo-z errors omit at least this much, times 1 + z (our own choice).
 _PHOTO_Z_FLOOR = 0.02
 # The peak of Student's t with 5 degrees of freedom and unit scale.
@@ -28,22 +27,25 @@ def populations(
     covariances: np.ndarray,
     tilt: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Pack k populations, in the colours of `Photometry`, as shape (19, k).
+    """Pack k populations of the n colours of `Photometry`, a column each.
 
-    `tilt` holds each one's four slopes with magnitude, and the magnitude that they pivot on.
+    The rows are the n means, their n slopes with magnitude, the magnitude that those pivot on,
+    and the lower triangle of the scale matrix. `tilt` holds the slopes and the pivot.
     """
-    row, column = np.tril_indices(N_COLORS)
-    tilt = np.zeros((len(means), 5)) if tilt is None else tilt
+    row, column = np.tril_indices(means.shape[1])
+    tilt = np.zeros((len(means), means.shape[1] + 1)) if tilt is None else tilt
     packed = np.column_stack([means, tilt, covariances[:, row, column]])
     return np.ascontiguousarray(packed.T, np.float32)
 
 
 def unpack(packed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The means, slopes and scale matrices of packed populations."""
-    row, column = np.tril_indices(N_COLORS)
-    covariances = np.empty((packed.shape[1], N_COLORS, N_COLORS))
-    covariances[:, row, column] = covariances[:, column, row] = packed[_C00:].T
-    return packed[:_SLOPE0].T, packed[_SLOPE0:_PIVOT].T, covariances
+    # There are 2 n + 1 + n (n + 1) / 2 rows.
+    n = round((np.sqrt(17 + 8 * len(packed)) - 5) / 2)
+    row, column = np.tril_indices(n)
+    covariances = np.empty((packed.shape[1], n, n))
+    covariances[:, row, column] = covariances[:, column, row] = packed[2 * n + 1 :].T
+    return packed[:n].T, packed[n : 2 * n].T, covariances
 
 
 def satellites(model: ColorModel, z: np.ndarray) -> np.ndarray:
@@ -66,33 +68,56 @@ def centrals(model: ColorModel, z: np.ndarray) -> np.ndarray:
 def fill_densities(galaxies: Photometry, g: int, p: np.ndarray, out: np.ndarray) -> None:
     """Student's t density of galaxy g under each population, up to one common factor.
 
-    The 4 x 4 Cholesky factorisation is written out so that the loop runs in SIMD lanes.
+    This is an LDL factorisation of the scale matrix plus the galaxy's noise, a colour at a time.
+    Every innermost loop runs over the populations, so that it runs in SIMD lanes.
     """
-    one, mag, shared = np.float32(1), galaxies.mag[g], galaxies.variances[g, 4]
-    c0, c1 = galaxies.colors[g, 0], galaxies.colors[g, 1]
-    c2, c3 = galaxies.colors[g, 2], galaxies.colors[g, 3]
-    v0, v1 = galaxies.variances[g, 0] + shared, galaxies.variances[g, 1] + shared
-    v2, v3 = galaxies.variances[g, 2] + shared, galaxies.variances[g, 3] + shared
-    for k in range(p.shape[1]):
-        tilt = min(max(mag - p[_PIVOT, k], np.float32(TILT_RANGE[0])), np.float32(TILT_RANGE[1]))
-        a10, a20, a30 = p[_C10, k] + shared, p[_C20, k] + shared, p[_C30, k] + shared
-        i0 = one / (p[_C00, k] + v0)
-        i1 = one / (p[_C11, k] + v1 - a10 * a10 * i0)
-        a21 = p[_C21, k] + shared - a20 * a10 * i0
-        a31 = p[_C31, k] + shared - a30 * a10 * i0
-        i2 = one / (p[_C22, k] + v2 - a20 * a20 * i0 - a21 * a21 * i1)
-        a32 = p[_C32, k] + shared - a30 * a20 * i0 - a31 * a21 * i1
-        i3 = one / (p[_C33, k] + v3 - a30 * a30 * i0 - a31 * a31 * i1 - a32 * a32 * i2)
-        r0 = c0 - p[_MEAN0, k] - p[_SLOPE0, k] * tilt
-        r1 = c1 - p[_MEAN1, k] - p[_SLOPE1, k] * tilt - a10 * i0 * r0
-        r2 = c2 - p[_MEAN2, k] - p[_SLOPE2, k] * tilt - a20 * i0 * r0 - a21 * i1 * r1
-        r3 = (
-            c3 - p[_MEAN3, k] - p[_SLOPE3, k] * tilt - a30 * i0 * r0 - a31 * i1 * r1 - a32 * i2 * r2
+    n, count = galaxies.colors.shape[1], p.shape[1]
+    one, mag, shared = np.float32(1), galaxies.mag[g], galaxies.variances[g, n]
+    # The factor L D, laid out as the scale matrix is; then 1 / D, the residuals, and three more.
+    inverse = n * (n + 1) // 2
+    residual, tilt = inverse + n, inverse + 2 * n
+    chi2, ratio = tilt + 1, tilt + 2
+    w = np.empty((ratio + 1, count), np.float32)
+    for k in range(count):
+        w[tilt, k] = min(
+            max(mag - p[2 * n, k], np.float32(TILT_RANGE[0])), np.float32(TILT_RANGE[1])
         )
-        chi2 = r0 * r0 * i0 + r1 * r1 * i1 + r2 * r2 * i2 + r3 * r3 * i3
-        base = one / (one + chi2 / np.float32(STUDENT_T_DOF))
-        cube = base * base * base  # the power is (STUDENT_T_DOF + 4) / 2
-        out[k] = cube * cube * np.sqrt(i0 * i1 * i2 * i3)
+        w[chi2, k], out[k] = 0, one
+    dimensions = -1 if shared >= MISSING_VARIANCE else 0
+    for i in range(n):
+        color, own, row = galaxies.colors[g, i], galaxies.variances[g, i], i * (i + 1) // 2
+        dimensions += own < MISSING_VARIANCE
+        for k in range(count):
+            w[residual + i, k] = color - p[i, k] - p[n + i, k] * w[tilt, k]
+        for j in range(i + 1):
+            noise = shared + own if j == i else shared
+            for k in range(count):
+                w[row + j, k] = p[2 * n + 1 + row + j, k] + noise
+        for j in range(i):
+            for k in range(count):
+                w[ratio, k] = w[row + j, k] * w[inverse + j, k]
+            for k in range(count):
+                w[residual + i, k] -= w[ratio, k] * w[residual + j, k]
+            for m in range(j + 1, i + 1):
+                above = m * (m + 1) // 2 + j
+                for k in range(count):
+                    w[row + m, k] -= w[ratio, k] * w[above, k]
+        for k in range(count):
+            w[inverse + i, k] = one / w[row + i, k]
+        for k in range(count):
+            w[chi2, k] += w[residual + i, k] * w[residual + i, k] * w[inverse + i, k]
+        for k in range(count):
+            out[k] *= w[inverse + i, k] * np.float32(_UNIT_VARIANCE)
+    # The density falls as the power (STUDENT_T_DOF + dimensions) / 2, which is found by squaring.
+    power = STUDENT_T_DOF + dimensions
+    unit = np.float32(_UNIT_VARIANCE ** (-n / 2))
+    for k in range(count):
+        base = max(one / (one + w[chi2, k] / np.float32(STUDENT_T_DOF)), np.float32(_LEAST_BASE))
+        square = base * base
+        fourth = square * square
+        falloff = (base if power & 2 else one) * (square if power & 4 else one)
+        falloff *= (fourth if power & 8 else one) * (fourth * fourth if power & 16 else one)
+        out[k] = np.sqrt(out[k] * (base if power & 1 else one)) * unit * falloff
 
 
 @kernel

@@ -44,7 +44,7 @@ _LEAST_Z_ERR = 0.01
 _GALAXIES_AT_ONCE = 5000
 
 
-def _templates(model: ColorModel) -> tuple[np.ndarray, np.ndarray]:
+def templates(model: ColorModel) -> tuple[np.ndarray, np.ndarray]:
     """Packed populations by type then redshift, and their prior at each of `MAGS`."""
     mix, cosmology = to_padded(model), Cosmology()
     volume = cosmology.comoving_distance_mpc(REDSHIFTS) ** 2 / cosmology.expansion_rate(REDSHIFTS)
@@ -79,7 +79,7 @@ def galaxy_photo_z(
 
 def _photo_z(photometry: Photometry, model: ColorModel) -> tuple[np.ndarray, np.ndarray]:
     """The mean redshift about each galaxy's likeliest one, and the rms distance from it."""
-    packed, prior = _templates(model)
+    packed, prior = templates(model)
     z_phot, error = np.full((2, len(photometry.mag)), np.nan)
     usable = np.flatnonzero(np.isfinite(photometry.mag))
     for start in range(0, len(usable), _GALAXIES_AT_ONCE):

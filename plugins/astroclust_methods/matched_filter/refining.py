@@ -10,7 +10,7 @@ import numpy as np
 from astroclust.colors import STUDENT_T_DOF
 
 from . import likelihood, profiles
-from .photometry import N_COLORS, Photometry, noise_matrices
+from .photometry import Photometry, noise_matrices
 from .tables import Tables
 
 # The redshift steps tried on either side of the scan's, which is 0.06 in z (our own choice).
@@ -50,7 +50,8 @@ def refined_redshifts(
     weight, middle = red**2, residual[:, len(_STEPS) // 2]
     inverse = np.linalg.inv(covariances[step][cluster] + noise_matrices(photometry.variances))
     chi2 = np.einsum("ni,nij,nj->n", middle, inverse, middle)
-    inverse *= (weight * (STUDENT_T_DOF + N_COLORS) / (STUDENT_T_DOF + chi2))[:, None, None]
+    tail = (STUDENT_T_DOF + photometry.n_measured) / (STUDENT_T_DOF + chi2)
+    inverse *= (weight * tail)[:, None, None]
     spread = np.linalg.inv(np.add.reduceat(inverse, starts))
     mean = np.add.reduceat(residual @ inverse, starts) @ spread
     log_odds = -0.5 * np.sum(mean @ np.linalg.inv(spread + offsets[step]) * mean, axis=-1)

@@ -32,15 +32,15 @@ def test_the_contract():
     check_method(MatchedFilter())
 
 
-@pytest.mark.parametrize("filters", ["sdss", "decam", "ps1"])
+@pytest.mark.parametrize("filters", ["sdss", "ps1", "euclid"])
 def test_the_kernel_is_students_t(filters):
     from scipy.stats import multivariate_t
 
     model = shipped_model(filters)
     rng, z, mix = np.random.default_rng(0), np.array([0.2, 0.45, 0.8]), to_padded(model)
-    columns = {"ra": np.zeros(5)}
+    columns, usual = {"ra": np.zeros(5)}, 20 + model.band_offsets() @ model.colors(0.45, 20)
     for index, band in enumerate(model.bands):
-        columns[f"mag_{band}"] = 21.5 - 0.6 * index + rng.normal(0, 0.2, 5)
+        columns[f"mag_{band}"] = usual[index] + rng.normal(0, 0.2, 5)
         columns[f"mag_{band}_err"] = rng.uniform(0.02, 0.2, 5)
     photometry = measure(columns, model)
     ours = likelihood.densities(photometry, likelihood.centrals(model, z))
@@ -50,8 +50,8 @@ def test_the_kernel_is_students_t(filters):
                 colors,
                 mix @ at_redshift(each, model.central_means),
                 mix @ at_redshift(each, model.central_covariances) @ mix.T
-                + np.diag(noise[:4])
-                + noise[4],
+                + np.diag(noise[:-1])
+                + noise[-1],
                 STUDENT_T_DOF,
             )
             for each in z
