@@ -116,18 +116,22 @@ class Detections:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class KnownRedshifts:
-    """What `Method.train` learns from: candidates with `z_known`, then spectra. It may be empty."""
+    """What `Method.train` learns from: candidates, calibrators, then spectra. It may be empty."""
 
     positions: Positions
     #: The redshift at each position, shape (n,).
     z: np.ndarray
-    #: False for a spectrum, which need not lie in a cluster.
+    #: True for the catalog's candidates, which `validate` scores.
     is_candidate: np.ndarray
+    #: True for candidates and calibrators; False for a spectrum, which need not lie in a cluster.
+    is_cluster: np.ndarray
+    #: The model that an earlier `train` left in use, if any.
+    earlier_model: Mapping[str, Any] | None = None
     #: Given a margin in arcmin, yields each tile and the indices of the positions in it.
     tiles: Callable[[float], Iterator[tuple[Tile, np.ndarray]]]
-    #: Runs a prepared method at the positions. Gives `z_phot`, `z_phot_err`, `richness`, `score`
-    #: and `has_data`, each of shape (n,).
-    measure: Callable[["Method"], Columns]
+    #: Runs a prepared method at the positions, or only at the indices given as a second argument.
+    #: Gives `z_phot`, `z_phot_err`, `richness`, `score` and `has_data`, each of shape (n,).
+    measure: Callable[..., Columns]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -1,3 +1,8 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
 import astroclust
 from astroclust import defaults
 from astroclust.cli import _options as options
@@ -5,6 +10,13 @@ from astroclust.cli._output import progress_bars, say, show
 
 
 def command(
+    calibrators: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Clusters of known redshift to fit to, besides the candidates."
+        ),
+    ] = None,
+    column: options.Columns = None,
     method: options.Method = defaults.CLUSTER_METHOD,
     settings: options.Settings = None,
     survey: options.Survey = None,
@@ -15,6 +27,8 @@ def command(
     """Fit the survey's colour model, and give galaxies photo-z."""
     with progress_bars() as progress:
         table = astroclust.train(
+            calibrators=calibrators,
+            columns=options.pairs(column, "--column"),
             method=method,
             parameters=options.pairs(settings, "--set"),
             survey=survey,

@@ -1,119 +1,146 @@
 """What a method is given to train on, and the photo-z that its model gives the galaxies."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from sqlite_utils import Database
 
 from astroclust.catalog import galaxies, surveys
-from astroclust.catalog.candidates import read_candidates
 from astroclust.catalog.rows import to_json
 from astroclust.colors import REDSHIFTS
 from astroclust.columns import Columns, concatenate
-from astroclust.engine.measurement import Task, measure
+from astroclust.engine.measurement import COVERED_SHARE, covered_fraction
+from astroclust.engine.plugin_output import checked_values
 from astroclust.engine.tiles import SurveyStore
+from astroclust.engine.training_tiles import TrainingTiles
 from astroclust.errors import AstroclustError
 from astroclust.field import Positions, Tile
+from astroclust.ingest import files
 from astroclust.ingest.spectra import read_spectra
 from astroclust.method import KnownRedshifts, Method, Trained
 from astroclust.photometry import own_photo_z
 from astroclust.progress import Progress
 from astroclust.registry import blaming
 from astroclust.science.accuracy import redshift_scores
-from astroclust.sky import pixels
-from astroclust.sky.cosmology import Cosmology
+from astroclust.science.repeats import MATCH_ARCSEC
+from astroclust.sky import geometry, pixels
 
-# All of these are our own choices. The first three bound the time that training takes.
+# All of these are our own choices. The first four bound the time that training takes.
 _MOST_CLUSTERS = 1000
+_MOST_SPECTRA = 4000
 _MOST_TILES = 200
 _MOST_TILES_FOR_SPECTRA = 12
 # A cluster at a lower redshift is larger on the sky than the field that a method sees.
 _LEAST_Z = 0.04
 _SPECTRUM_ERR_ARCSEC = 1.0
-# Redshifts in one HEALPix pixel of this order (3.4 arcmin) and one such bin count as one cluster.
-_CLUSTER_ORDER = 10
-_CLUSTER_Z_BIN = 0.01
-# A galaxy's photo-z may rest on the photometry of its neighbours out to this distance.
-_PHOTO_Z_MARGIN_ARCMIN = 10.0
+# A calibrator this near to a candidate of known redshift is that candidate.
+_SAME_CLUSTER_ARCMIN = 2.0
+_KNOWN = ("ra", "dec", "z_known", "position_err_arcsec")
+_MEASURED = ("z_phot", "z_phot_err", "richness", "score")
+
+
+def read_calibrators(reading: files.Reading) -> Columns:
+    """The positions and redshifts of a table of clusters."""
+    found = concatenate([batch.columns for batch in reading.batches()])
+    if not np.isfinite(found.get("z_known", np.nan)).any():
+        raise AstroclustError(
+            f"{reading.name} gives no redshifts, which calibrators need. "
+            "--column z_known=NAME names the column."
+        )
+    return {name: found.get(name, np.full(len(found["ra"]), np.nan)) for name in _KNOWN}
+
+
+def choose_redshifts(
+    catalog: Database, store: SurveyStore, candidates: Columns, calibrators: Columns | None
+) -> Columns:
+    """The candidates, calibrators and spectra of known redshift that lie among the galaxies."""
+    cells = store.cells()
+    clusters = _covered({name: candidates[name] for name in _KNOWN}, cells)
+    parts = [clusters | {"is_candidate": np.ones(len(clusters["ra"]), bool)}]
+    if calibrators:
+        more = _in_range(_covered(calibrators, cells))
+        twin = geometry.nearest_within(
+            more["ra"], more["dec"], clusters["ra"], clusters["dec"], _SAME_CLUSTER_ARCMIN
+        )
+        parts.append(_take(more, twin < 0) | {"is_candidate": np.zeros(np.sum(twin < 0), bool)})
+    clusters = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    clusters = _at_most(clusters, _MOST_CLUSTERS, _MOST_TILES)
+
+    given = (read_spectra(catalog), galaxies.read_redshifts(catalog, store.record.name))
+    ra, dec, z = (np.concatenate([part[k] for part in given]) for k in ("ra", "dec", "z_spec"))
+    spectra = {"ra": ra, "dec": dec, "z_known": z, "is_candidate": np.zeros(len(z), bool)}
+    spectra["position_err_arcsec"] = np.full(len(z), _SPECTRUM_ERR_ARCSEC)
+    spectra = _at_most(_in_range(_covered(spectra, cells)), _MOST_SPECTRA, _MOST_TILES_FOR_SPECTRA)
+    known = {name: np.concatenate([clusters[name], spectra[name]]) for name in clusters}
+    return known | {"is_cluster": np.arange(len(known["ra"])) < len(clusters["ra"])}
+
+
+def _take(columns: Columns, rows: np.ndarray) -> Columns:
+    return {name: values[rows] for name, values in columns.items()}
+
+
+def _covered(known: Columns, cells: np.ndarray) -> Columns:
+    cell = pixels.pixel_of(known["ra"], known["dec"], pixels.CELL_ORDER)
+    return _take(known, np.isin(cell, cells) & np.isfinite(known["z_known"]))
+
+
+def _in_range(known: Columns) -> Columns:
+    return _take(known, (known["z_known"] > _LEAST_Z) & (known["z_known"] < REDSHIFTS[-1]))
+
+
+def _at_most(known: Columns, most: int, most_tiles: int) -> Columns:
+    """Rows in random order, candidates first, from the tiles that have the most of them."""
+    tiles = pixels.pixel_of(known["ra"], known["dec"], pixels.TILE_ORDER)
+    found, counts = np.unique(tiles, return_counts=True)
+    rows = np.flatnonzero(np.isin(tiles, found[np.argsort(-counts, kind="stable")[:most_tiles]]))
+    rows = np.random.default_rng(0).permutation(rows)
+    return _take(known, rows[np.argsort(~known["is_candidate"][rows], kind="stable")][:most])
 
 
 def known_redshifts(
-    catalog: Database, store: SurveyStore, method_name: str, workers: int | None, progress: Progress
+    known: Columns,
+    kept: TrainingTiles,
+    earlier_model: Mapping[str, Any] | None,
+    progress: Progress,
 ) -> KnownRedshifts:
-    """The candidates and spectra that lie among a survey's galaxies."""
-    known = _choose(_read_redshifts(catalog, store), store.cells())
+    """What `Method.train` is given, from the rows that `choose_redshifts` chose."""
     positions = Positions(known["ra"], known["dec"], known["position_err_arcsec"])
+    pixel_of = pixels.pixel_of(positions.ra, positions.dec, pixels.TILE_ORDER)
 
-    def tiles(margin_arcmin: float) -> Iterator[tuple[Tile, np.ndarray]]:
-        pixel_of = pixels.pixel_of(positions.ra, positions.dec, pixels.TILE_ORDER)
-        wanted = np.unique(pixel_of).tolist()
+    def by_tile(
+        title: str, rows: np.ndarray, margin_arcmin: float = 0.0
+    ) -> Iterator[tuple[Tile, np.ndarray]]:
+        wanted = np.unique(pixel_of[rows]).tolist()
         for done, pixel in enumerate(wanted):
-            progress("Known clusters", done, len(wanted))
-            tile, _ = store.load(pixel, pixels.TILE_ORDER, margin_arcmin, Cosmology())
-            yield tile, np.flatnonzero(pixel_of == pixel)
+            progress(title, done, len(wanted))
+            yield kept.load(pixel, margin_arcmin), rows[pixel_of[rows] == pixel]
         progress("Fitting", 0, None)
 
-    def measured_by(prepared: Method) -> Columns:
-        task = Task(
-            store=store,
-            method_name=method_name,
-            method=prepared,
-            cosmology=Cosmology(),
-            seed=0,
-            at_randoms=True,
-        )
-        found = measure(
-            task, positions, title="Cross-validating", workers=workers, progress=progress
-        )["detections"]
-        names = ("z_phot", "z_phot_err", "richness", "score")
-        values = {name: found.get(name, np.full(len(positions), np.nan)) for name in names}
-        return values | {"has_data": found["status"] != "no_data"}
+    def measure(prepared: Method, rows: np.ndarray | None = None) -> Columns:
+        values = {name: np.full(len(positions), np.nan) for name in _MEASURED}
+        has_data = np.zeros(len(positions), bool)
+        wanted = np.arange(len(positions)) if rows is None else rows
+        for tile, inside in by_tile("Cross-validating", wanted):
+            share = covered_fraction(tile, positions.ra[inside], positions.dec[inside])
+            covered = inside[share >= COVERED_SHARE]
+            has_data[covered] = True
+            if len(covered):
+                found = checked_values(prepared.detect_many(tile, positions[covered]), len(covered))
+                for name in values:
+                    values[name][covered] = found.values.get(name, np.nan)
+        return values | {"has_data": has_data}
 
     return KnownRedshifts(
         positions=positions,
-        z=known["z"],
+        z=known["z_known"],
         is_candidate=known["is_candidate"],
-        tiles=tiles,
-        measure=measured_by,
+        is_cluster=known["is_cluster"],
+        earlier_model=earlier_model,
+        tiles=lambda margin: by_tile("Known redshifts", np.arange(len(positions)), margin),
+        measure=measure,
     )
-
-
-def _read_redshifts(catalog: Database, store: SurveyStore) -> Columns:
-    """The candidates, then the imported spectra, then the galaxies' own."""
-    candidates = read_candidates(catalog)
-    parts = [candidates | {"z": candidates["z_known"]}]
-    for part in (
-        read_spectra(catalog),
-        galaxies.read_redshifts(catalog, store.record.name),
-    ):
-        error = np.full(len(part["ra"]), _SPECTRUM_ERR_ARCSEC)
-        parts.append(part | {"z": part["z_spec"], "position_err_arcsec": error})
-    names = ("ra", "dec", "z", "position_err_arcsec")
-    known = concatenate([{name: part[name] for name in names} for part in parts])
-    return known | {"is_candidate": np.arange(len(known["z"])) < len(candidates["ra"])}
-
-
-def _choose(known: Columns, covered_cells: np.ndarray) -> Columns:
-    """One row for each cluster on the covered sky: candidates first, each kind in random order."""
-    ra, dec, z, is_candidate = (known[name] for name in ("ra", "dec", "z", "is_candidate"))
-    cells = pixels.pixel_of(ra, dec, pixels.CELL_ORDER)
-    usable = np.isin(cells, covered_cells) & (z > _LEAST_Z) & (z < REDSHIFTS[-1])
-    # Tiles are slow to load, so only those with the most known redshifts are used.
-    tiles = pixels.coarsen(cells, pixels.CELL_ORDER, pixels.TILE_ORDER)
-    for kind, most in ((is_candidate, _MOST_TILES), (~is_candidate, _MOST_TILES_FOR_SPECTRA)):
-        found, counts = np.unique(tiles[usable & kind], return_counts=True)
-        usable &= ~kind | np.isin(tiles, found[np.argsort(-counts, kind="stable")[:most]])
-    rows = np.flatnonzero(usable)
-    # Spectra of one cluster would count its galaxies again and again.
-    cluster = np.column_stack(
-        [pixels.pixel_of(ra[rows], dec[rows], _CLUSTER_ORDER), np.rint(z[rows] / _CLUSTER_Z_BIN)]
-    )
-    rows = rows[np.unique(cluster, axis=0, return_index=True)[1]]
-    rows = np.random.default_rng(0).permutation(rows)
-    rows = rows[np.argsort(~is_candidate[rows], kind="stable")][:_MOST_CLUSTERS]
-    return {name: values[rows] for name, values in known.items()}
 
 
 def checked_trained(trained: Any) -> Trained:
@@ -125,37 +152,49 @@ def checked_trained(trained: Any) -> Trained:
     return trained
 
 
-def give_photo_z(
-    catalog: Database, store: SurveyStore, method_name: str, trained: Trained, progress: Progress
-) -> tuple[int, dict[str, float]]:
-    """Fill in photo-z where the survey has none of its own. Gives the count and their accuracy."""
+def estimate_photo_z(
+    kept: TrainingTiles, trained: Trained, progress: Progress
+) -> tuple[list[str], dict[str, float]]:
+    """Work out photo-z where the survey has none of its own, and set them aside.
+
+    Gives the names that they are kept under, and their accuracy against the spectra.
+    """
     assert trained.photo_z
-    survey = store.record.name
-    added = ["z_phot", "z_phot_err", "z_phot_trained"]
-    names = list(dict.fromkeys([*store.record.columns, *added, "z_spec"]))
-    cells = surveys.cells_of(catalog, survey)
+    cells = kept.task.store.cells()
     tiles = np.unique(pixels.coarsen(cells, pixels.CELL_ORDER, pixels.TILE_ORDER)).tolist()
-    made, with_spectra = 0, [np.empty((3, 0))]
+    names, with_spectra = [], [np.empty((3, 0))]
     for done, pixel in enumerate(tiles):
         progress("Photo-z", done, len(tiles))
-        ranges = pixels.ranges_with_margin(pixel, pixels.TILE_ORDER, _PHOTO_Z_MARGIN_ARCMIN)
-        columns = galaxies.read_galaxies(catalog, survey, names, ranges)
+        tile, spectra = kept.load_last(pixel)
+        columns = tile.columns
         inside = pixels.pixel_of(columns["ra"], columns["dec"], pixels.TILE_ORDER) == pixel
         rows = np.flatnonzero(inside & np.isnan(own_photo_z(columns)))
-        # The photo-z are scored against the spectra, so the method does not see those.
-        hidden = ("z_spec", "z_spec_err", "cz", "cz_err")
-        photometry = {name: values for name, values in columns.items() if name not in hidden}
-        with blaming(method_name):
-            estimates = np.array(trained.photo_z(photometry, rows), float)
+        with blaming(kept.task.method_name):
+            estimates = np.array(trained.photo_z(columns, rows), float)
             if estimates.shape != (2, len(rows)):
                 raise AstroclustError("photo_z must give a redshift and an error for each row")
         found = np.isfinite(estimates[0])
         rows, (z, error) = rows[found], estimates[:, found]
-        values = {"id": columns["id"][rows], "z_phot": z, "z_phot_err": error, "z_phot_trained": z}
-        made += galaxies.update_by_id(catalog, survey, values)
-        z_spec = columns["z_spec"][rows]
-        with_spectra.append(np.array([z, z_spec, error])[:, np.isfinite(z_spec)])
+        names.append(f"photo-z {pixel}")
+        kept.put(names[-1], {"id": columns["id"][rows], "z_phot": z, "z_phot_err": error})
+        ra, dec = columns["ra"][rows], columns["dec"][rows]
+        own = geometry.nearest_within(spectra["ra"], spectra["dec"], ra, dec, MATCH_ARCSEC / 60)
+        matched = own[own >= 0]
+        with_spectra.append(np.array([z[matched], spectra["z_spec"][own >= 0], error[matched]]))
+    return names, redshift_scores(*np.hstack(with_spectra))
+
+
+def store_photo_z(
+    catalog: Database, kept: TrainingTiles, names: list[str], trained: Trained
+) -> int:
+    """Write what `estimate_photo_z` set aside. Gives the number of galaxies."""
+    survey = kept.task.store.record.name
+    made = sum(
+        galaxies.update_by_id(catalog, survey, values | {"z_phot_trained": values["z_phot"]})
+        for values in map(kept.get, names)
+    )
     if made:
         cause = hashlib.sha256(to_json(trained.model).encode()).hexdigest()
+        added = ["z_phot", "z_phot_err", "z_phot_trained"]
         surveys.record_change(catalog, survey, cause=cause, columns=added)
-    return made, redshift_scores(*np.hstack(with_spectra))
+    return made

@@ -17,10 +17,12 @@ from .photometry import Photometry, measure
 from .profiles import CENTRAL_DMAG
 
 # All of these are our own choices.
-#: The sky is dealt into folds by pixels of this order (27 arcmin).
-FOLD_ORDER = 7
+#: The sky is dealt into folds by pixels of this order (7 arcmin).
+FOLD_ORDER = 9
+# The order of the folds in a stored model that does not state one.
+_UNSTATED_FOLD_ORDER = 7
 #: The redshifts at which an adjustment to the colours is tabulated.
-KNOTS = np.linspace(0, 1.2, 25)
+KNOTS = np.linspace(0, 2.0, 41)
 # The error, over 1 + z, that is assumed where a survey's photo-z come without any.
 _USUAL_PHOTO_Z_ERR = 0.05
 # Raise this whenever the field's fit changes, so that fits kept in catalogs are made afresh.
@@ -33,7 +35,7 @@ _MAG_PER_REDSHIFT = 3.0
 class Adjustment:
     """Changes to a model's adjacent colours."""
 
-    #: Added to the colours, at each of `KNOTS`.
+    #: Added to the colours, at the first so many of `KNOTS`.
     offsets: np.ndarray
     #: Added to their slopes with magnitude.
     slopes: np.ndarray
@@ -42,7 +44,8 @@ class Adjustment:
     scatter_scale: float = 1.0
 
     def apply(self, model: ColorModel) -> ColorModel:
-        shift = np.column_stack([np.interp(REDSHIFTS, KNOTS, column) for column in self.offsets.T])
+        knots = KNOTS[: len(self.offsets)]
+        shift = np.column_stack([np.interp(REDSHIFTS, knots, column) for column in self.offsets.T])
         return replace(
             model,
             means=model.means + shift,
@@ -71,6 +74,7 @@ class SurveyColors:
     held_out: tuple[Adjustment, ...] = ()
     #: The fold of each pixel that has a training cluster in it or near it.
     folds: Mapping[int, int] = field(default_factory=dict)
+    fold_order: int = FOLD_ORDER
     #: For a survey whose colours vary from place to place.
     flattening: Flattening | None = None
 
@@ -81,7 +85,7 @@ class SurveyColors:
 
     def fold_at(self, ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
         """Which model serves each position, so that none rests on that position's own redshift."""
-        found, inverse = np.unique(pixels.pixel_of(ra, dec, FOLD_ORDER), return_inverse=True)
+        found, inverse = np.unique(pixels.pixel_of(ra, dec, self.fold_order), return_inverse=True)
         return np.array([self.folds.get(pixel, -1) for pixel in found.tolist()], int)[inverse]
 
     def photometry(self, columns: ReadColumns) -> Photometry:
@@ -98,7 +102,9 @@ class SurveyColors:
 
     def background(self, survey: Survey) -> Background:
         """The field of the survey under this model, fitted once and then kept."""
-        key = f"background {_FIT_VERSION} {self.model().fingerprint()} {self.flattening is None}"
+        # The error floor is set after the field is fitted, and has no part in it.
+        model = replace(self.model(), z_err_floors=np.zeros(0))
+        key = f"background {_FIT_VERSION} {model.fingerprint()} {self.flattening is None}"
         key += survey.sample_key
         if key not in survey.cache:
             sample = survey.sample()
@@ -114,6 +120,7 @@ class SurveyColors:
             "adjustment": self.adjustment and vars(self.adjustment),
             "held_out": [vars(adjustment) for adjustment in self.held_out],
             "folds": list(self.folds.items()),
+            "fold_order": self.fold_order,
             "flattening": self.flattening and vars(self.flattening),
         }
 
@@ -124,6 +131,7 @@ class SurveyColors:
             adjustment=values["adjustment"] and Adjustment.from_json(values["adjustment"]),
             held_out=tuple(map(Adjustment.from_json, values["held_out"])),
             folds=dict(values["folds"]),
+            fold_order=values.get("fold_order", _UNSTATED_FOLD_ORDER),
             flattening=values["flattening"] and Flattening.from_json(values["flattening"]),
         )
 

@@ -1,4 +1,4 @@
-"""From the galaxies round clusters of known redshift to a survey's colour model."""
+"""From clusters of known redshift, and from spectra, to a survey's colour model."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,10 +8,10 @@ import numpy as np
 
 from astroclust import AstroclustError, Method, Positions, Survey
 from astroclust.colors import REDSHIFTS, shipped_model
-from astroclust.method import KnownRedshifts, Trained, Validation
+from astroclust.method import Columns, KnownRedshifts, Trained, Validation
 
 from .background import Background
-from .fitting import FEWEST_FOR_SEQUENCE, Neighbours, fit_adjustment
+from .fitting import FEWEST_FOR_SEQUENCE, AdjustmentFit, Neighbours
 from .photo_z import galaxy_photo_z
 from .survey_colors import SurveyColors, colors_of, flattening_of
 from .training_clusters import deal_folds, known_neighbours
@@ -27,56 +27,104 @@ _MOST_NEIGHBOURS = 15_000
 # A spectrum counts as a cluster's, in the printed accuracy, above this richness and score.
 _SPECTRUM_RICHNESS = 10.0
 _SPECTRUM_SCORE = 1.0
+# The most red galaxies with spectra at which groups are sought.
+_MOST_TRIED_SPECTRA = 300
 # When two models are compared, no cluster counts as missed by more than this times 1 + z.
 _LARGEST_MISS = 0.05
 
 
 def train(survey: Survey, known: KnownRedshifts, prepare: Callable[[Survey], Method]) -> Trained:
-    """Fit the survey's colours, and keep the fit unless the shipped model does better."""
+    """Fit the survey's colours, and keep the fit unless a model at hand does better."""
     start = starting_colors(survey)
-    shipped = colors_of(survey) if survey.filters else SurveyColors(base=start.base)
+    models = {"shipped": colors_of(survey)} if survey.filters else {}
+    if known.earlier_model:
+        earlier = SurveyColors.from_json(known.earlier_model)
+        if earlier.adjustment and set(earlier.base.bands) <= set(survey.bands):
+            models["earlier"] = earlier
     near = known_neighbours(known, start) if len(known.z) else None
     count = len(np.unique(near.cluster)) if near else 0
-    if near is None or count < FEWEST_CLUSTERS:
+    red = np.empty(0, int)
+    if near and count >= FEWEST_CLUSTERS:
+        trained, used, red = fit_colors(start, start.background(survey), near, known.positions)
+        count = np.sum(known.is_cluster[used]) + len(red)
+    if count < FEWEST_CLUSTERS:
         lack = (
-            f"Training needs {FEWEST_CLUSTERS} or more candidates with z_known, or "
-            f"spectra, among the galaxies of {survey.name}; there are {count}."
+            f"Training needs {FEWEST_CLUSTERS} or more clusters of known redshift, or spectra of "
+            f"red galaxies, among the galaxies of {survey.name}; there are {count}."
         )
-        if survey.filters is None:
+        if not models:
             raise AstroclustError(f"{lack} Import some, or import the galaxies with --filters.")
-        return _as_trained(
-            shipped, [], [f"{lack} The shipped {start.base.name} model stays in use."]
-        )
-    colors = fit_colors(start, start.background(survey), near, known.positions)
-    before, after = (
-        known.measure(prepare(replace(survey, trained_model=each.to_json())))
-        for each in (shipped, colors)
+        name = list(models)[-1]
+        return _as_trained(models[name], [], [f"{lack} The {name} model stays in use."])
+
+    fitted = "the whole sequence" if len(used) >= FEWEST_FOR_SEQUENCE else "offsets and scatter"
+    n_spectra = np.sum(~known.is_cluster[used])
+    notes = [
+        f"Fitted {fitted} to {count - len(red):,} clusters and to {len(red):,} red galaxies out "
+        f"of {n_spectra:,} with spectra, from the {start.base.name} model."
+    ]
+    if start.flattening is not None:
+        notes.append("Colours vary from place to place, and are flattened on the field's mean.")
+    models["trained"] = trained
+    tried = np.flatnonzero(known.is_cluster)
+    if len(tried) < FEWEST_FOR_ERRORS:
+        tried = np.append(tried, red[:_MOST_TRIED_SPECTRA])
+    found = {
+        name: known.measure(prepare(replace(survey, trained_model=each.to_json())), tried)
+        for name, each in models.items()
+    }
+    colors, validations, note = _choose(models, found, known)
+    return _as_trained(colors, validations, notes + note)
+
+
+def _choose(
+    models: dict[str, SurveyColors], found: dict[str, Columns], known: KnownRedshifts
+) -> tuple[SurveyColors, list[Validation], list[str]]:
+    """The model that does best on redshifts it has not seen, with errors to match its misses."""
+    has_data = found["trained"]["has_data"]
+    in_group = ~known.is_cluster & np.any(
+        [
+            (each["richness"] >= _SPECTRUM_RICHNESS) & (each["score"] > _SPECTRUM_SCORE)
+            for each in found.values()
+        ],
+        axis=0,
     )
-    sample, scored = "candidates", known.is_candidate & after["has_data"]
-    if scored.sum() < FEWEST_CLUSTERS:
-        sample = "spectra in groups"
-        scored |= (after["richness"] >= _SPECTRUM_RICHNESS) & (after["score"] > _SPECTRUM_SCORE)
+    if in_group.sum() < FEWEST_CLUSTERS:
+        in_group = ~known.is_cluster & has_data
+    samples = {
+        "candidates": known.is_candidate & has_data,
+        "calibrators": known.is_cluster & ~known.is_candidate & has_data,
+        "spectra in groups": in_group,
+    }
+    # The candidates are what the user cares about, so others judge only where those are too few.
+    judges, gauges = (_first_enough(samples, n) for n in (FEWEST_CLUSTERS, FEWEST_FOR_ERRORS))
+    best = min(reversed(models), key=lambda k: _total_miss(found[k]["z_phot"], known.z, judges))
+    z, z_err = found[best]["z_phot"], found[best]["z_phot_err"]
+    # A spectrum far from its group's redshift is a galaxy in front of that group or behind it.
+    gauges &= known.is_cluster | (np.abs(z - known.z) < _LARGEST_MISS * (1 + known.z))
+    colors = with_honest_errors(models[best], z[gauges], z_err[gauges], known.z[gauges])
+    added = colors.base.z_err_floor(z) ** 2 - models[best].base.z_err_floor(z) ** 2
+    found[best]["z_phot_err"] = np.sqrt(np.maximum(z_err**2 + added * (1 + z) ** 2, 0))
     validations = [
         Validation(
             sample=sample,
             model=name,
-            z_known=known.z[scored],
-            z_phot=found["z_phot"][scored],
-            z_phot_err=found["z_phot_err"][scored],
+            z_known=known.z[rows],
+            z_phot=each["z_phot"][rows],
+            z_phot_err=each["z_phot_err"][rows],
         )
-        for name, found in (("shipped", before), ("trained", after))
+        for sample, rows in samples.items()
+        if rows.any()
+        for name, each in found.items()
     ]
-    fitted = "the whole sequence" if count >= FEWEST_FOR_SEQUENCE else "offsets and scatter"
-    notes = [f"Fitted {fitted} to {count:,} known redshifts, from the {start.base.name} model."]
-    if start.flattening is not None:
-        notes.append("Colours vary from place to place, and are flattened on the field's mean.")
-    of_shipped, in_use = validations
-    if survey.filters is not None and _total_miss(of_shipped) < _total_miss(in_use):
-        notes.append("The shipped model does better on clusters left out, so it stays in use.")
-        colors, in_use = shipped, of_shipped
-    if sample == "candidates":
-        colors = with_honest_errors(colors, in_use.z_phot, in_use.z_phot_err, in_use.z_known)
-    return _as_trained(colors, validations, notes)
+    kept = f"The {best} model does better on redshifts left out, so it stays in use."
+    return colors, validations, [] if best == "trained" else [kept]
+
+
+def _first_enough(samples: dict[str, np.ndarray], fewest: int) -> np.ndarray:
+    """The first samples that together have so many rows, or else all of them."""
+    joined = np.logical_or.accumulate(list(samples.values()))
+    return next((rows for rows in joined if rows.sum() >= fewest), joined[-1])
 
 
 def _as_trained(colors: SurveyColors, validations: list[Validation], notes: list[str]) -> Trained:
@@ -84,8 +132,8 @@ def _as_trained(colors: SurveyColors, validations: list[Validation], notes: list
     return Trained(model=colors.to_json(), validations=validations, notes=notes, photo_z=photo_z)
 
 
-def _total_miss(found: Validation) -> float:
-    miss = np.abs(found.z_phot - found.z_known) / (1 + found.z_known)
+def _total_miss(z: np.ndarray, z_known: np.ndarray, rows: np.ndarray) -> float:
+    miss = (np.abs(z - z_known) / (1 + z_known))[rows]
     return float(np.fmin(miss, _LARGEST_MISS).sum())
 
 
@@ -99,23 +147,26 @@ def starting_colors(survey: Survey) -> SurveyColors:
 
 def fit_colors(
     start: SurveyColors, background: Background, near: Neighbours, places: Positions
-) -> SurveyColors:
-    """Fit to all the clusters, and again without each fold. `near.cluster` indexes `places`."""
+) -> tuple[SurveyColors, np.ndarray, np.ndarray]:
+    """Fit to all the known redshifts, and again without each fold.
+
+    Also gives the indices, in `places`, of those used and of the spectra that are of red galaxies.
+    """
     # Clusters come in the order of their worth, so it is the last that are dropped.
-    near = near.take(np.argsort(near.cluster, kind="stable")[:_MOST_NEIGHBOURS])
+    near = near.take(np.argsort(near.cluster, kind="stable"))
+    near = near.take(near.has_spectrum | (np.arange(len(near.z)) < _MOST_NEIGHBOURS))
     used, cluster = np.unique(near.cluster, return_inverse=True)
     folds, left_out = deal_folds(places.ra[used], places.dec[used])
     if np.min(np.sum(~left_out, axis=1)) < FEWEST_CLUSTERS / 2:
         raise AstroclustError(
-            "The clusters of known redshift lie too close together to be left out in turn. "
-            "Training needs them spread over a square degree or more."
+            "The known redshifts lie too close together to be left out in turn. "
+            "Training needs them spread over 20 arcmin or more."
         )
-    whole = fit_adjustment(start.base, background, near)
-    held_out = tuple(
-        fit_adjustment(start.base, background, near.take(~out[cluster])) if out.any() else whole
-        for out in left_out
-    )
-    return replace(start, adjustment=whole, held_out=held_out, folds=folds)
+    fit = AdjustmentFit(start.base, background, near)
+    whole, share = fit.fit(np.ones(len(cluster), bool))
+    held_out = tuple(fit.fit(~out[cluster])[0] if out.any() else whole for out in left_out)
+    red = near.cluster[near.has_spectrum & (share > 0.5)]
+    return replace(start, adjustment=whole, held_out=held_out, folds=folds), used, red
 
 
 def with_honest_errors(

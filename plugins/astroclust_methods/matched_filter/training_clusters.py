@@ -1,4 +1,4 @@
-"""The clusters that a model is trained on: their galaxies, and their folds."""
+"""The clusters and spectra that a model is trained on: their galaxies, and their folds."""
 
 from dataclasses import fields
 
@@ -23,24 +23,44 @@ _OWN_ARCMIN = 5.0
 _REACH_ARCMIN = 10.0
 # The position error that is assumed for a candidate that has none.
 _USUAL_ERR_ARCSEC = 20.0
+# A spectrum belongs to the nearest galaxy within this distance.
+_MATCH_ARCSEC = 2.0
+# A cluster at a lower redshift is larger on the sky than `_REACH_ARCMIN`.
+_LEAST_Z = 0.04
 
 
 def known_neighbours(known: KnownRedshifts, colors: SurveyColors) -> Neighbours:
-    """The galaxies that could be members of each cluster of known redshift."""
-    parts = [
-        _neighbours(
-            tile,
-            colors.photometry(tile.columns),
-            colors.base,
-            known.positions[rows],
-            known.z[rows],
-            rows,
-        )
-        for tile, rows in known.tiles(_REACH_ARCMIN)
-    ]
+    """The galaxies that could be members of each cluster, and the galaxy of each spectrum."""
+    parts = []
+    for tile, rows in known.tiles(_REACH_ARCMIN):
+        photometry, usable = colors.photometry(tile.columns), rows[known.z[rows] > _LEAST_Z]
+        for find, seeds in (
+            (_neighbours, usable[known.is_cluster[usable]]),
+            (_own_galaxies, usable[~known.is_cluster[usable]]),
+        ):
+            places = known.positions[seeds]
+            parts.append(find(tile, photometry, colors.base, places, known.z[seeds], seeds))
     return Neighbours(
         *(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Neighbours))
     )
+
+
+def _own_galaxies(
+    tile: Tile,
+    photometry: Photometry,
+    model: ColorModel,
+    seeds: Positions,
+    z: np.ndarray,
+    numbers: np.ndarray,
+) -> Neighbours:
+    """The galaxy at each spectrum, if it is bright enough to count towards a richness."""
+    distance, rows = tile.tree.query(geometry.unit_vectors(seeds.ra, seeds.dec))
+    seed = np.flatnonzero(distance < geometry.chord(_MATCH_ARCSEC / 60))
+    seed = seed[photometry.mag[rows[seed]] < model.m_star(z[seed]) + profiles.FAINTEST_DMAG]
+    seed = seed[np.unique(rows[seed], return_index=True)[1]]
+    nowhere = np.zeros(len(seed))
+    own = np.ones(len(seed), bool)
+    return Neighbours(numbers[seed], z[seed], own, nowhere, nowhere, *photometry.take(rows[seed]))
 
 
 def _neighbours(
@@ -69,6 +89,7 @@ def _neighbours(
     return Neighbours(
         numbers[seed],
         z[seed],
+        np.zeros(len(seed), bool),
         profiles.radial(separation * scale) * scale**2,
         profiles.central_offset(separation**2, error, scale),
         *photometry.take(rows),
@@ -83,8 +104,8 @@ def deal_folds(ra: np.ndarray, dec: np.ndarray) -> tuple[dict[int, int], np.ndar
     # Neighbouring pixels share a fold where they can, so that a seed is left out only once.
     own, counts = np.unique(touched[:, 0], return_counts=True)
     fold = N_FOLDS * (np.cumsum(counts) - counts) // len(ra)
-    folds = dict(zip(own.tolist(), fold.tolist(), strict=True))
-    for near in touched.tolist():
-        folds |= {pixel: folds[near[0]] for pixel in near if pixel not in folds}
-    fold_of = np.vectorize(folds.get)(touched)
-    return folds, (fold_of == np.arange(N_FOLDS)[:, None, None]).any(axis=-1)
+    reached, first, where = np.unique(touched, return_index=True, return_inverse=True)
+    fold_of = fold[np.searchsorted(own, touched[first // touched.shape[1], 0])]
+    fold_of[np.searchsorted(reached, own)] = fold
+    left_out = fold_of[where.reshape(touched.shape)] == np.arange(N_FOLDS)[:, None, None]
+    return dict(zip(reached.tolist(), fold_of.tolist(), strict=True)), left_out.any(axis=-1)
