@@ -194,7 +194,9 @@ def _other_types_density(base: ColorModel, spectra: Neighbours) -> np.ndarray:
     mix = to_padded(base)
     gap = at_redshift(spectra.z, base.blue_means - base.means) @ mix.T
     departure = spectra.colors - at_redshift(spectra.z, base.means) @ mix.T
-    common = noise_matrices(spectra.variances) + at_redshift(spectra.z, mix @ base.covariances @ mix.T)
+    common = noise_matrices(spectra.variances) + at_redshift(
+        spectra.z, mix @ base.covariances @ mix.T
+    )
     common += _BLUENESS_SCATTER**2 * gap[:, :, None] * gap[:, None]
     bands = mix @ np.diff(np.eye(len(base.bands)), axis=0)
     reddening = mix.sum(axis=1)
