@@ -22,7 +22,7 @@ from .photometry import Photometry
 MAGS = np.linspace(8, 30, 221)
 COLOR_MAGS = MAGS[::5]
 #: The redshifts at which the field has a population of red-sequence galaxies.
-RIDGE_REDSHIFTS = np.linspace(0.02, 1.2, 64)
+RIDGE_REDSHIFTS = np.linspace(0.02, 2.0, 106)
 #: The quantile of the magnitudes that follows a survey's limit from place to place.
 LIMIT_QUANTILE = 0.8
 _FEWEST_GALAXIES = 30

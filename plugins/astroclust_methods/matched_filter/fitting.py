@@ -14,7 +14,7 @@ from astroclust.colors import STUDENT_T_DOF, ColorModel, at_redshift
 
 from . import likelihood, profiles
 from .background import MAGS, Background
-from .photometry import MISSING_VARIANCE, Photometry, noise_matrices, to_padded
+from .photometry import Photometry, noise_matrices, to_padded
 from .survey_colors import KNOTS, Adjustment
 
 # All of these are our own choices.
@@ -62,6 +62,10 @@ class Neighbours:
     colors: np.ndarray
     variances: np.ndarray
 
+    @property
+    def photometry(self) -> Photometry:
+        return Photometry(self.mag, self.colors, self.variances)
+
     def take(self, rows: np.ndarray) -> "Neighbours":
         return Neighbours(*(getattr(self, field.name)[rows] for field in fields(self)))
 
@@ -106,7 +110,7 @@ class AdjustmentFit:
         satellite = profiles.luminosity(dmag_star) * near.satellite_here
         counts = np.interp(near.mag, MAGS, background.counts)
         self._blue_odds = _BLUE_SHARE * np.stack([satellite, central]) / counts
-        field = background.density(Photometry(near.mag, near.colors, near.variances)) + 1e-30
+        field = background.density(near.photometry) + 1e-30
         odds = np.stack([satellite, central]) / field
         own = near.has_spectrum
         odds[0, own] = 1 / (_other_types_density(base, near.take(own)) + 1e-30)
@@ -129,7 +133,7 @@ class AdjustmentFit:
             basis=np.column_stack([*(np.interp(z, KNOTS, term) for term in self._in_z.T), tilt]),
             intrinsic=intrinsic,
             noise=noise_matrices(near.variances[galaxy]),
-            n_colors=_n_colors(near.variances[galaxy]),
+            n_colors=near.photometry.n_measured[galaxy],
         )
 
     def fit(self, kept: np.ndarray) -> tuple[Adjustment, np.ndarray]:
@@ -181,10 +185,6 @@ class AdjustmentFit:
         return odds / total[roles.galaxy]
 
 
-def _n_colors(variances: np.ndarray) -> np.ndarray:
-    return np.sum(variances < MISSING_VARIANCE, axis=1) - 1
-
-
 def _student_t(chi2: np.ndarray, n_colors: np.ndarray) -> np.ndarray:
     return (1 + chi2 / STUDENT_T_DOF) ** (-(STUDENT_T_DOF + n_colors) / 2)
 
@@ -206,7 +206,7 @@ def _other_types_density(base: ColorModel, spectra: Neighbours) -> np.ndarray:
         inverse = np.linalg.inv(common + scatter**2 * spread)
         residual = departure - blueness * gap
         chi2 = np.einsum("ni,nij,nj->n", residual, inverse, residual)
-        density += np.sqrt(np.linalg.det(inverse)) * _student_t(chi2, _n_colors(spectra.variances))
+        density += np.sqrt(np.linalg.det(inverse)) * _student_t(chi2, spectra.photometry.n_measured)
     return density / len(_OTHER_TYPES)
 
 

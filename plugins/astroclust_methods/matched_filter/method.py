@@ -48,8 +48,8 @@ class MatchedFilter(Method):
     }
 
     def __post_init__(self) -> None:
-        if not 0.02 <= self.z_min <= self.z_max - 0.05 <= 1.15:
-            raise UsageError("z_min and z_max must lie in 0.02-1.2, at least 0.05 apart.")
+        if not 0.02 <= self.z_min <= self.z_max - 0.05 <= 1.95:
+            raise UsageError("z_min and z_max must lie in 0.02-2, at least 0.05 apart.")
         if not 0 <= self.position_err_arcsec <= 600:
             raise UsageError("position_err_arcsec must be 0 to 600.")
         if not 0 <= self.blue_share <= 2:
@@ -76,7 +76,7 @@ class MatchedFilter(Method):
             "color_model": colors.base.name,
             "color_model_trained": colors.adjustment is not None,
             "color_model_hash": colors.model().fingerprint(),
-            "bands": "".join(colors.base.bands),
+            "bands": ",".join(colors.base.bands),
             "richness_scale": "redmapper",
         }
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from astroclust import Survey
-from astroclust.colors import REDSHIFTS, ColorModel, model_of, own_photo_z
+from astroclust.colors import REDSHIFTS, ColorModel, model_of, own_photo_z, with_total_band
 from astroclust.method import ReadColumns
 from astroclust.sky import pixels
 
@@ -26,7 +26,7 @@ KNOTS = np.linspace(0, 2.0, 41)
 # The error, over 1 + z, that is assumed where a survey's photo-z come without any.
 _USUAL_PHOTO_Z_ERR = 0.05
 # Raise this whenever the field's fit changes, so that fits kept in catalogs are made afresh.
-_FIT_VERSION = 1
+_FIT_VERSION = 2
 # How fast the red sequence moves, in its most telling colour.
 _MAG_PER_REDSHIFT = 3.0
 
@@ -139,7 +139,8 @@ class SurveyColors:
 def colors_of(survey: Survey) -> SurveyColors:
     """What `train` fitted, or else the shipped model of the survey's filters."""
     if survey.trained_model:
-        return SurveyColors.from_json(survey.trained_model)
+        trained = SurveyColors.from_json(survey.trained_model)
+        return replace(trained, base=with_total_band(trained.base, survey))
     base = model_of(survey)
     flattening = flattening_of(survey, base)
     if flattening is None or flattening.spread_mag < PATCHY_MAG or len(base.bands) < 3:
@@ -154,7 +155,7 @@ def colors_of(survey: Survey) -> SurveyColors:
 
 def flattening_of(survey: Survey, base: ColorModel) -> Flattening | None:
     """How to flatten the survey's colours, if they vary over the sky. Fitted once and then kept."""
-    key = f"flattening {_FIT_VERSION} {base.name} {survey.sample_key}"
+    key = f"flattening {_FIT_VERSION} {base.fingerprint()} {survey.sample_key}"
     if key not in survey.cache:
         columns = survey.sample().columns
         fitted = fit_flattening(measure(columns, base), columns, base.reference_band)

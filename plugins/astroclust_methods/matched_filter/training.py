@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from astroclust import AstroclustError, Method, Positions, Survey
-from astroclust.colors import REDSHIFTS, shipped_model
+from astroclust.colors import REDSHIFTS, model_of, shipped_model, with_total_band
 from astroclust.method import Columns, KnownRedshifts, Trained, Validation
 
 from .background import Background
@@ -141,7 +141,10 @@ def starting_colors(survey: Survey) -> SurveyColors:
     """The shipped model nearest to the survey, flattened if its colours vary over the sky."""
     bands = survey.bands
     guess = "sdss" if "u" in bands else "decam" if "i" not in bands else "ps1"
-    base = shipped_model(survey.filters.name if survey.filters else guess).for_bands(bands)
+    if survey.filters:
+        base = model_of(survey)
+    else:
+        base = with_total_band(shipped_model(guess).for_bands(bands), survey)
     return SurveyColors(base=base, flattening=flattening_of(survey, base))
 
 
