@@ -24,19 +24,21 @@ MOST_BANDS = 12
 _BAND_SCATTER_MAG = 0.0089
 _SATELLITE_WIDENING = 1.42
 # The rest are our own choices.
-# Each band's scatter grows by this for each unit of z, as the spectrum grows less sure.
-_BAND_SCATTER_PER_Z = 0.015
 # No spectrum foretells the ultraviolet. Rest wavelengths in Å, and a band's further scatter there.
 _ULTRAVIOLET_SCATTERS = ((2000, 2600, 3100), (0.5, 0.15, 0.0))
 # The presets in whose own bands real galaxies were fitted, and the last redshift that they reach.
 _MEASURED_TO = {"sdss": 0.55, "decam": 0.8}
-# Within those redshifts, and from the curves alone: the scatter of the offset that a cluster's
-# colours share, in magnitudes; the least error of a redshift; and how far a band may be off.
+# Within those redshifts, and from the curves alone: each band's further scatter, for what the
+# spectrum has wrong, and the scatter of the offset that a cluster's colours share, in magnitudes;
+# and the least error of a redshift.
+_SPECTRUM_ERRORS_MAG = (0.0, 0.015)
 _OFFSET_SCATTERS_MAG = (0.015, 0.03)
-_Z_ERR_FLOORS = (0.004, 0.009)
-_COLOR_ERRORS_MAG = (0.005, 0.035)
-# Past z = 1 few galaxies anchor the spectrum, and the first two grow by this factor up to z = 1.5.
+_Z_ERR_FLOORS = (0.005, 0.009)
+# Past z = 1 few galaxies anchor the spectrum, and all three grow by this factor up to z = 1.5.
 _DISTANT_FACTOR = 1.6
+# How far a band may be off at all redshifts, in magnitudes: in some presets, and in any other.
+_COLOR_ERRORS_MAG = {"sdss": 0.005, "decam": 0.015}
+_USUAL_COLOR_ERROR_MAG = 0.035
 _BY_BAND = ("wavelengths", "extinction", "ab_minus_vega")
 
 
@@ -159,9 +161,14 @@ def model_from_curves(filters: Filters, bands: Iterable[str]) -> ColorModel:
     tracks = Tracks(*np.stack([tracks_of(band, filters.name) for band in used.values()], axis=-1))
     names = tuple(used)
     reference = next(b for b in (filters.total_band, *"izr", names[-1]) if b in used)
-    covariances = central_covariances(tracks, _BAND_SCATTER_MAG)
     last = _MEASURED_TO.get(filters.name, -1)
-    distant = np.interp(REDSHIFTS, (1.0, 1.5), (1, _DISTANT_FACTOR))
+
+    def doubt(measured_and_not: tuple[float, float]) -> np.ndarray:
+        distant = np.interp(REDSHIFTS, (1.0, 1.5), (1, _DISTANT_FACTOR))
+        return distant * np.interp(REDSHIFTS, (last, last + 0.25), measured_and_not)
+
+    band_scatter = np.hypot(_BAND_SCATTER_MAG, doubt(_SPECTRUM_ERRORS_MAG))
+    covariances = central_covariances(tracks, band_scatter[:, None])
     return ColorModel(
         name=filters.name,
         bands=names,
@@ -173,19 +180,19 @@ def model_from_curves(filters: Filters, bands: Iterable[str]) -> ColorModel:
         central_means=-np.diff(tracks.central),
         central_covariances=covariances,
         blue_means=-np.diff(tracks.blue),
-        offset_scatters=distant * np.interp(REDSHIFTS, (last, last + 0.25), _OFFSET_SCATTERS_MAG),
-        z_err_floors=distant * np.interp(REDSHIFTS, (last, last + 0.4), _Z_ERR_FLOORS),
+        offset_scatters=doubt(_OFFSET_SCATTERS_MAG),
+        z_err_floors=doubt(_Z_ERR_FLOORS),
         wavelengths=np.array([band.wavelength for band in used.values()], float),
         extinction=np.array([band.extinction for band in used.values()]),
         ab_minus_vega=np.array([band.vega_offset for band in used.values()]),
-        color_error_mag=_COLOR_ERRORS_MAG[filters.name not in _MEASURED_TO],
+        color_error_mag=_COLOR_ERRORS_MAG.get(filters.name, _USUAL_COLOR_ERROR_MAG),
     )
 
 
-def central_covariances(tracks: Tracks, band_scatter: float) -> np.ndarray:
+def central_covariances(tracks: Tracks, band_scatter: float | np.ndarray) -> np.ndarray:
     """The scale matrix of centrals' adjacent colours: three shared modes, and each band's own."""
     modes = np.diff([tracks.age, tracks.tilt, tracks.youth])
     ultraviolet = np.interp(tracks.rest_wavelength, *_ULTRAVIOLET_SCATTERS)
-    own = band_scatter**2 + (_BAND_SCATTER_PER_Z * REDSHIFTS[:, None]) ** 2 + ultraviolet**2
+    own = band_scatter**2 + ultraviolet**2
     steps = np.diff(np.eye(own.shape[1]))
     return np.einsum("kzi,kzj->zij", modes, modes) + np.einsum("bi,zb,bj->zij", steps, own, steps)
