@@ -47,10 +47,17 @@ def tally(decisions: Sequence[Decision]) -> Tally:
     dispute = _dispute(counted, decisions, max(settling, default=0))
     firm = [vote for vote in counted.values() if vote["verdict"] != "unsure"]
     unanimous = len({vote["verdict"] for vote in firm}) == 1
-    everyone = _latest_votes(decisions)
-    overruled = with_verdict and not dispute and _dispute(everyone, decisions, 0)
+    # One who settles may thereby change their own vote, so the votes before it count too.
+    overruled = (
+        with_verdict
+        and not dispute
+        and any(
+            _dispute(_latest_votes(made), made, 0)
+            for made in (decisions, decisions[: with_verdict[-1]])
+        )
+    )
     return Tally(
-        votes={name: vote["verdict"] for name, vote in everyone.items()},
+        votes={name: vote["verdict"] for name, vote in _latest_votes(decisions).items()},
         deciding=max(firm, key=lambda vote: vote["id"]) if unanimous else None,
         dispute=dispute,
         settled_by=decisions[with_verdict[-1]]["reviewer"] if overruled else None,
