@@ -6,6 +6,7 @@ from astroclust import defaults
 from astroclust.catalog import runs
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.engine.calibration import calibrate_run
+from astroclust.engine.probabilities import check_purity
 from astroclust.engine.purity import purity_by_cut
 from astroclust.errors import UsageError
 from astroclust.method import Method
@@ -27,13 +28,14 @@ def calibrate(
     randoms: int = defaults.N_RANDOMS,
     clearance_arcmin: float | None = None,
     seed: int | None = None,
+    prior_purity: float | None = None,
     method: Method | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     db: CatalogPath = None,
     progress: Progress = silent,
 ) -> "Table":
-    """Run a run's own method at random positions, and give each candidate p_false and f_cont.
+    """Run a run's own method at random positions, for each candidate's p_false, p_real and f_cont.
 
     Verdicts that were already given are brought up to date.
 
@@ -48,6 +50,9 @@ def calibrate(
         candidates that the sky was cut out round, and avoid no others.
     seed
         Seeds the positions; by default, the run's seed.
+    prior_purity
+        The share of the list that you expect to be real. p_real needs it for fewer than 20
+        candidates. It is kept with the run.
     method
         Needed only for a run made with an instance that is not installed. It is given the run's
         parameters, and must give the run's scores.
@@ -63,11 +68,13 @@ def calibrate(
         raise UsageError(f"The number of randoms must be {FEWEST_RANDOMS} to {MOST_RANDOMS:,}.")
     if clearance_arcmin is not None and not 0 <= clearance_arcmin <= _LARGEST_CLEARANCE_ARCMIN:
         raise UsageError(f"The clearance must be 0 to {_LARGEST_CLEARANCE_ARCMIN} arcmin.")
+    check_purity(prior_purity, "prior purity")
     return calibrate_run(
         run,
         count=randoms,
         clearance_arcmin=clearance_arcmin,
         seed=seed,
+        prior_purity=prior_purity,
         method=method,
         workers=workers,
         scheduler=scheduler,
@@ -89,7 +96,8 @@ def purity(run: int | None = None, *, db: CatalogPath = None) -> "Table":
     Returns
     -------
     astropy.table.Table
-        For each cut: the candidates kept, the false entries expected, and the purity.
+        For each cut: the candidates kept, the false entries expected, and the purity. Its
+        ``meta`` has the list's `false_share` and `false_share_err`, or in `p_real_note` why not.
     """
     with open_catalog(db) as catalog:
         return purity_by_cut(catalog, runs.find_run(catalog, run))

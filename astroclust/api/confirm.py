@@ -2,13 +2,16 @@
 
 from typing import TYPE_CHECKING
 
+from sqlite_utils import Database
+
 from astroclust import defaults
 from astroclust.api.calibrate import calibrate
 from astroclust.api.results import results
 from astroclust.catalog import runs
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.catalog.staleness import later_inputs
-from astroclust.engine.null_samples import read_null_summary
+from astroclust.engine.null_samples import read_null_sample, read_null_summary
+from astroclust.engine.probabilities import COMPARED, assign_p_real, check_purity
 from astroclust.engine.randoms import TooLittleSkyError
 from astroclust.engine.verdicts import RULES, judge
 from astroclust.errors import UsageError
@@ -22,7 +25,9 @@ def confirm(
     run: int | None = None,
     *,
     rule: str = "p_false",
-    max_p_false: float = defaults.MAX_P_FALSE,
+    max_p_false: float | None = None,
+    purity: float | None = None,
+    prior_purity: float | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     db: CatalogPath = None,
@@ -37,7 +42,12 @@ def confirm(
     rule
         "p_false", or "density" for the rule of Mahmoud et al.
     max_p_false
-        The rule "p_false" confirms at or below this.
+        The rule "p_false" confirms at or below this; by default, 0.05.
+    purity
+        In place of `max_p_false`: take the loosest cut that keeps a mean p_real of this or more.
+    prior_purity
+        The share of the list that you expect to be real. p_real needs it for fewer than 20
+        candidates. It is kept with the run.
     workers, scheduler, db, progress
         As for `cluster`.
 
@@ -48,11 +58,18 @@ def confirm(
     """
     if rule not in RULES:
         raise UsageError(f"The rule must be one of {', '.join(RULES)}, not {rule!r}.")
+    check_purity(purity, "purity")
+    check_purity(prior_purity, "prior purity")
+    if purity and (max_p_false is not None or rule != "p_false"):
+        raise UsageError("A purity chooses the cut on p_false, so give no other cut or rule.")
+    max_p_false = defaults.MAX_P_FALSE if max_p_false is None else max_p_false
     if not 0 < max_p_false < 1:
         raise UsageError("The cut on p_false must lie between 0 and 1.")
     with open_catalog(db) as catalog:
         record = runs.find_run(catalog, run)
         calibrated = read_null_summary(catalog, record) is not None
+    if prior_purity and record.kind.null_sample != "randoms":
+        raise UsageError(f"Run {record.id} is not a `cluster` run, so it takes no prior purity.")
     if not calibrated:
         try:
             calibrate(record.id, workers=workers, scheduler=scheduler, db=db, progress=progress)
@@ -61,8 +78,21 @@ def confirm(
             if rule != "density":
                 raise
     with open_catalog(db) as catalog, writing(catalog):
-        judge(catalog, record, rule, max_p_false)
+        _update_p_real(catalog, record, prior_purity)
+        judge(catalog, record, rule, max_p_false, purity)
         notes = later_inputs(catalog, record)
     table = results(record.id, db=db)
     table.meta["notes"] = notes
     return table
+
+
+def _update_p_real(catalog: Database, run: runs.Run, prior_purity: float | None) -> None:
+    """Fit the list to the stored randoms, if the prior is new or it has not been fitted yet."""
+    summary = read_null_summary(catalog, run)
+    if summary is None or run.kind.null_sample != "randoms":
+        return
+    if prior_purity:
+        runs.update_run(catalog, run.id, {"prior_purity": prior_purity})
+    if prior_purity or summary["false_share"] is None:
+        randoms = read_null_sample(catalog, run, COMPARED)
+        assign_p_real(catalog, run.id, randoms, summary["area_deg2"] * 3600)

@@ -35,6 +35,8 @@ class Run:
     inputs: list[dict[str, Any]]
     rule: str | None
     max_p_false: float | None
+    wanted_purity: float | None
+    prior_purity: float | None
     created_at: str
 
     @property
@@ -103,7 +105,9 @@ def replace_calibration(db: Database, run_id: int, record: Mapping[str, Any]) ->
     insert_row(db, "calibrations", {"run_id": run_id, **record})
 
 
-def set_rule(db: Database, run_id: int, rule: str, max_p_false: float | None) -> None:
-    db.execute(
-        "UPDATE runs SET rule = ?, max_p_false = ? WHERE id = ?", [rule, max_p_false, run_id]
-    )
+def update_calibration(db: Database, run_id: int, values: Mapping[str, Any]) -> None:
+    update_columns(db, "calibrations", {"run_id": [run_id]}, values)
+
+
+def update_run(db: Database, run_id: int, values: Mapping[str, Any]) -> None:
+    update_columns(db, "runs", {"id": [run_id]}, values)

@@ -6,6 +6,7 @@ import astroclust
 from astroclust import defaults
 from astroclust.cli import _options as options
 from astroclust.cli._output import progress_bars, say, show
+from astroclust.cli._purity import PriorPurity, say_false_share
 
 
 def command(
@@ -19,6 +20,7 @@ def command(
         ),
     ] = None,
     seed: Annotated[int | None, Option(help="Seeds the positions.  [default: the run's]")] = None,
+    prior_purity: PriorPurity = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
     db: options.Db = None,
@@ -31,13 +33,15 @@ def command(
             randoms=randoms,
             clearance_arcmin=clearance,
             seed=seed,
+            prior_purity=prior_purity,
             workers=workers,
             scheduler=scheduler,
             db=db,
             progress=progress,
         )
     run = table.meta["run"]
-    show(astroclust.purity(run, db=db), as_json=as_json)
+    cuts = astroclust.purity(run, db=db)
+    show(cuts, as_json=as_json)
     densities = astroclust.densities(run, db=db)
     if len(densities) and not as_json:
         print("\nGalaxies per arcmin², within 500 kpc and 1 arcmin:")
@@ -45,5 +49,6 @@ def command(
     say(f"Run {run}: {randoms:,} random positions on {table.meta['sky_deg2']:.2f} deg².")
     if floors := [floor for floor in table["p_false_floor"].tolist() if floor is not None]:
         say(f"The least p_false that these can show is {min(floors):.2g}.")
+    say_false_share(cuts.meta)
     for note in table.meta["notes"]:
         say(note)

@@ -9,6 +9,7 @@ from astroclust.catalog import runs, surveys
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.catalog.staleness import later_inputs
 from astroclust.columns import Columns, concatenate
+from astroclust.engine.probabilities import assign_p_real
 from astroclust.engine.randoms import Randoms, measure_randoms
 from astroclust.engine.record import RunOptions, check_seed, keep_fits, set_up
 from astroclust.engine.results import read_results
@@ -45,6 +46,7 @@ def calibrate_run(
     count: int,
     clearance_arcmin: float | None,
     seed: int | None,
+    prior_purity: float | None,
     method: Method | None,
     workers: int | None,
     scheduler: str | None,
@@ -94,8 +96,10 @@ def calibrate_run(
             keep_fits(catalog, setup)
             runs.replace_calibration(catalog, run.id, summary)
             _write(catalog, run.id, found, randoms)
+            runs.update_run(catalog, run.id, {"prior_purity": prior_purity or run.prior_purity})
+            assign_p_real(catalog, run.id, randoms.tables["detections"], randoms.area_arcmin2)
             if run.rule:
-                judge(catalog, run, run.rule, run.max_p_false)
+                judge(catalog, run, run.rule, run.max_p_false, run.wanted_purity)
             notes = later_inputs(catalog, run)
     table = read_results(run.id, db=db)
     table.meta.update(randoms=count, sky_deg2=summary["area_deg2"], notes=notes)

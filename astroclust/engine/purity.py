@@ -22,7 +22,7 @@ def purity_by_cut(catalog: Database, run: runs.Run) -> "Table":
     """For each cut that the run can resolve: candidates kept, false ones expected, and purity."""
     from astropy.table import Table
 
-    if read_null_summary(catalog, run) is None:
+    if (summary := read_null_summary(catalog, run)) is None:
         raise AstroclustError(f"Run {run.id} is not calibrated: run `astroclust calibrate`.")
     found = runs.read_rows(catalog, "detections", run.id, ["p_false", "p_false_floor"])
     cuts = np.union1d(_CUTS, [run.max_p_false or defaults.MAX_P_FALSE])
@@ -30,4 +30,5 @@ def purity_by_cut(catalog: Database, run: runs.Run) -> "Table":
     table = significance.purity_table(
         found["p_false"], cuts[~(cuts < floor)], of_search=run.kind.is_blind
     )
-    return Table(table, meta={"run": run.id})
+    fitted = {name: summary.get(name) for name in ("false_share", "false_share_err", "p_real_note")}
+    return Table(table, meta={"run": run.id, **fitted})

@@ -3,32 +3,52 @@
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust import defaults
 from astroclust.catalog import runs, surveys
 from astroclust.catalog.queries import rows_of
 from astroclust.columns import Columns
+from astroclust.engine.null_samples import read_null_summary
 from astroclust.errors import AstroclustError
-from astroclust.science import density
+from astroclust.science import density, mixture
 from astroclust.science.columns import numbers
 
 RULES = ("p_false", "density")
 # Our own choice. The coadd measures i = 22.5 or so to 10 sigma, and single-epoch SDSS about 21.
 _COADD_LIKE_DEPTH_MAG = 21.9
-_READ = ["number", "status", "p_false", "p_false_floor", "z_phot", "n_spec", "depth_mag"]
+_READ = [
+    *("number", "status", "p_false", "p_false_floor", "p_real", "z_phot", "n_spec", "depth_mag"),
+    *("density_500kpc", "density_1arcmin"),
+]
 
 
-def judge(catalog: Database, run: runs.Run, rule: str, max_p_false: float | None) -> None:
-    """Write the status of each candidate that has data."""
-    found = runs.read_rows(
-        catalog, "detections", run.id, [*_READ, "density_500kpc", "density_1arcmin"]
-    )
-    found = {name: values[found["status"] != "no_data"] for name, values in found.items()}
+def judge(
+    catalog: Database, run: runs.Run, rule: str, max_p_false: float | None, purity: float | None
+) -> None:
+    """Write the status of each candidate that has data. A `purity` chooses the cut on p_false."""
+    found = _with_data(catalog, run)
     if rule == "density":
-        verdicts = _by_density(catalog, run, found)
+        verdicts, max_p_false = by_density(catalog, run, found), None
     else:
-        verdicts = _by_p_false(found, max_p_false or defaults.MAX_P_FALSE)
+        if purity:
+            max_p_false = _cut_for_purity(catalog, run, found, purity)
+        verdicts = _by_p_false(found, max_p_false or 0.0)
     runs.update_detections(catalog, run.id, found["number"], verdicts)
-    runs.set_rule(catalog, run.id, rule, max_p_false if rule == "p_false" else None)
+    cut = {"rule": rule, "max_p_false": max_p_false, "wanted_purity": purity}
+    runs.update_run(catalog, run.id, cut)
+
+
+def _with_data(catalog: Database, run: runs.Run) -> Columns:
+    found = runs.read_rows(catalog, "detections", run.id, _READ)
+    return {name: values[found["status"] != "no_data"] for name, values in found.items()}
+
+
+def _cut_for_purity(catalog: Database, run: runs.Run, found: Columns, purity: float) -> float:
+    if run.kind.null_sample == "shuffled":
+        # There, p_false is already the false share of the cut.
+        return round(1 - purity, 12)
+    if note := (read_null_summary(catalog, run) or {}).get("p_real_note"):
+        raise AstroclustError(f"A cut on purity needs p_real. {note}")
+    floor = found["p_false_floor"].max(initial=0)
+    return mixture.cut_for_purity(found["p_false"], found["p_real"], purity, floor)
 
 
 def _status(confirmed: np.ndarray) -> np.ndarray:
@@ -37,7 +57,7 @@ def _status(confirmed: np.ndarray) -> np.ndarray:
 
 def _by_p_false(found: Columns, max_p_false: float) -> Columns:
     floor = found["p_false_floor"].max(initial=0)
-    if floor > max_p_false:
+    if 0 < max_p_false < floor:
         raise AstroclustError(
             f"The sky and randoms at hand cannot show a p_false below {floor:.2g}, so a cut at "
             f"{max_p_false:g} cannot be applied. Raise the cut, or use more sky or more randoms."
@@ -45,9 +65,10 @@ def _by_p_false(found: Columns, max_p_false: float) -> Columns:
     return {"status": _status(found["p_false"] <= max_p_false)}
 
 
-def _by_density(catalog: Database, run: runs.Run, found: Columns) -> Columns:
+def by_density(catalog: Database, run: runs.Run, found: Columns) -> Columns:
+    """The density rule's status and flags for any positions, by the thresholds of the run."""
     density.usable(dict.fromkeys(surveys.all_surveys(catalog)[run.survey].columns, np.empty(0)))
-    reference, field = _reference_densities(catalog, run, found)
+    reference, field = _reference_densities(catalog, run, _with_data(catalog, run))
     z = found["z_phot"]
     wide, core, confirmed = density.density_rule(
         z, found["density_500kpc"], found["density_1arcmin"], found["n_spec"], reference, field

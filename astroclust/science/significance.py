@@ -23,9 +23,10 @@ def independent_trials(n_randoms: int, area_arcmin2: float) -> float:
     return min(n_randoms, area_arcmin2 / (np.pi * TRIAL_RADIUS_ARCMIN**2))
 
 
-def _conditions(rows: ReadColumns, usual_depth: float) -> np.ndarray:
+def conditions_of(rows: ReadColumns, randoms: ReadColumns) -> np.ndarray:
     """Depth and position error, scaled so that positions within 1 of each other are alike."""
-    depth = np.nan_to_num(rows["depth_mag"], nan=usual_depth)
+    depths = randoms["depth_mag"][np.isfinite(randoms["depth_mag"])]
+    depth = np.nan_to_num(rows["depth_mag"], nan=np.median(depths) if len(depths) else 0.0)
     error = np.fmax(rows["position_err_arcsec"], _SMALL_POSITION_ERR_ARCSEC)
     return np.column_stack([depth / _LIKE_DEPTH_MAG, np.log(error) / _LIKE_LOG_POSITION_ERR])
 
@@ -42,16 +43,21 @@ def false_match_probability(
     Both tables need `score`, `depth_mag` and `position_err_arcsec`. A candidate is compared
     with the randoms of like depth and position error, or with the likest where those are few.
     """
-    depths = randoms["depth_mag"][np.isfinite(randoms["depth_mag"])]
-    usual_depth = float(np.median(depths)) if len(depths) else 0.0
+    return p_false_range(candidates, randoms, area_arcmin2)[1:]
+
+
+def p_false_range(
+    candidates: ReadColumns, randoms: ReadColumns, area_arcmin2: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """p_false without the randoms of equal score, then with them, and its floor."""
     order = np.argsort(_scores(randoms))
-    ranked, conditions = _scores(randoms)[order], _conditions(randoms, usual_depth)[order]
+    ranked, conditions = _scores(randoms)[order], conditions_of(randoms, randoms)[order]
     trials = independent_trials(len(ranked), area_arcmin2)
     fewest_share = min(1.0, max(_FEWEST_LIKE_SHARE, _FEWEST_LIKE_TRIALS / trials))
-    rounded = np.round(4 * _conditions(candidates, usual_depth)) / 4
+    rounded = np.round(4 * conditions_of(candidates, randoms)) / 4
     groups, group_of = np.unique(rounded, axis=0, return_inverse=True)
     score = _scores(candidates)
-    p_false, floor = np.empty((2, len(score)))
+    least, p_false, floor = np.empty((3, len(score)))
     for index, group in enumerate(groups):
         distance = np.abs(conditions - group).max(axis=1)
         like = ranked[distance <= max(1.0, np.quantile(distance, fewest_share))]
@@ -59,7 +65,9 @@ def false_match_probability(
         as_good = len(like) - np.searchsorted(like, score[rows])
         floor[rows] = 1 / (1 + trials * len(like) / len(ranked))
         p_false[rows] = (1 + as_good) / (1 + len(like))
-    return np.maximum(p_false, floor), floor
+        better = len(like) - np.searchsorted(like, score[rows], "right")
+        least[rows] = (1 + better) / (1 + len(like))
+    return np.maximum(least, floor), np.maximum(p_false, floor), floor
 
 
 def contamination(candidates: ReadColumns, randoms: ReadColumns) -> np.ndarray:
