@@ -82,4 +82,6 @@ for title, options in SKIES.items():
         )
         for rows in (np.digitize(p_real, BINS) == k for k in range(1, len(BINS))):
             if rows.any():
-                print(f"  {rows.sum()} at {p_real[rows].mean():.2f}: {right[rows].mean():.2f} right")
+                print(
+                    f"  {rows.sum()} at {p_real[rows].mean():.2f}: {right[rows].mean():.2f} right"
+                )

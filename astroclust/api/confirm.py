@@ -13,6 +13,7 @@ from astroclust.catalog.staleness import later_inputs
 from astroclust.engine.null_samples import read_null_sample, read_null_summary
 from astroclust.engine.probabilities import COMPARED, assign_p_real, check_purity
 from astroclust.engine.randoms import TooLittleSkyError
+from astroclust.engine.selection import judge_injections
 from astroclust.engine.verdicts import RULES, judge
 from astroclust.errors import UsageError
 from astroclust.progress import Progress, silent
@@ -80,6 +81,7 @@ def confirm(
     with open_catalog(db) as catalog, writing(catalog):
         _update_p_real(catalog, record, prior_purity)
         judge(catalog, record, rule, max_p_false, purity)
+        judge_injections(catalog, record.id)
         notes = later_inputs(catalog, record)
     table = results(record.id, db=db)
     table.meta["notes"] = notes

@@ -11,10 +11,11 @@ from astroclust.catalog.staleness import later_inputs
 from astroclust.columns import Columns, concatenate
 from astroclust.engine.probabilities import assign_p_real
 from astroclust.engine.randoms import Randoms, measure_randoms
-from astroclust.engine.record import RunOptions, check_seed, keep_fits, set_up
+from astroclust.engine.record import RunOptions, Setup, check_seed, keep_fits, set_up
 from astroclust.engine.results import read_results
 from astroclust.engine.resuming import resumable_jobs
 from astroclust.engine.sameness import require_same_scores
+from astroclust.engine.selection import judge_injections
 from astroclust.engine.verdicts import judge
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.field import Positions
@@ -54,26 +55,10 @@ def calibrate_run(
     progress: Progress,
 ) -> "Table":
     """Measure `count` randoms and store what follows from them. See `astroclust.calibrate`."""
-    with open_catalog(db) as catalog:
-        run = runs.find_run(catalog, run_id)
-        _require_repeatable(catalog, run, method)
-        names = [*_COMPARED, "candidate", "status", "density_500kpc", "density_1arcmin"]
-        found = runs.read_rows(catalog, "detections", run.id, names)
+    run, found, options, setup = set_up_again(run_id, method, workers, scheduler, db, progress)
+    positions = Positions(found["ra"], found["dec"], found["position_err_arcsec"])
     seed = run.seed if seed is None else seed
     check_seed(seed)
-    positions = Positions(found["ra"], found["dec"], found["position_err_arcsec"])
-    options = RunOptions(
-        method=method or run.method,
-        parameters=run.parameters,
-        survey=run.survey,
-        cosmology=run.cosmology,
-        seed=run.seed,
-        workers=workers,
-        scheduler=scheduler,
-        db=db,
-        progress=progress,
-    )
-    setup = set_up(run.kind, options, positions, like=run)
     with resumable_jobs(setup, options, (count, seed, clearance_arcmin)) as runner:
         require_same_scores(setup.task, run, found, scheduler)
         randoms = measure_randoms(
@@ -100,10 +85,40 @@ def calibrate_run(
             assign_p_real(catalog, run.id, randoms.tables["detections"], randoms.area_arcmin2)
             if run.rule:
                 judge(catalog, run, run.rule, run.max_p_false, run.wanted_purity)
+            judge_injections(catalog, run.id)
             notes = later_inputs(catalog, run)
     table = read_results(run.id, db=db)
     table.meta.update(randoms=count, sky_deg2=summary["area_deg2"], notes=notes)
     return table
+
+
+def set_up_again(
+    run_id: int | None,
+    method: Method | None,
+    workers: int | None,
+    scheduler: str | None,
+    db: CatalogPath,
+    progress: Progress,
+) -> tuple[runs.Run, Columns, RunOptions, Setup]:
+    """A `cluster` run, its detections, and its method as it was prepared for them."""
+    with open_catalog(db) as catalog:
+        run = runs.find_run(catalog, run_id)
+        _require_repeatable(catalog, run, method)
+        names = [*_COMPARED, "candidate", "status", "density_500kpc", "density_1arcmin"]
+        found = runs.read_rows(catalog, "detections", run.id, names)
+    options = RunOptions(
+        method=method or run.method,
+        parameters=run.parameters,
+        survey=run.survey,
+        cosmology=run.cosmology,
+        seed=run.seed,
+        workers=workers,
+        scheduler=scheduler,
+        db=db,
+        progress=progress,
+    )
+    positions = Positions(found["ra"], found["dec"], found["position_err_arcsec"])
+    return run, found, options, set_up(run.kind, options, positions, like=run)
 
 
 def _require_repeatable(catalog: Database, run: runs.Run, method: Method | None) -> None:

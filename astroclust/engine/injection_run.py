@@ -1,0 +1,114 @@
+"""Injecting clusters into a calibrated run's survey, and storing what its method makes of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from astroclust import defaults
+from astroclust.catalog import injections, models, runs
+from astroclust.catalog.database import open_catalog, writing
+from astroclust.colors import REDSHIFTS, ColorModel
+from astroclust.columns import Columns
+from astroclust.engine.injections import Injector, measure_injections
+from astroclust.engine.null_samples import read_null_sample
+from astroclust.engine.observing import Observing
+from astroclust.engine.record import RunOptions, Setup, keep_fits
+from astroclust.engine.resuming import resumable_jobs
+from astroclust.engine.sameness import require_same_scores
+from astroclust.engine.selection import judge_injections
+from astroclust.errors import AstroclustError, UsageError
+from astroclust.registry import blaming, make_method
+
+# The figures below are our own choices.
+_RICHNESSES = (5, 7, 10, 14, 20, 30, 50, 100)
+_LARGEST_RICHNESS = 500
+_Z_STEP = 0.1
+# The default redshifts end where m* is this many mag beyond the survey's faintest galaxies.
+_LAST_M_STAR_MAG = 1.0
+
+
+@dataclass(frozen=True)
+class Grid:
+    """What to inject. Where no richnesses or redshifts are given, they suit the survey."""
+
+    count: int
+    richnesses: Sequence[float]
+    redshifts: Sequence[float]
+    miscentered_share: float
+    seed: int
+
+    def __post_init__(self) -> None:
+        if not all(2 <= each <= _LARGEST_RICHNESS and each % 1 == 0 for each in self.richnesses):
+            raise UsageError(f"A richness must be a whole number from 2 to {_LARGEST_RICHNESS}.")
+        if not all(REDSHIFTS[0] <= z <= REDSHIFTS[-1] for z in self.redshifts):
+            raise UsageError(f"A redshift must be from {REDSHIFTS[0]:g} to {REDSHIFTS[-1]:g}.")
+        if not 0 <= self.miscentered_share <= 1:
+            raise UsageError("The miscentred share must be from 0 to 1.")
+
+
+def inject(run: runs.Run, found: Columns, options: RunOptions, setup: Setup, grid: Grid) -> None:
+    """Measure the injections and store them. The first four are what `set_up_again` gives."""
+    model = _red_sequence(run, options, setup)
+    observing = Observing.of(setup.survey.sample().columns, model)
+    with open_catalog(options.db) as catalog:
+        randoms = read_null_sample(catalog, run, ["ra", "dec", "position_err_arcsec", "depth_mag"])
+    clusters = _clusters(grid, observing, randoms)
+    injector = Injector(setup.task, observing, grid.miscentered_share, grid.seed)
+    record = {
+        "n_injections": grid.count,
+        "seed": grid.seed,
+        "color_model": model.name,
+        "color_model_hash": model.fingerprint(),
+        "miscentered_share": grid.miscentered_share,
+    }
+    with resumable_jobs(setup, options, (record, grid)) as runner:
+        require_same_scores(setup.task, run, found, options.scheduler)
+        measured = measure_injections(injector, clusters, runner)
+        with open_catalog(options.db) as catalog, writing(catalog):
+            # Another command may have deleted the run meanwhile.
+            runs.find_run(catalog, run.id)
+            keep_fits(catalog, setup)
+            injections.replace_injections(catalog, run.id, record, clusters | measured)
+            judge_injections(catalog, run.id)
+
+
+def _red_sequence(run: runs.Run, options: RunOptions, setup: Setup) -> ColorModel:
+    """That of the run's method or, if it has none, the default method's for this survey."""
+    name, method = make_method(options.method, run.parameters, run.command)
+    with blaming(name):
+        model = method.red_sequence(setup.survey)
+    if model is None:
+        name, method = make_method(defaults.CLUSTER_METHOD, None, run.command)
+        with open_catalog(options.db) as catalog:
+            trained = models.read_model(catalog, models.latest_model_id(catalog, run.survey, name))
+        try:
+            model = method.red_sequence(replace(setup.survey, trained_model=trained))
+        except AstroclustError as error:
+            raise AstroclustError(f"Injected clusters need a red sequence. {error}") from error
+    if not isinstance(model, ColorModel):
+        raise AstroclustError(f"The red_sequence of the method {name!r} is not a ColorModel.")
+    return model.for_bands(setup.survey.bands)
+
+
+def _clusters(grid: Grid, observing: Observing, randoms: Columns) -> Columns:
+    """The same number for each richness and redshift, at the run's random positions.
+
+    Those have data, and have the list's position errors.
+    """
+    steps = np.round(np.arange(_Z_STEP, REDSHIFTS[-1] + 1e-6, _Z_STEP), 6)
+    visible = observing.model.m_star(steps) < observing.faintest_mag + _LAST_M_STAR_MAG
+    z, richness = np.meshgrid(
+        np.unique(grid.redshifts or steps[: max(1, visible.sum())]),
+        np.unique(grid.richnesses or _RICHNESSES).astype(float),
+    )
+    if grid.count < z.size:
+        raise UsageError(f"These redshifts and richnesses need {z.size:,} injections or more.")
+    rng, n_randoms = np.random.default_rng(grid.seed), len(randoms["ra"])
+    rows = rng.permutation(max(grid.count, n_randoms))[: grid.count] % n_randoms
+    return {
+        "number": np.arange(grid.count),
+        **{name: values[rows] for name, values in randoms.items()},
+        "z_true": np.resize(z, grid.count),
+        "richness_true": np.resize(richness, grid.count),
+    }
