@@ -39,7 +39,7 @@ def simulated_lists(options, seed):
         area_deg2=5, seed=seed, candidate_fraction=1, false_per_deg2=0, **options
     )
     real = sky.candidates["name", "ra", "dec", "position_err_arcsec"]
-    z_of = dict(zip(sky.clusters["candidate"].tolist(), sky.clusters["z"], strict=True))
+    z_of = dict(zip(sky.clusters["name"], sky.clusters["z"], strict=True))
     with scratch() as folder:
         astroclust.import_galaxies(sky.galaxies, survey="s82", db=folder / "sky.db")
         for share in FALSE_SHARES:

@@ -10,7 +10,7 @@ from astroclust.catalog import runs
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.provenance import imported_hashes
 from astroclust.catalog.staleness import later_inputs
-from astroclust.column_table import COLUMNS, describe
+from astroclust.column_table import COMPLETENESS, describe
 from astroclust.engine.calibration import set_up_again
 from astroclust.engine.injection_run import Grid, inject
 from astroclust.engine.null_samples import read_null_summary
@@ -128,7 +128,7 @@ def selection_function(
     _check_files(out, plot, overwrite)
     with open_catalog(db) as catalog:
         record = runs.find_run(catalog, run)
-        table = describe(read_selection(catalog, record), COLUMNS)
+        table = describe(read_selection(catalog, record), COMPLETENESS)
         notes, imported = later_inputs(catalog, record), imported_hashes(catalog)
     if out:
         from astroclust.exports.writing import refuse_imported, write_table

@@ -101,7 +101,9 @@ class Observing:
         rank = np.searchsorted(real[reference][ranked], true) + rng.integers(-20, 20, len(true))
         like = ranked[rank.clip(0, len(ranked) - 1)]
         columns = {name: values[like] for name, values in real.items()}
-        columns["ra"], columns["dec"] = geometry.from_plane(place.real, place.imag, tile.ra, tile.dec)
+        columns["ra"], columns["dec"] = geometry.from_plane(
+            place.real, place.imag, tile.ra, tile.dec
+        )
         faint = _nearest(tile, ranked[len(ranked) // 2 :], place, 1)[:, 0]
         bright = _nearest(tile, ranked[: 1 + len(ranked) // 4], place, 1)[:, 0]
         noise = {}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from astroclust.catalog import provenance as stored
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.rows import to_json
+from astroclust.catalog.injections import injection_set
 from astroclust.catalog.runs import Run, find_run
 from astroclust.engine.null_samples import read_null_summary
 from astroclust.engine.results import read_results
@@ -73,6 +74,7 @@ def provenance(
         record = find_run(catalog, run)
         inputs = stored.inputs_of(catalog, record)
         calibration = read_null_summary(catalog, record)
+        injected = injection_set(catalog, record.id)
         known = stored.known_catalogs(catalog)
         has_spectroscopy = stored.has_spectroscopy(catalog, record)
     table = read_results(record.id, db=db) if table is None else table
@@ -92,7 +94,10 @@ def provenance(
         "cosmology": record.cosmology.name,
         "rule": record.rule,
         "max_p_false": record.max_p_false,
+        "wanted_purity": record.wanted_purity,
+        "prior_purity": record.prior_purity,
         "calibration": calibration,
+        "injections": injected,
         "versions": record.versions,
         "inputs": [_filled(given) for given in inputs],
         "crossmatch": [_filled(catalog) for catalog in known],

@@ -67,7 +67,9 @@ def draw_members(
         its central included, within the radius and luminosity that richness counts.
     """
     n, enclosed, brighter = len(z), _enclosed(), _brighter()
-    inside, whole = (np.interp(k * richness_radius(richness), _RADII, enclosed) for k in (1, EXTENT))
+    inside, whole = (
+        np.interp(k * richness_radius(richness), _RADII, enclosed) for k in (1, EXTENT)
+    )
     counted = np.rint(richness).astype(int) - 1
     expected = counted * brighter[-1] * whole / inside
     blue = expected * (_BLUE_RATIO + _BLUE_RATIO_PER_Z * z)
