@@ -55,7 +55,7 @@ def completeness(
     run
         A `cluster` run; by default, the latest run.
     injections
-        How many clusters, shared equally among the pairs of richness and redshift.
+        How many clusters, shared among the pairs of richness and redshift.
     richness, redshifts
         The values to inject. By default, 5 to 100, and steps of 0.1 to past the survey's depth.
     miscentered_share

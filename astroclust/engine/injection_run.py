@@ -19,6 +19,8 @@ from astroclust.engine.sameness import require_same_scores
 from astroclust.engine.selection import judge_injections
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.registry import blaming, make_method
+from astroclust.simulation.injected import radius_arcmin
+from astroclust.sky.cosmology import Cosmology
 
 # The figures below are our own choices.
 _RICHNESSES = (5, 7, 10, 14, 20, 30, 50, 100)
@@ -53,7 +55,7 @@ def inject(run: runs.Run, found: Columns, options: RunOptions, setup: Setup, gri
     observing = Observing.of(setup.survey.sample().columns, model)
     with open_catalog(options.db) as catalog:
         randoms = read_null_sample(catalog, run, ["ra", "dec", "position_err_arcsec", "depth_mag"])
-    clusters = _clusters(grid, observing, randoms)
+    clusters = _clusters(grid, observing, randoms, run.cosmology)
     injector = Injector(setup.task, observing, grid.miscentered_share, grid.seed)
     record = {
         "n_injections": grid.count,
@@ -91,8 +93,8 @@ def _red_sequence(run: runs.Run, options: RunOptions, setup: Setup) -> ColorMode
     return model.for_bands(setup.survey.bands)
 
 
-def _clusters(grid: Grid, observing: Observing, randoms: Columns) -> Columns:
-    """The same number for each richness and redshift, at the run's random positions.
+def _clusters(grid: Grid, observing: Observing, randoms: Columns, cosmology: Cosmology) -> Columns:
+    """Clusters of each richness and redshift, at the run's random positions.
 
     Those have data, and have the list's position errors.
     """
@@ -104,11 +106,16 @@ def _clusters(grid: Grid, observing: Observing, randoms: Columns) -> Columns:
     )
     if grid.count < z.size:
         raise UsageError(f"These redshifts and richnesses need {z.size:,} injections or more.")
+    # Clusters that are large on the sky are costly and seldom missed, so fewer are injected.
+    weight = np.cumsum(1 / radius_arcmin(z.ravel(), richness.ravel(), cosmology))
+    counts = 1 + np.diff(np.rint((grid.count - z.size) * weight / weight[-1]), prepend=0).astype(
+        int
+    )
     rng, n_randoms = np.random.default_rng(grid.seed), len(randoms["ra"])
     rows = rng.permutation(max(grid.count, n_randoms))[: grid.count] % n_randoms
     return {
         "number": np.arange(grid.count),
         **{name: values[rows] for name, values in randoms.items()},
-        "z_true": np.resize(z, grid.count),
-        "richness_true": np.resize(richness, grid.count),
+        "z_true": np.repeat(z, counts),
+        "richness_true": np.repeat(richness, counts),
     }

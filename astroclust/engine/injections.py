@@ -65,8 +65,7 @@ def measure_injections(injector: Injector, clusters: Columns, runner: Runner) ->
 
 
 def _radius_arcmin(task: Task, clusters: Columns) -> np.ndarray:
-    scale = injected.arcmin_per_mpc_h(clusters["z_true"], task.cosmology)
-    radius = injected.richness_radius(clusters["richness_true"]) * scale
+    radius = injected.radius_arcmin(clusters["z_true"], clusters["richness_true"], task.cosmology)
     return np.minimum(radius, task.method.field_radius_arcmin)
 
 

@@ -36,6 +36,10 @@ def arcmin_per_mpc_h(z: np.ndarray, cosmology: Cosmology) -> np.ndarray:
     return 1000 / (cosmology.h0 / 100) / cosmology.kpc_per_arcmin(z)
 
 
+def radius_arcmin(z: np.ndarray, richness: np.ndarray, cosmology: Cosmology) -> np.ndarray:
+    return richness_radius(richness) * arcmin_per_mpc_h(z, cosmology)
+
+
 def _enclosed() -> np.ndarray:
     """The members within each of `_RADII`, in any unit."""
     x = np.maximum(_RADII[1:] - _RADII[1] / 2, _CORE_RADIUS) / _SCALE_RADIUS
