@@ -120,6 +120,12 @@ def test_v_is_a_velocity_unless_it_is_a_magnitude(tmp_path):
 def test_magnitudes_do_not_stop_velocities(tmp_path):
     text = "ra,dec,cz,gPSFMag,rPSFMag,gKronMag,rKronMag\n30,1,900,21,20,19,18"
     assert_columns(load(tmp_path, text, "velocities"), {"cz": [900]})
+    assert "No magnitudes are read" in notes(tmp_path, "ra,dec,cz,Bmag\n30,1,900,-19", "velocities")
+
+
+def test_apertures_are_not_offered_as_bands():
+    source = Table({"ra": [30.0], "dec": [1.0], "MAG_APER": [[22, 21, 20, 19]], "MAG_AUTO": [18.0]})
+    assert first_cure(refusal(None, source)) == {"mag_r": "MAG_AUTO"}
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from astroclust.ingest.files.aliases import BARE, OWN, PHOTOMETRY
 from astroclust.ingest.files.choices import Choice, option
 from astroclust.ingest.files.conditions import keys_of
 from astroclust.ingest.files.matching import Matching
+from astroclust.ingest.files.quantities import Quantity
 from astroclust.ingest.files.raw import RawColumn
 from astroclust.ingest.producers import Photometry
 
@@ -237,6 +238,14 @@ class Magnitudes:
             )
         self.matching.amend(ours, implied_unit="nanomaggies")
 
+    def check_values(self) -> None:
+        """Raise now what the first rows of the chosen bands would raise when they are read."""
+        for band, choice in self._found.items():
+            if choice.element is None:
+                cells = self.matching.named.sample(choice.columns[0])
+                quantity = Quantity(self.matching.table, f"mag_{band}", choice, None)
+                quantity.check_typical(cells, quantity(cells, None))
+
     def _extinction(self, band: str) -> Choice | None:
         theirs = self.producer.extinction if self.producer else ""
         return self._column(f"{theirs} {aliases.EXTINCTION}", band)
@@ -284,14 +293,17 @@ class Magnitudes:
         ]
         for vector in alike:
             # Single magnitudes beside the vector of all bands are often of other kinds.
-            if vector.length > len(found) and (not found or vector.key in ("mag", "modelmag")):
+            is_of_bands = vector.key in ("mag", "modelmag") or not (found or "aper" in vector.key)
+            if vector.length > len(found) and is_of_bands:
                 raise matching.refusal(
                     f"has {vector.length} values a row in {vector.label}, and no band names",
                     _vector_cure(vector),
                 )
         if found or "mag_total" in matching.found:
             return
-        for column in sorted(alike, key=lambda column: "mag" not in column.key):
+        for column in sorted(alike, key=lambda c: ("mag" not in c.key, "auto" not in c.key)):
+            if column.length or matching.named.sample(column).numbers_where_possible()[1].any():
+                continue
             words = re.split(r"[\W_]+", column.name.lower())
             band = next((word for word in words if word in self.bands), None)
             unit = "" if "mag" in column.key or column.unit else ":UNIT"

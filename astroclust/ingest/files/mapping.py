@@ -70,13 +70,13 @@ class _Matcher(Matching):
         self, table: RawTable, kind: Kind, given: Mapping[str, str], only: Collection[str] | None
     ) -> None:
         super().__init__(table, kind)
-        self.names = aliases.NAMES[kind]
+        self.names, self.is_partial = aliases.NAMES[kind], only is not None
         for ours, theirs in given.items():
             ours = ours.strip().lower()
             self._check_name(ours)
             self.chosen[ours] = parse_choice(table, ours, str(theirs))
-        for ours in self.names if only is not None else ():
-            if ours not in (only or ()):
+        for ours in self.names:
+            if only is not None and ours not in only:
                 self.chosen.setdefault(ours, None)
 
     def match(self, bands: Sequence[str], producer: Producer | None) -> Match:
@@ -143,6 +143,8 @@ class _Matcher(Matching):
         magnitudes, before = Magnitudes(self, bands), dict(self.chosen)
         try:
             magnitudes.match()
+            if self.kind != "galaxies":
+                magnitudes.check_values()
         except AstroclustError as error:
             if self.kind == "galaxies" or is_asked:
                 raise
@@ -151,7 +153,8 @@ class _Matcher(Matching):
             self.table.notes.remark(f"No magnitudes are read: {str(error).rstrip('.')}")
         if self.kind == "galaxies":
             magnitudes.match_total()
-            magnitudes.require_magnitudes()
+            if not self.is_partial:
+                magnitudes.require_magnitudes()
             magnitudes.match_extinction()
         return magnitudes.is_raw
 

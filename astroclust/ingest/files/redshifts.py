@@ -158,7 +158,7 @@ def require_spectroscopic(matching: Matching) -> None:
         raise matching.refusal(
             "looks like a list of clusters", f"Use `astroclust import candidates`. {overrule}"
         )
-    if not is_bare or (producer and "z_spec" in producer.sources):
+    if not is_bare or (producer and "z_kind" in producer.screens):
         return
     error = matching.found.get("z_spec_err")
     errors = matching.values("z_spec_err", error.columns[0]) if error else np.empty(0)

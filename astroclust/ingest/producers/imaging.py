@@ -288,8 +288,8 @@ SEXTRACTOR = Producer(
     title="SExtractor",
     signatures=("alpha(win|peak)?j2000|x(win)?world number|magauto|fluxauto|x(win)?image",),
     sources=sources(
-        ra="ALPHA_J2000 ALPHAWIN_J2000 ALPHAPEAK_J2000",
-        dec="DELTA_J2000 DELTAWIN_J2000 DELTAPEAK_J2000",
+        ra="ALPHA_J2000 ALPHAWIN_J2000 ALPHAPEAK_J2000 X_WORLD",
+        dec="DELTA_J2000 DELTAWIN_J2000 DELTAPEAK_J2000 Y_WORLD",
     ),
     # It is counted from 1 in each image.
     ignored="NUMBER",
