@@ -246,7 +246,7 @@ CLUSTERS = {
     ),
     "xmm": (
         table(IAUNAME="a", POSERR=2.0, SC_POSERR=1.0, EP_8_FLUX=2e-14, SC_EP_8_FLUX=1e-14, z=0.2),
-        {"position_err_arcsec": [2**0.5], "flux": [2e-14], "flux_max_kev": [12]},
+        {"position_err_arcsec": [2**0.5], "flux": [2e-14]},
         [None],
     ),
 }
@@ -259,7 +259,7 @@ def test_clusters(name):
     found = load(None, source, "candidates")
     assert_columns(found, expected)
     assert found["z_known_kind"].tolist() == kinds
-    assert "list of clusters" in refusal(None, table(z=0.2, M500=3.0), "spectra")
+    assert ("flux_max_kev" in found) == (name == "erosita")
 
 
 @pytest.mark.parametrize(("value", "unit"), [(47, "10-17W/m2"), (4.7e-13, ""), (47, "ergs/cm^2 s")])

@@ -35,6 +35,7 @@ def first_cure(message):
     [
         "ra,dec,z,z_type\n30,1,0.11,spec\n31,1,0.2,phot",
         "ra,dec,z,z_phot\n30,1,0.11,0.13\n31,1,0.2,0.2",
+        "ra,dec,redshift,z flag\n30,1,0.11,SLS\n31,1,0.2,PUN",
         "ra,dec,redshift,otype\n30,1,0.11,G\n31,1,0.2,ClG",
         "ra,dec,Redshift (z),Redshift\n30,1,0.11,3\n31,1,,1",
     ],

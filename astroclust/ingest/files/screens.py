@@ -31,7 +31,11 @@ _GENERAL = {
     "primary": (false("brickprimary"),),
     "quality": (),
     "z_warning": (Rows("zwarning zwarn", bits=SDSS_WARNINGS),),
-    "z_kind": (Rows(f"{aliases.REDSHIFT_KIND} zflag redshiftflag zsource", PHOTOMETRIC_WORDS),),
+    "z_kind": (
+        Rows(f"{aliases.REDSHIFT_KIND} zflag redshiftflag zsource", PHOTOMETRIC_WORDS),
+        # NED's codes, in a table that has lost the columns by which NED is recognised.
+        Rows("redshiftflag zflag", r"^[PMI](UN|SE|ML|ST|MU|CO|LU|MF|LE|TO)"),
+    ),
 }
 #: SDSS's codes of an unknown object, a galaxy and a star. Any other number shows Hubble types.
 _SDSS_TYPES = (0, 3, 6)

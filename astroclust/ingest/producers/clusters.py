@@ -71,7 +71,8 @@ XMM = Producer(
     sources=sources(
         name="IAUNAME 4XMM 3XMM name",
         position_err_arcsec="POSERR SC_POSERR ePos",
-        flux=Source("EP_8_FLUX SC_EP_8_FLUX Flux8", band_kev=(0.2, 12.0)),
+        # No band is given: these absorbed fluxes are not the whole cluster's, and make no mass.
+        flux="EP_8_FLUX SC_EP_8_FLUX Flux8",
     ),
     position_error=PositionError("a radial error", RADIAL, "POSERR ePos", own_names="SC_POSERR"),
 )
