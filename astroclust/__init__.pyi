@@ -29,7 +29,11 @@ from .api.import_ import register_galaxies as register_galaxies
 from .api.imports import imports as imports
 from .api.imports import remove_import as remove_import
 from .api.imports import remove_survey as remove_survey
+from .api.miscentering import miscentering as miscentering
+from .api.physics import physics as physics
 from .api.physics import set_flux_band as set_flux_band
+from .api.physics import set_luminosity_band as set_luminosity_band
+from .api.physics import set_physics as set_physics
 from .api.report import WrittenReport as WrittenReport
 from .api.report import write_report as write_report
 from .api.results import densities as densities
@@ -58,6 +62,7 @@ from .compiled import kernel as kernel
 from .errors import AstroclustError as AstroclustError
 from .errors import UsageError as UsageError
 from .exports import write_table as write_table
+from .exports.methods_paragraph import methods_paragraph as methods_paragraph
 from .exports.provenance import provenance as provenance
 from .field import Field as Field
 from .field import Positions as Positions

@@ -3,6 +3,7 @@
 The terminal, the report and the exports all read it.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING
@@ -26,8 +27,6 @@ class Meaning:
     latex: str = ""
     #: For the terminal and the report, where that differs from `style`.
     shown: str = ""
-    #: The publication of the scaling relation that gives the value.
-    source: str = ""
 
 
 M = Meaning
@@ -59,7 +58,7 @@ _VALUES = {
     "withheld": M("Why a luminosity or mass is not given", "meta.note"),
     "z_best": M("Redshift to quote", f"{_Z};meta.main", "", ".5f",
                 r"$z_\mathrm{best}$", shown=".4f"),
-    "z_best_origin": M("Origin of z_best: spectroscopic, photometric or review", "meta.code",
+    "z_best_origin": M("Origin of z_best: review, spectroscopic, known or photometric", "meta.code",
                        latex="Origin"),
     "z_known": M("Redshift imported with the candidate", _Z, "", ".5f", r"$z_\mathrm{pub}$",
                  shown=".4f"),
@@ -130,6 +129,15 @@ _VALUES = {
                             ".2f"),
     "luminosity_max_kev": M("Upper edge of the band of luminosity", "em.energy;stat.max", "keV",
                             ".2f"),
+    "lx_origin": M("What L_X is computed from: flux or luminosity", "meta.code"),
+    "central_id": M("The survey's own id of the central galaxy", "meta.id.assoc"),
+    "central_probability": M("Probability that this galaxy is the central", _P, "", ".3f"),
+    "central_mag": M("Magnitude of the central galaxy, in the band of the members' mag",
+                     "phot.mag", "mag", ".3f", shown=".2f"),
+    "central_z_spec": M("Spectroscopic redshift of the central galaxy", _Z, "", ".5f",
+                        shown=".4f"),
+    "magnitude_gap": M("Magnitude of the brightest other member less that of the central",
+                       "phot.mag;arith.diff", "mag", ".3f", shown=".2f"),
     "p_real": M("Probability that the candidate is a real cluster and this its counterpart", _P,
                 "", ".3f", r"$p_\mathrm{real}$"),
     "p_real_note": M("Why p_real is not given", "meta.note"),
@@ -145,27 +153,23 @@ _VALUES = {
                        _SHARE, "", ".2f"),
 }
 
-_MCXC = "Piffaretti et al. 2011, A&A 534, A109"
 #: The luminosities and masses that scaling relations give.
 PHYSICAL = {
     "lx_erg_s": M("X-ray luminosity at rest-frame 0.1-2.4 keV, K-corrected at the M-T temperature",
-                  "phys.luminosity;em.X-ray", "erg / s", ".3e", r"$L_\mathrm{X}$", shown=".3g",
-                  source="Arnaud et al. 2005, A&A 441, 893"),
+                  "phys.luminosity;em.X-ray", "erg / s", ".3e", r"$L_\mathrm{X}$", shown=".3g"),
     "m500_lx_msun": M("M500c from the X-ray luminosity", "phys.mass", "solMass", ".2e",
-                      "$M_{500}$", shown=".3g", source=_MCXC),
-    "r500_kpc": M("R500c from the X-ray luminosity", _RADIUS, "kpc", ".0f", "$R_{500}$",
-                  source=_MCXC),
+                      "$M_{500}$", shown=".3g"),
+    "r500_kpc": M("R500c from the X-ray luminosity", _RADIUS, "kpc", ".0f", "$R_{500}$"),
     "m200m_richness_msun": M("M200m from the richness", "phys.mass", "solMass", ".2e",
-                             r"$M_\mathrm{200m}(\lambda)$", shown=".3g",
-                             source="McClintock et al. 2019, MNRAS 482, 1352"),
+                             r"$M_\mathrm{200m}(\lambda)$", shown=".3g"),
     "m200_sigma_msun": M("M200c from the velocity dispersion", "phys.mass", "solMass", ".2e",
-                         r"$M_{200}(\sigma)$", shown=".3g",
-                         source="Evrard et al. 2008, ApJ, 672, 122"),
+                         r"$M_{200}(\sigma)$", shown=".3g"),
+    "m500_richness_msun": M("M500c from the richness, for an NFW halo", "phys.mass", "solMass",
+                            ".2e", r"$M_{500}(\lambda)$", shown=".3g"),
+    "m500_sigma_msun": M("M500c from the velocities, for an NFW halo", "phys.mass", "solMass",
+                         ".2e", r"$M_{500}(\sigma)$", shown=".3g"),
 }
-_VALUES |= {
-    name: replace(meaning, description=f"{meaning.description} ({meaning.source})")
-    for name, meaning in PHYSICAL.items()
-}
+_VALUES |= PHYSICAL
 
 MEMBERSHIPS = {
     **{name: _VALUES[name] for name in ("run_id", "number")},
@@ -260,7 +264,7 @@ RESULTS = _VALUES | {
     f"{name}_err": replace(
         value,
         description=f"Uncertainty of {name}"
-        + (", without the relation's scatter" if name in PHYSICAL else ""),
+        + (", with the relation's scatter" if name in PHYSICAL and name != "lx_erg_s" else ""),
         ucd=f"stat.error;{value.ucd.removesuffix(';meta.main')}",
         latex=r"$\pm$",
     )
@@ -278,6 +282,19 @@ def shown_format(name: str) -> str:
         return known
     words = name.removesuffix("_err").split("_")
     return _SHOWN_BY_WORD.get(words[-1]) or _SHOWN_BY_WORD.get(words[0], ".3g")
+
+
+def photometry_meanings(names: Iterable[str], prefix: str = "") -> dict[str, Meaning]:
+    """For columns of the galaxies such as `mag_g` and `mag_g_err`, under a prefix."""
+    meanings = {}
+    for name in names:
+        band = name.removeprefix("mag_").removesuffix("_err")
+        what = "Total magnitude" if band == "total" else f"Magnitude in {band}"
+        meaning = M(f"{what} of the {prefix.replace('_', ' ')}galaxy", "phot.mag", "mag", ".3f")
+        if name.endswith("_err"):
+            meaning = M(f"Uncertainty of {prefix}mag_{band}", "stat.error;phot.mag", "mag", ".3f")
+        meanings[prefix + name] = meaning
+    return meanings
 
 
 def describe(table: "Table", meanings: dict[str, Meaning]) -> "Table":
@@ -298,5 +315,7 @@ def describe(table: "Table", meanings: dict[str, Meaning]) -> "Table":
     for name in meanings.keys() & table.colnames:
         meaning, column = meanings[name], table[name]
         column.description, column.unit = meaning.description, meaning.unit or None
+        if source := column.meta.get("source"):
+            column.description += f" ({source})"
         column.meta.update(ucd=meaning.ucd, style=meaning.style, latex=meaning.latex)
     return table

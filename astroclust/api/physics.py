@@ -1,10 +1,22 @@
-"""Stating the band in which the candidates' fluxes were measured."""
+"""Luminosities and masses: their inputs' bands, their relations, and their values."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from astroclust.catalog import fluxes
+from astroclust.catalog import fluxes, runs
+from astroclust.catalog import physics as stored
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
+from astroclust.column_table import RESULTS, describe
+from astroclust.engine.results import read_results
 from astroclust.errors import AstroclustError, UsageError
+from astroclust.reviews.refresh import refresh_all_runs
+from astroclust.science.mass_relations import RELATIONS
+from astroclust.science.physics import add_physics
+from astroclust.sky.cosmology import Cosmology
+
+if TYPE_CHECKING:
+    from astropy.table import Table
 
 # A band outside these limits was given in another unit. Our choice.
 _LOWEST_KEV = 0.05
@@ -30,11 +42,7 @@ def set_flux_band(
     int
         The number of candidates whose flux has this band.
     """
-    if not _LOWEST_KEV <= min_kev < max_kev <= _HIGHEST_KEV:
-        raise UsageError(
-            "A band runs from its lower to its upper energy, "
-            f"within {_LOWEST_KEV:g}-{_HIGHEST_KEV:g} keV."
-        )
+    _check_band(min_kev, max_kev)
     with open_catalog(db) as catalog, writing(catalog):
         sources = fluxes.sources_with_fluxes(catalog)
         if not sources:
@@ -47,3 +55,89 @@ def set_flux_band(
                 f"The fluxes came from {', '.join(sources)}. Say with --source which has this band."
             )
         return fluxes.store_band(catalog, meant[0], min_kev, max_kev)
+
+
+def set_luminosity_band(min_kev: float, max_kev: float, *, db: CatalogPath = None) -> int:
+    """State the rest-frame band, in keV, of all the candidates' published luminosities.
+
+    Returns
+    -------
+    int
+        The number of candidates that have a luminosity.
+    """
+    _check_band(min_kev, max_kev)
+    with open_catalog(db) as catalog, writing(catalog):
+        if count := stored.store_luminosity_band(catalog, min_kev, max_kev):
+            return count
+    raise AstroclustError(
+        "No candidate has a luminosity. Import the candidates again with --column luminosity=NAME."
+    )
+
+
+def set_physics(
+    *, relations: Sequence[str] = (), prefer_z_known: bool | None = None, db: CatalogPath = None
+) -> None:
+    """Choose how luminosities and masses are derived, for every run and export of the catalog.
+
+    Parameters
+    ----------
+    relations : sequence of str
+        Names of scaling relations, such as "mcxc". Each replaces the one for its observable.
+    prefer_z_known : bool, optional
+        Whether `z_known` comes before `z_phot` in `z_best`, even where the two disagree.
+    db : path, optional
+        The catalog.
+    """
+    settings: dict[str, Any] = {}
+    for name in [relations] if isinstance(relations, str) else relations:
+        if name.lower() not in RELATIONS:
+            raise UsageError(f"A relation is one of {', '.join(RELATIONS)}, not {name!r}.")
+        observable = RELATIONS[name.lower()].observable
+        if settings.setdefault(observable, name.lower()) != name.lower():
+            raise UsageError(f"Choose one relation for the {observable}.")
+    with open_catalog(db) as catalog, writing(catalog):
+        stored.write_settings(catalog, settings)
+        if prefer_z_known is not None:
+            stored.write_settings(catalog, {"prefer_z_known": prefer_z_known})
+            refresh_all_runs(catalog)
+
+
+def physics(
+    run: int | None = None, *, cosmology: Cosmology | None = None, db: CatalogPath = None
+) -> "Table":
+    """Luminosities, masses and radii: of a run's results or, with no run, of the candidates.
+
+    Parameters
+    ----------
+    run : int, optional
+        The default is the latest. If the catalog has none, each candidate is taken at `z_known`.
+    cosmology : Cosmology, optional
+        For a catalog with no run. A run has its own.
+    db : path, optional
+        The catalog.
+
+    Returns
+    -------
+    astropy.table.Table
+        One row for each candidate. Unknown values are masked.
+    """
+    with open_catalog(db) as catalog:
+        if run is None and not runs.all_runs(catalog):
+            table, chosen = (
+                stored.candidates_at_known_redshifts(catalog),
+                stored.read_settings(catalog),
+            )
+            add_physics(table, cosmology or Cosmology(), chosen, redmapper_richness=False)
+            return describe(table, RESULTS)
+        record = runs.find_run(catalog, run)
+    if cosmology not in (None, record.cosmology):
+        raise UsageError(f"Run {record.id} has a cosmology of its own, which cannot be changed.")
+    return read_results(record.id, db=db)
+
+
+def _check_band(min_kev: float, max_kev: float) -> None:
+    if not _LOWEST_KEV <= min_kev < max_kev <= _HIGHEST_KEV:
+        raise UsageError(
+            "A band runs from its lower to its upper energy, "
+            f"within {_LOWEST_KEV:g}-{_HIGHEST_KEV:g} keV."
+        )

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 # SQLite gives no type for a view's expressions, and a column that is all NULL shows none either.
 _EXPRESSION_TYPES = {
-    **dict.fromkeys(("status", "z_best_origin", "shares_members_with", "details"), "TEXT"),
+    **dict.fromkeys(
+        ("status", "z_best_origin", "shares_members_with", "details", "lx_origin"), "TEXT"
+    ),
     **dict.fromkeys(
         ("n_spec", "n_spec_rival", "n_members", "flag_500kpc", "flag_1arcmin", "peak"), "INTEGER"
     ),

@@ -116,7 +116,12 @@ def show_results(
     """The main columns of a run's results, leaving out those that are empty throughout."""
     filled = [name for name in columns if any(v is not None for v in table[name].tolist())]
     if as_json or filled:
-        show(table, as_json=as_json, columns=filled, json_columns=["details"])
+        show(
+            table,
+            as_json=as_json,
+            columns=filled,
+            json_columns=[name for name in ["details"] if name in table.colnames],
+        )
 
 
 def tally(table: "Table") -> str:

@@ -2,9 +2,18 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from sqlite_utils import Database
+
+from astroclust.catalog.centrals import read_photometry
 from astroclust.catalog.database import CatalogPath, open_catalog
+from astroclust.catalog.physics import read_settings
+from astroclust.catalog.provenance import candidate_extras
 from astroclust.catalog.queries import rows_of_run
 from astroclust.catalog.runs import Run, find_run
+from astroclust.catalog.surveys import all_surveys
+from astroclust.column_table import describe, photometry_meanings
+from astroclust.engine.candidate_columns import add_own_columns
 from astroclust.science.physics import add_physics
 
 if TYPE_CHECKING:
@@ -14,14 +23,35 @@ if TYPE_CHECKING:
 def read_results(
     run: int | None = None, *, number: int | None = None, db: CatalogPath = None
 ) -> "Table":
-    """The view `results` of a run, or its row `number`, with luminosity, masses and radius."""
-    return with_physics(*_read("results", "number", run, db, number=number))
+    """The view `results` of a run, or its row `number`, and the columns that SQL cannot give.
+
+    Those are the central galaxy's photometry, the physical columns and the candidates' own.
+    """
+    record, table = _read("results", "number", run, db, number=number)
+    with open_catalog(db) as catalog:
+        with_physics(catalog, record, table)
+        if record.kind.lists_candidates and number is None:
+            add_own_columns(table, candidate_extras(catalog))
+    return table
 
 
-def with_physics(record: Run, table: "Table") -> "Table":
-    """Add the physical columns, and the run's rule and cut, to rows of the view `results`."""
+def add_photometry(catalog: Database, record: Run, table: "Table", key: str, prefix: str) -> None:
+    """Append every magnitude and error of the galaxies whose ids are in the column `key`."""
+    from astropy.table import MaskedColumn
+
+    names = [n for n in all_surveys(catalog)[record.survey].columns if n.startswith("mag_")]
+    found = read_photometry(catalog, record.survey, table[key].tolist(), names)
+    for name, values in found.items():
+        table[prefix + name] = MaskedColumn(values, mask=np.isnan(values), fill_value=np.nan)
+    describe(table, photometry_meanings(found, prefix))
+
+
+def with_physics(catalog: Database, record: Run, table: "Table") -> "Table":
+    """Add the central's photometry, the physical columns, and the run's rule and cut."""
+    if not record.kind.uses_velocities:
+        add_photometry(catalog, record, table, "central_id", "central_")
     on_scale = record.provenance.get("richness_scale") == "redmapper"
-    add_physics(table, record.cosmology, redmapper_richness=on_scale)
+    add_physics(table, record.cosmology, read_settings(catalog), redmapper_richness=on_scale)
     # A FITS header takes names of up to eight characters.
     verdicts = {"rule": record.rule, "p_cut": record.max_p_false}
     table.meta.update({key: value for key, value in verdicts.items() if value is not None})

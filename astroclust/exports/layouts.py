@@ -60,7 +60,10 @@ def chosen(table: Table, names: Sequence[str]) -> Table:
             like = get_close_matches(name, table.colnames, 3) or table.colnames
             raise UsageError(f"There is no column {name!r}. Did you mean one of {', '.join(like)}?")
     names = list(names)
-    if "z_best_origin" in table.colnames and (texts(table, "z_best_origin") == "review").any():
+    if (
+        "z_best_origin" in table.colnames
+        and np.isin(texts(table, "z_best_origin"), ["review", "known"]).any()
+    ):
         names.insert(names.index("status") if "status" in names else len(names), "z_best")
     if "review" in table.colnames and _has_values(table, "review"):
         names += ["status", "review"]

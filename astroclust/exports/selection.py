@@ -8,9 +8,10 @@ from astropy.table import Table
 from astroclust.catalog.database import CatalogPath
 from astroclust.catalog.runs import Run
 from astroclust.column_table import STATUSES
-from astroclust.engine.results import read_densities
+from astroclust.engine.results import read_densities, read_results
 from astroclust.errors import UsageError
 from astroclust.exports import layouts, tables
+from astroclust.exports.methods_paragraph import paragraph_of
 from astroclust.exports.provenance import provenance
 from astroclust.science.columns import numbers, texts
 from astroclust.science.physics import lacking_a_band
@@ -24,6 +25,7 @@ _CAPTIONS = {
     "table3": "Cluster candidates with no published redshift",
 }
 _PAPER_TABLES = ("table1", "table2", "table3")
+_OF_RESULTS = ("results", "velocities", "table1", "table3")
 _LAYOUTS = ("full", *_PAPER_TABLES)
 
 
@@ -70,7 +72,8 @@ def selected_table(
         table = layouts.paper_densities(read_densities(run.id, db=db))
     else:
         table = tables.members(run, db) if selection.members else tables.results(run, db)
-    notes = []
+    results = table if content in _OF_RESULTS else read_results(run.id, db=db)
+    methods, notes = paragraph_of(run, results, db), []
     if content == "results" and (count := lacking_a_band(table)):
         notes.append(f"{count:,} fluxes give no luminosity until `physics --band` states a band.")
     if statuses:
@@ -87,6 +90,7 @@ def selected_table(
     table.meta = {
         "caption": caption,
         **{name: text for name, text in words.items() if text},
+        "methods": methods,
         **provenance(run.id, table=table, db=db).as_meta(),
     }
     return table, notes

@@ -56,7 +56,7 @@ def read_for(
         }
         if notes:
             _hide(table, run, notes)
-    return with_physics(run, table)
+    return with_physics(db, run, table)
 
 
 def _hide(table: "Table", run: Run, own_notes: dict[int, str | None]) -> None:

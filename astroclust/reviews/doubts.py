@@ -75,7 +75,10 @@ def _reasons(results: "Table") -> Iterator[_Reason]:
     notable = found | (pending & expected)
     computed = text("z_best_origin") != "review"
     z_open = found & computed
-    max_dz = _tolerance(z_best, number("z_best_err"))
+    # Where z_known has become z_best, it is still the measured redshift that it must agree with.
+    adopted = text("z_best_origin") == "known"
+    z_best = np.where(adopted, z_phot, z_best)
+    max_dz = _tolerance(z_best, np.where(adopted, number("z_phot_err"), number("z_best_err")))
     off_known = computed & differ(z_best, z_known, max_dz)
     match_z = number("match_z")
     # A catalog that only repeats z_known adds nothing to that doubt.

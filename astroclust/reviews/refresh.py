@@ -8,7 +8,9 @@ from collections.abc import Collection
 from sqlite_utils import Database
 
 from astroclust.catalog import remeasurements
+from astroclust.catalog.centrals import write_centrals
 from astroclust.catalog.decisions import replace_review
+from astroclust.catalog.physics import write_known_redshifts
 from astroclust.catalog.runs import Run, all_runs
 from astroclust.reviews.crossmatch import match_run
 from astroclust.reviews.standing import decisions_by_number, resolve
@@ -16,7 +18,10 @@ from astroclust.reviews.standing import decisions_by_number, resolve
 
 def refresh_run(db: Database, run: Run, numbers: Collection[int] | None = None) -> None:
     """Apply the standing decisions and the known catalogs to these results, by default all."""
+    if numbers is None:
+        write_known_redshifts(db, run)
     apply_decisions(db, run, numbers)
+    write_centrals(db, run.id, numbers)
     # Matches come second, because they use the redshift and centre chosen in review.
     match_run(db, run, numbers)
 

@@ -1,14 +1,15 @@
 """The physical columns of a run's results. They are never stored, so they cannot go stale."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from astroclust.column_table import PHYSICAL
+from astroclust.column_table import PHYSICAL, RESULTS, describe
 from astroclust.science import scaling
 from astroclust.science.columns import numbers, texts
+from astroclust.science.mass_relations import DEFAULT_RELATIONS, RELATIONS, MassRelation, to_m500c
 from astroclust.science.redshifts import MAX_DZ, MAX_DZ_SPECTRA, differ
 from astroclust.sky.cosmology import Cosmology
 
@@ -28,18 +29,34 @@ _LARGEST_Z_SHARE = 0.3
 # Our own choice: one or two stray spectra are worth a look, but are no conflict.
 _FEWEST_RIVAL_SPECTRA = 3
 
+# The relative step by which slopes are measured.
+_STEP = 1e-3
+_ARNAUD_2005 = "Arnaud et al. 2005, A&A 441, 893"
+#: The observable behind each mass and radius.
+_OBSERVABLES = {
+    **dict.fromkeys(("m500_lx_msun", "r500_kpc"), "luminosity"),
+    **dict.fromkeys(("m200m_richness_msun", "m500_richness_msun"), "richness"),
+    **dict.fromkeys(("m200_sigma_msun", "m500_sigma_msun"), "dispersion"),
+}
+
+#: Values, and their relative errors.
+_Measured = tuple[np.ndarray, np.ndarray]
 #: The rows that a reason holds for, its text, and the columns whose values fill the text.
 Reason = tuple[np.ndarray, str, list[np.ndarray]]
 
 
-def add_physics(results: "Table", cosmology: Cosmology, *, redmapper_richness: bool) -> None:
-    """Add each of `PHYSICAL` at `z_best`, with its `_err` from the errors of measurement.
+def add_physics(
+    results: "Table", cosmology: Cosmology, chosen: Mapping[str, str], *, redmapper_richness: bool
+) -> None:
+    """Add each of `PHYSICAL` at `z_best`, with an `_err` that includes the relation's scatter.
 
-    A value that could be computed but not trusted is masked, and the column `withheld` says why.
+    `chosen` names the relation for an observable, where that is not the default. A value that
+    could be computed but not trusted is masked, and the column `withheld` says why.
     """
     from astropy.table import MaskedColumn
 
-    measured = _measure(results, cosmology, redmapper_richness)
+    used = {key: RELATIONS[chosen.get(key, name)] for key, name in DEFAULT_RELATIONS.items()}
+    measured = _measure(results, cosmology, used, redmapper_richness)
     withheld = np.full(len(results), "", object)
     for names, (rows, text, values) in _objections(results, measured["m500_lx_msun"][0]):
         rows = rows & np.isfinite([measured[name][0] for name in names]).any(axis=0)
@@ -48,41 +65,49 @@ def add_physics(results: "Table", cosmology: Cosmology, *, redmapper_richness: b
         for row in np.flatnonzero(rows):
             reason = text.format(*(column[row] for column in values))
             withheld[row] += f"; {reason}" if withheld[row] else reason
+    columns = {}
     for name, (value, share) in measured.items():
-        meaning = PHYSICAL[name]
-        for label, data, description in (
-            (name, value, f"{meaning.description} ({meaning.source})"),
-            (f"{name}_err", value * share, f"Error of {name}, without the relation's scatter"),
-        ):
-            column = MaskedColumn(
-                data,
-                mask=np.isnan(data),
-                fill_value=np.nan,
-                unit=meaning.unit,
-                description=description,
-            )
-            results.add_column(column, name=label, copy=False)
+        source = used[_OBSERVABLES[name]].source if name in _OBSERVABLES else _ARNAUD_2005
+        columns[name] = MaskedColumn(
+            value, mask=np.isnan(value), fill_value=np.nan, meta={"source": source}
+        )
+        error = value * share
+        columns[f"{name}_err"] = MaskedColumn(error, mask=np.isnan(error), fill_value=np.nan)
+    results.add_columns(list(columns.values()), names=list(columns), copy=False)
+    describe(results, {name: RESULTS[name] for name in columns})
     results["withheld"] = MaskedColumn(withheld.astype(str), mask=withheld == "", fill_value="")
 
 
 def relations(table: "Table") -> dict[str, str]:
     """The publication behind each of a table's physical columns that has a value."""
     return {
-        name: meaning.source
-        for name, meaning in PHYSICAL.items()
-        if name in table.colnames and np.isfinite(numbers(table, name)).any()
+        name: table[name].meta["source"]
+        for name in PHYSICAL
+        if name in table.colnames
+        and "source" in table[name].meta
+        and np.isfinite(numbers(table, name)).any()
     }
 
 
 def doubted(results: "Table") -> np.ndarray:
     """Rows whose redshift is not known to be a cluster's, and so gives no luminosity or mass."""
-    status, by_eye = texts(results, "status"), texts(results, "z_best_origin") == "review"
-    return np.asarray((status == "rejected") | ((status == "unconfirmed") & ~by_eye))
+    status, origin = _texts(results, "status"), _texts(results, "z_best_origin")
+    given = np.isin(origin, ["review", "known"])
+    return np.asarray((status == "rejected") | ((status == "unconfirmed") & ~given))
+
+
+def _numbers(results: "Table", name: str) -> np.ndarray:
+    """A list of candidates with no run lacks most columns, which are then unknown."""
+    return numbers(results, name) if name in results.colnames else np.full(len(results), np.nan)
+
+
+def _texts(results: "Table", name: str) -> np.ndarray:
+    return texts(results, name) if name in results.colnames else np.full(len(results), "")
 
 
 def _conflicts(results: "Table") -> Iterator[Reason]:
     """The redshifts that contradict `z_best`, where no review has settled the matter."""
-    number, text = partial(numbers, results), partial(texts, results)
+    number, text = partial(_numbers, results), partial(_texts, results)
     z, review = number("z_best"), text("review")
     chosen = (text("z_best_origin") == "review") | (np.char.find(review, "peak") >= 0)
     accepted = np.char.startswith(review, "accepted") & (text("review_warning") == "")
@@ -102,7 +127,7 @@ def _conflicts(results: "Table") -> Iterator[Reason]:
 
 def _objections(results: "Table", m500_msun: np.ndarray) -> Iterator[tuple[list[str], Reason]]:
     """Each reason to withhold values, with the quantities that it bears on."""
-    number = partial(numbers, results)
+    number = partial(_numbers, results)
 
     def outside(lead: str, value: np.ndarray, limits: tuple[float, float]) -> Reason:
         low, high = limits
@@ -120,68 +145,96 @@ def _objections(results: "Table", m500_msun: np.ndarray) -> Iterator[tuple[list[
     z, z_phot, z_spec = map(number, ("z_best", "z_phot", "z_spec"))
     off_spectra = differ(z_spec, z, MAX_DZ_SPECTRA)
     elsewhere = differ(z_phot, z) | (off_spectra & (abs(z_spec - z_phot) < abs(z - z_phot)))
+    origin = _texts(results, "z_best_origin")
+    unconfirmed = (_texts(results, "status") == "unconfirmed") & (origin == "known")
     for reason in (
         (elsewhere, "no mass from richness: it was counted at z = {:.3f}", [z_phot]),
+        (unconfirmed, "no mass from richness: the galaxies do not confirm the cluster", []),
         outside("no mass from richness:", number("richness"), _RICHNESS_RANGE),
         outside("no mass from richness: z_best", z, _RICHNESS_Z_RANGE),
     ):
-        yield ["m200m_richness_msun"], reason
+        yield ["m200m_richness_msun", "m500_richness_msun"], reason
     for reason in (
         (off_spectra, "no mass from sigma_v: it was measured at z = {:.3f}", [z_spec]),
         outside("no mass from sigma_v:", number("sigma_v"), _SIGMA_RANGE_KM_S),
     ):
-        yield ["m200_sigma_msun"], reason
+        yield ["m200_sigma_msun", "m500_sigma_msun"], reason
 
 
 def _measure(
-    results: "Table", cosmology: Cosmology, redmapper_richness: bool
-) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    results: "Table",
+    cosmology: Cosmology,
+    used: Mapping[str, MassRelation],
+    redmapper_richness: bool,
+) -> dict[str, _Measured]:
     """Each quantity, and its relative error."""
-    number = partial(numbers, results)
-
-    def positive(name: str, holds: np.ndarray | bool = True) -> tuple[np.ndarray, np.ndarray]:
-        value = np.where(holds & (number(name) > 0), number(name), np.nan)
-        return value, number(f"{name}_err") / value
-
+    number = partial(_numbers, results)
     z = np.where(doubted(results), np.nan, number("z_best"))
-    flux, flux_share = positive("flux")
-    band = number("flux_min_kev"), number("flux_max_kev")
-    rows = np.isfinite(flux * band[0] * z)
 
-    def from_flux(scale: np.ndarray | float, redshift: np.ndarray) -> np.ndarray:
-        values = np.full((3, len(z)), np.nan)
+    def positive(name: str, holds: np.ndarray | bool = True) -> _Measured:
+        value = np.where(holds & (number(name) > 0), number(name), np.nan)
+        return value, np.nan_to_num(number(f"{name}_err") / value)
+
+    def mass(observable: str, value: np.ndarray, share: np.ndarray) -> _Measured:
+        relation, rows = used[observable], np.isfinite(value * z)
+        masses = np.full((2, len(z)), np.nan)
         if rows.any():
-            at = redshift[rows]
-            lx = scaling.luminosity_erg_s(
-                (flux * scale)[rows], band[0][rows], band[1][rows], at, cosmology
-            )
-            mass = scaling.m500_from_luminosity(lx, at, cosmology)
-            values[:, rows] = lx, mass, scaling.r500_kpc(mass, at, cosmology)
-        return values
+            at = z[rows], cosmology
+            masses[:, rows] = [relation.mass_msun(value[rows] * k, *at) for k in (1, 1 + _STEP)]
+        slope = np.log(masses[1] / masses[0]) / _STEP
+        return masses[0], np.hypot(slope * share, relation.scatter)
 
-    x_ray, step = from_flux(1.0, z), 1e-3
-    x_ray_share = np.hypot(
-        np.log(from_flux(1 + step, z) / x_ray) / step * flux_share,
-        np.log(from_flux(1.0, z + step) / x_ray) / step * np.nan_to_num(number("z_best_err")),
-    )
+    lx, lx_share = _luminosity(results, z, cosmology)
+    m500, m500_share = mass("luminosity", lx, np.nan_to_num(lx_share))
+    by_richness = mass("richness", *positive("richness", redmapper_richness))
     # A fit to velocities, which alone fills cz, gives its own mass in m200_msun.
-    sigma, sigma_share = positive("sigma_v", np.isnan(number("cz")))
-    richness, richness_share = positive("richness", redmapper_richness)
+    fitted, fitted_share = positive("m200_msun")
+    by_sigma = mass("dispersion", *positive("sigma_v", np.isnan(number("cz"))))
+    m200 = np.where(np.isnan(fitted), by_sigma[0], fitted)
+    fitted_share = np.hypot(fitted_share, used["dispersion"].scatter)
     return {
-        "lx_erg_s": (x_ray[0], x_ray_share[0]),
-        "m500_lx_msun": (x_ray[1], x_ray_share[1]),
-        "r500_kpc": (x_ray[2], x_ray_share[2]),
-        "m200m_richness_msun": (
-            scaling.m200m_from_richness(richness, z, cosmology),
-            richness_share * scaling.RICHNESS_SLOPE,
-        ),
-        "m200_sigma_msun": (
-            scaling.m200_from_dispersion(sigma, z, cosmology),
-            sigma_share * scaling.DISPERSION_SLOPE,
+        "lx_erg_s": (lx, lx_share),
+        "m500_lx_msun": (m500, m500_share),
+        "r500_kpc": (scaling.r500_kpc(m500, z, cosmology), m500_share / 3),
+        "m200m_richness_msun": by_richness,
+        "m200_sigma_msun": by_sigma,
+        "m500_richness_msun": (to_m500c(by_richness[0], "200m", z, cosmology), by_richness[1]),
+        "m500_sigma_msun": (
+            to_m500c(m200, "200c", z, cosmology),
+            np.where(np.isnan(fitted), by_sigma[1], fitted_share),
         ),
     }
 
 
-def lacking_a_band(results: "Table") -> int:
-    """How many results have a flux whose band has not been stated."""
-    return int(np.sum((numbers(results, "flux") > 0) & np.isnan(numbers(results, "flux_min_kev"))))
+def _luminosity(results: "Table", z: np.ndarray, cosmology: Cosmology) -> _Measured:
+    """L_X at 0.1-2.4 keV, from each row's flux or its published luminosity."""
+    origin = _texts(results, "lx_origin")
+    lx, share = np.full((2, len(z)), np.nan)
+    endings = ("", "_err", "_min_kev", "_max_kev")
+    for name in ("flux", "luminosity"):
+        rows = (origin == name) & (z > 0)
+        if not rows.any():
+            continue
+        value, error, *band, z_known, z_err = (
+            _numbers(results, column)[rows]
+            for column in (*(name + end for end in endings), "z_known", "z_best_err")
+        )
+        # The value itself, then with a step in the input, then with a step in redshift.
+        values = value * np.array([[1], [1 + _STEP], [1]])
+        at = z[rows] + np.array([[0], [0], [_STEP]])
+        if name == "flux":
+            trials = scaling.luminosity_erg_s(values, band[0], band[1], at, cosmology)
+        else:
+            # It was published for z_known, and scales with the square of the distance.
+            distance = cosmology.luminosity_distance_mpc
+            values *= (distance(at) / distance(np.where(z_known > 0, z_known, z[rows]))) ** 2
+            trials = scaling.to_standard_band(values, band[0], band[1], at, cosmology)
+        by_value, by_z = np.log(trials[1:] / trials[0]) / _STEP
+        lx[rows] = trials[0]
+        share[rows] = np.hypot(by_value * error / value, by_z * np.nan_to_num(z_err))
+    return lx, share
+
+
+def lacking_a_band(results: "Table", name: str = "flux") -> int:
+    """How many results have a flux, or a luminosity, that gives no L_X for want of its band."""
+    return int(np.sum((numbers(results, name) > 0) & (texts(results, "lx_origin") == "")))

@@ -81,6 +81,13 @@ def k_correction(
     return np.asarray(band_share(*LUMINOSITY_BAND_KEV, kt_kev) / observed)
 
 
+def temperature_from_luminosity(
+    lx_erg_s: ArrayLike, z: ArrayLike, cosmology: Cosmology
+) -> np.ndarray:
+    """In keV, by way of MCXC's mass, which is on the same hydrostatic scale as Arnaud et al.'s."""
+    return temperature_kev(m500_from_luminosity(lx_erg_s, z, cosmology), z, cosmology)
+
+
 def luminosity_erg_s(
     flux: ArrayLike, min_kev: ArrayLike, max_kev: ArrayLike, z: ArrayLike, cosmology: Cosmology
 ) -> np.ndarray:
@@ -90,11 +97,20 @@ def luminosity_erg_s(
     """
     z = np.where(np.greater(z, 0), z, np.nan)
     in_band = 4 * np.pi * (cosmology.luminosity_distance_mpc(z) * _CM_PER_MPC) ** 2 * flux
+    stretch = 1 + z
+    emitted = np.multiply(min_kev, stretch), np.multiply(max_kev, stretch)
+    return to_standard_band(in_band, *emitted, z, cosmology)
+
+
+def to_standard_band(
+    in_band: np.ndarray, min_kev: ArrayLike, max_kev: ArrayLike, z: ArrayLike, cosmology: Cosmology
+) -> np.ndarray:
+    """L_X at rest-frame 0.1-2.4 keV, from a luminosity in another rest-frame band."""
 
     def trial(log_kt: np.ndarray) -> np.ndarray:
         """The trial temperature, and how much hotter the mass that it leads to would be."""
-        lx = in_band * k_correction(z, np.exp(log_kt), min_kev, max_kev)
-        kt = temperature_kev(m500_from_luminosity(lx, z, cosmology), z, cosmology)
+        lx = in_band * k_correction(0, np.exp(log_kt), min_kev, max_kev)
+        kt = temperature_from_luminosity(lx, z, cosmology)
         return np.stack([log_kt, np.log(np.clip(kt, COOLEST_KEV, HOTTEST_KEV)) - log_kt])
 
     # Plain iteration swings, where lines or a hard band make K depend steeply on temperature.
@@ -103,4 +119,4 @@ def luminosity_erg_s(
         middle = trial((low[0] + high[0]) / 2)
         low, high = np.where(middle[1] > 0, [middle, high], [low, middle])
     log_kt = low[0] + (high[0] - low[0]) * low[1] / np.maximum(low[1] - high[1], 1e-12)
-    return np.asarray(in_band * k_correction(z, np.exp(log_kt), min_kev, max_kev))
+    return np.asarray(in_band * k_correction(0, np.exp(log_kt), min_kev, max_kev))

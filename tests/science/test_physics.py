@@ -11,6 +11,7 @@ from astroclust.api.physics import set_flux_band
 from astroclust.api.review import review
 from astroclust.column_table import PHYSICAL
 from astroclust.science import plasma, scaling
+from astroclust.science.mass_relations import to_m500c
 from astroclust.science.physics import relations
 from review_tools import judged, run
 
@@ -100,7 +101,7 @@ def test_masses_follow_the_redshift_or_vanish(ran):
 def test_no_mass_where_a_relation_does_not_hold(ran):
     table = run(ran.db, scale="counts")
     assert table["m200m_richness_msun"].mask.all()
-    assert list(relations(table)) == ["m200_sigma_msun"]
+    assert list(relations(table)) == ["m200_sigma_msun", "m500_sigma_msun"]
     ran.rows("UPDATE detections SET sigma_v = 4600")
     assert not relations(astroclust.results(db=ran.db))
 
@@ -109,17 +110,25 @@ def test_a_redshift_that_may_be_no_clusters_gives_no_mass(ran):
     set_flux_band(0.5, 2, db=ran.db)
     ran.rows("UPDATE detections SET status = 'unconfirmed' WHERE number = 0")
     assert not relations(astroclust.results(db=ran.db)[:1])
-    assert len(relations(review("pair", z=0.203, db=ran.db))) == 5
+    assert len(relations(review("pair", z=0.203, db=ran.db))) == 7
     assert not relations(review("pair", verdict="reject", db=ran.db))
-    assert len(relations(review("pair", verdict="accept", db=ran.db))) == 5
+    assert len(relations(review("pair", verdict="accept", db=ran.db))) == 7
 
 
 @pytest.mark.parametrize(
     ("change", "lost", "reason"),
     [
-        ("detections SET richness = 1.5", {"m200m_richness_msun"}, "richness: 1.5 is outside"),
-        ("detections SET sigma_v = 90", {"m200_sigma_msun"}, "sigma_v: 90 is outside"),
-        ("candidates SET flux = 1e-17", {"m500_lx_msun", "r500_kpc"}, "no mass from L_X"),
+        (
+            "detections SET richness = 1.5",
+            {"m200m_richness_msun", "m500_richness_msun"},
+            "richness: 1.5 is outside",
+        ),
+        (
+            "detections SET sigma_v = 90",
+            {"m200_sigma_msun", "m500_sigma_msun"},
+            "sigma_v: 90 is outside",
+        ),
+        ("candidates SET flux = 1e-18", {"m500_lx_msun", "r500_kpc"}, "no mass from L_X"),
         ("candidates SET z_known = 0.74", set(PHYSICAL), "z_known 0.740 conflicts"),
         ("detections SET z_spec_rival = 0.1, n_spec_rival = 9", set(PHYSICAL), "rival 0.100"),
     ],
@@ -143,7 +152,7 @@ def test_a_review_settles_a_conflict_of_redshifts(ran):
     assert pair["lx_erg_s"] is None and "z_known 0.740" in pair["withheld"]
     assert not relations(review("pair", note="to look at", db=ran.db))
     accepted = review("pair", verdict="accept", db=ran.db)
-    assert len(relations(accepted)) == 5 and accepted["withheld"].mask.all()
+    assert len(relations(accepted)) == 7 and accepted["withheld"].mask.all()
 
 
 def test_a_fit_to_velocities_has_one_mass(cli):
@@ -157,3 +166,78 @@ def test_a_fit_to_velocities_has_one_mass(cli):
     assert table["m200_sigma_msun"].mask.all() and table["withheld"].mask.all()
     cited = {citation["reference"].split()[0] for citation in table.meta["citations"]}
     assert {"Evrard", "Fadda", "Dressler"} <= cited
+
+
+def test_masses_of_a_published_list_need_no_run_and_are_on_the_lensing_scale(cli, data):
+    listed = Table.read(data / "cluster_catalogs" / "erass1_sample.csv")
+    listed = listed[(listed["m500_1e13"] > 0) & (listed["f500_1e-14"] > 0)]
+    candidates = listed["name", "ra", "dec"]
+    candidates["z_known"], candidates["flux"] = listed["z"], listed["f500_1e-14"] * 1e-14
+    astroclust.import_candidates(candidates, db=cli.db)
+
+    def ratio(*options):
+        masses = np.array([row["m500_lx_msun"] for row in cli.json("physics", *options)], float)
+        return np.nanmedian(masses / listed["m500_1e13"] / 1e13)
+
+    assert ratio("--band", 0.2, 2.3) == approx(1, abs=0.15)
+    assert ratio("--relation", "mcxc") == approx(0.54, abs=0.05) == ratio()
+
+
+def test_a_published_luminosity_is_moved_to_our_band_and_redshift(ran):
+    ran.rows("UPDATE candidates SET flux = NULL, luminosity = 1e44, z_known = 0.2")
+    assert "--luminosity-band" in ran("physics").stderr
+    distance = FlatLambdaCDM(70, 0.3).luminosity_distance
+    same_band = ran.json("physics", "--luminosity-band", 0.1, 2.4)[0]["lx_erg_s"]
+    assert same_band / 1e44 == approx(float(distance(0.203) / distance(0.2)) ** 2, rel=1e-3)
+    soft = ran.json("physics", "--luminosity-band", 0.5, 2)[0]["lx_erg_s"]
+    assert soft / same_band == approx(1.62, rel=0.07)
+
+
+def test_a_relation_is_chosen_by_name_cited_and_its_scatter_is_in_the_error(ran):
+    usual = ran.json("physics", "--band", 0.5, 2)[0]
+    assert usual["m500_lx_msun_err"] / usual["m500_lx_msun"] == approx(0.293, abs=0.01)
+    ran("physics", "--relation", "mcxc", "--relation", "simet2017")
+    table = astroclust.export(ran.folder / "out.ecsv", db=ran.db)
+    assert table["m500_lx_msun"][0] == approx(
+        scaling.m500_from_luminosity(usual["lx_erg_s"], 0.203, Cosmology())
+    )
+    cited = {citation["reference"].split()[0] for citation in table.meta["citations"]}
+    assert {"Piffaretti", "Simet"} <= cited and not {"Chiu", "McClintock"} & cited
+    assert "Piffaretti et al. 2011" in table.meta["methods"]
+    assert "one of chiu2022" in ran("physics", "--relation", "mine", status=2).stderr
+
+
+@pytest.mark.parametrize(("definition", "z"), [("200c", 0.0), ("200m", 0.0), ("200m", 1.0)])
+def test_m500c_lies_on_the_same_nfw_profile(definition, z):
+    universe, mass = FlatLambdaCDM(70, 0.3), 4e14
+    amplitude, by_mass, by_z = {"200c": (5.71, -0.084, -0.47), "200m": (10.14, -0.081, -1.01)}[
+        definition
+    ]
+    c = amplitude * (mass * 0.7 / 2e12) ** by_mass * (1 + z) ** by_z
+    m500 = to_m500c(mass, definition, z, Cosmology())
+    overdensity = 200 * (universe.Om(z) if definition == "200m" else 1)
+    x = c * np.array([np.cbrt(m500 / mass * overdensity / 500), 1])
+    inner, outer = np.log1p(x) - x / (1 + x)
+    assert m500 / mass == approx(inner / outer, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("z_known", "kind", "prefer", "origin"),
+    [
+        (0.21, "spectroscopic", False, "known"),
+        (0.21, "photometric", False, "photometric"),
+        (0.74, "spectroscopic", False, "photometric"),
+        (0.74, None, True, "known"),
+    ],
+)
+def test_z_known_stands_in_for_z_phot(ran, z_known, kind, prefer, origin):
+    ran.rows("UPDATE detections SET z_spec = NULL, center_offset_arcmin = 1")
+    ran.rows("UPDATE candidates SET z_known = ?, z_known_kind = ?", z_known, kind)
+    astroclust.set_physics(prefer_z_known=prefer, db=ran.db)
+    row = astroclust.results(db=ran.db)[0]
+    assert row["z_best_origin"] == origin
+    assert row["z_best"] == (z_known if origin == "known" else row["z_phot"])
+    if origin == "known":
+        assert row["center_offset_kpc"] == approx(Cosmology().kpc_per_arcmin(z_known))
+    doubts = astroclust.doubtful(db=ran.db)
+    assert any("z_known" in text for text in doubts["doubts"]) or z_known < 0.3
