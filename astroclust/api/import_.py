@@ -13,9 +13,11 @@ from astroclust.photometry import Curves
 from astroclust.progress import Progress, silent
 
 if TYPE_CHECKING:
+    import pandas
+    import pyarrow
     from astropy.table import Table
 
-    Source: TypeAlias = str | os.PathLike[str] | Table
+    Source: TypeAlias = str | os.PathLike[str] | Table | pandas.DataFrame | pyarrow.Table
 
 
 def import_galaxies(
@@ -35,7 +37,7 @@ def import_galaxies(
     Parameters
     ----------
     source
-        A file or an astropy Table. A folder is passed on to `register_galaxies`.
+        A file, or a table of astropy, pandas or pyarrow. A folder goes to `register_galaxies`.
     survey
         The survey's name. The default is the only one stored.
     columns
@@ -67,9 +69,9 @@ def import_galaxies(
             db=db,
             progress=progress,
         )
-    reading = files.read(source, "galaxies", columns=columns)
+    reading = files.read(source, "galaxies", columns=columns, bands=list(curves or ()))
     with open_catalog(db, create=True) as catalog:
-        into = Destination.of(catalog, survey, filters, curves)
+        into = Destination.of(catalog, survey, filters, curves, reading.filters)
         correction = DustCorrection.choose(
             reading, into.filters, deredden=deredden, dereddened=dereddened
         )
@@ -112,9 +114,9 @@ def register_galaxies(
     # Imported here, so that importing a file does not wait for the process pool's modules.
     from astroclust.ingest.registration import open_folder, register_folder
 
-    folder = open_folder(source, columns or {})
+    folder = open_folder(source, columns or {}, list(curves or ()))
     with open_catalog(db, create=True) as catalog:
-        into = Destination.of(catalog, survey, filters, curves)
+        into = Destination.of(catalog, survey, filters, curves, folder.first.filters)
         correction = DustCorrection.choose(
             folder.first, into.filters, deredden=deredden, dereddened=dereddened
         )
@@ -136,7 +138,7 @@ def import_photoz(
     Parameters
     ----------
     source
-        A file or an astropy Table with `id`, `z_phot` and perhaps `z_phot_err`.
+        A file or a table with `id`, `z_phot` and perhaps `z_phot_err`.
     survey, columns
         As for `import_galaxies`.
 
@@ -144,7 +146,9 @@ def import_photoz(
     -------
     ImportReport
     """
-    reading = files.read(source, "attachments", columns=columns)
+    reading = files.read(
+        source, "attachments", columns=columns, only=("id", "z_phot", "z_phot_err")
+    )
     with open_catalog(db) as catalog:
         return tables.import_photoz(
             reading, catalog, survey=survey, columns=columns, progress=progress
@@ -163,7 +167,7 @@ def import_candidates(
     Parameters
     ----------
     source
-        A file or an astropy Table with positions. Columns that are not used are kept in `extra`.
+        A file or a table with positions. Columns that are not used are kept in `extra`.
     columns
         As for `import_galaxies`.
 
@@ -190,7 +194,7 @@ def import_spectra(
     Parameters
     ----------
     source
-        A file or an astropy Table with positions, and `z_spec` or `cz` in km/s.
+        A file or a table with positions, and `z_spec` or `cz` in km/s.
     columns
         As for `import_galaxies`.
 

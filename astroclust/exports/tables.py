@@ -1,6 +1,5 @@
 """A run's results and members, with the descriptions and extra columns of an export."""
 
-
 import numpy as np
 from astropy.table import Table
 

@@ -87,8 +87,8 @@ class DustCorrection:
         if not self.deredden and given:
             return ["Magnitudes are as given: dereddening them needs --filters or --filter."]
         if not self.deredden:
-            is_raw = getattr(reading, "is_raw", False)
-            return ["These magnitudes include Galactic dust; --deredden takes it out."] * is_raw
+            note = "These magnitudes include Galactic dust; --deredden takes it out."
+            return [note] if reading.is_raw else []
         if self.dust_map == "coarse":
             notes = [
                 "Magnitudes are dereddened by the coarse dust map. Where E(B-V) is above 0.05, "

@@ -30,6 +30,7 @@ class ScanOptions:
 
     folder: Path
     columns: dict[str, str]
+    bands: list[str]
     #: The first file that has rows, and its columns, which every other must have too.
     first_name: str
     first_columns: list[files.ColumnUse]
@@ -59,7 +60,7 @@ class Scan:
 def scan_file(options: ScanOptions, name: str, threads: int) -> Scan:
     """Check every row as an import would, and index the galaxies. It uses one thread."""
     path = options.folder / name
-    reading = files.read(path, "galaxies", columns=options.columns)
+    reading = files.read(path, "galaxies", columns=options.columns, bands=options.bands)
     status, sha256 = path.stat(), reading.sha256
     file = partitions.SurveyFile(name, status.st_size, status.st_mtime_ns, sha256, [])
     scan = Scan(file, dict.fromkeys(("cell", "start_row", "stop_row"), np.empty(0, np.int64)))

@@ -77,9 +77,11 @@ def _guess_again(
     `sha256` and `registration`, as JSON, keep the cache apart for each content and its options.
     """
     registered = json.loads(registration)
-    reading = files.read(path, "galaxies", columns=registered["options"]["columns"])
-    matched = [(use.ours, use.theirs) for use in reading.columns]
-    if matched != [(ours, theirs) for ours, theirs, _ in registered["columns"]]:
+    named = {ours: theirs for ours, theirs, _ in registered["columns"]}
+    reading = files.read(
+        path, "galaxies", columns=named | registered["options"]["columns"], only=named
+    )
+    if {use.ours: use.theirs for use in reading.columns} != named:
         raise _changed(survey, "This version of astroclust matches the columns differently")
     next(reading.batches())
     return reading.guesses

@@ -42,16 +42,20 @@ class Folder:
     layout: Layout
     #: The --column options that read every file alike.
     columns: dict[str, str]
+    #: The bands that --filter names.
+    bands: list[str]
     #: The first file that has rows.
     first: files.Reading
 
 
-def open_folder(source: str | os.PathLike[str], given: Mapping[str, str]) -> Folder:
+def open_folder(
+    source: str | os.PathLike[str], given: Mapping[str, str], bands: list[str]
+) -> Folder:
     """Find the files, and match the columns of the first. `given` holds the --column options."""
     layout = find_layout(Path(source).expanduser().resolve())
     mapping = layout.columns | {ours.strip().lower(): theirs for ours, theirs in given.items()}
     for path in layout.paths:
-        reading = files.read(layout.folder / path, "galaxies", columns=mapping)
+        reading = files.read(layout.folder / path, "galaxies", columns=mapping, bands=bands)
         if reading.rows:
             break
     else:
@@ -61,7 +65,7 @@ def open_folder(source: str | os.PathLike[str], given: Mapping[str, str]) -> Fol
     for use in reading.columns:
         if use.ours == "ra" and use.how == "degrees":
             mapping["ra"] = f"{use.theirs}:deg"
-    return Folder(os.fspath(source), layout, mapping, reading)
+    return Folder(os.fspath(source), layout, mapping, bands, reading)
 
 
 def register_folder(
@@ -80,6 +84,7 @@ def register_folder(
     options = ScanOptions(
         folder=folder.layout.folder,
         columns=folder.columns,
+        bands=folder.bands,
         first_name=first.name,
         first_columns=first.columns,
     )

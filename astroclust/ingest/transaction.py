@@ -150,14 +150,22 @@ class Destination:
 
     @classmethod
     def of(
-        cls, db: Database, survey: str | None, filters: str | None, curves: Curves | None = None
+        cls,
+        db: Database,
+        survey: str | None,
+        filters: str | None,
+        curves: Curves | None = None,
+        recognised: str | None = None,
     ) -> "Destination":
-        """From `--survey`, `--filters` and `--filter`. With no name, the only survey stored."""
+        """From `--survey`, `--filters` and `--filter`. With no name, the only survey stored.
+
+        `recognised` is the preset of the file's producer, which says more than a survey's name.
+        """
         if survey is None and not surveys.all_surveys(db):
             raise UsageError("Name the survey with --survey: sdss, s82, des, ps1 or your own.")
         name = survey_name(survey) if survey else surveys.find_survey(db, None).name
         stored = surveys.filled_survey(db, name)
-        chosen = filters or (stored and stored.filters)
+        chosen = filters or (stored and stored.filters) or recognised
         known = filters_named(chosen) if chosen else filters_of(name)
         return cls(name, with_curves(known, curves) if curves else known, stored)
 

@@ -110,9 +110,10 @@ def test_a_redshift_that_may_be_no_clusters_gives_no_mass(ran):
     set_flux_band(0.5, 2, db=ran.db)
     ran.rows("UPDATE detections SET status = 'unconfirmed' WHERE number = 0")
     assert not relations(astroclust.results(db=ran.db)[:1])
-    assert len(relations(review("pair", z=0.203, db=ran.db))) == 7
+    # This method cannot count the richness again at the new redshift, so it gives no mass.
+    assert len(relations(review("pair", z=0.203, db=ran.db))) == 5
     assert not relations(review("pair", verdict="reject", db=ran.db))
-    assert len(relations(review("pair", verdict="accept", db=ran.db))) == 7
+    assert len(relations(review("pair", verdict="accept", db=ran.db))) == 5
 
 
 @pytest.mark.parametrize(
