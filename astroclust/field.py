@@ -19,6 +19,9 @@ from astroclust.sky.maps import SkyMap
 if TYPE_CHECKING:
     from scipy.spatial import KDTree
 
+# A depth map is averaged over a place and six points this far round it. Our own choice.
+_AVERAGED_ARCMIN = 1.0
+
 
 class MissingColumnError(AstroclustError, KeyError):
     """A method asked for a column that the galaxies lack."""
@@ -184,6 +187,15 @@ class Tile:
 
         # A depth map is seldom fine enough to show the holes round stars.
         return Coverage.from_galaxies(*self.offsets_arcmin, share, find_holes=footprint is None)
+
+    def mapped_depth_mag(self, east: np.ndarray, north: np.ndarray) -> np.ndarray:
+        """The mean of the depth map round each offset in arcmin; NaN where there is no map."""
+        if self.depth_map is None:
+            return np.full(len(east), np.nan)
+        around = _AVERAGED_ARCMIN * np.r_[0, np.exp(2j * np.pi * np.arange(6) / 6)]
+        points = ((east + 1j * north)[:, None] + around).ravel()
+        depth = self.depth_map.at(*geometry.from_plane(points.real, points.imag, self.ra, self.dec))
+        return np.ma.masked_invalid(depth.reshape(-1, len(around))).mean(axis=1).filled(np.nan)
 
     def fields(self, positions: Positions, radius_arcmin: float) -> Iterator[Field]:
         """The field of each position, in order."""

@@ -6,10 +6,23 @@ from typing import Any
 
 import numpy as np
 
+from astroclust.field import Positions, Tile
 from astroclust.photometry import Filters, bands_in, filters_of
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import Cosmology
 from astroclust.sky.coverage import Coverage
+
+__all__ = ["CrowdedPatch", "Sample", "Survey"]
+
+
+@dataclass(frozen=True)
+class CrowdedPatch:
+    """A part of a sample that may hold many members of the candidates' clusters."""
+
+    tile: Tile
+    candidates: Positions
+    #: Where each galaxy of the tile stands in the sample, or -1.
+    rows: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -21,6 +34,10 @@ class Sample:
 
     columns: Mapping[str, np.ndarray]
     area_arcmin2: float
+    #: Places spread evenly over that area: `ra`, `dec`, and `depth_mag` from a depth map, else NaN.
+    points: Mapping[str, np.ndarray] = field(default_factory=dict)
+    #: Given where the candidates' clusters still weigh on the sample, as on small cut-outs.
+    crowded: tuple[CrowdedPatch, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

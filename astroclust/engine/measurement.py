@@ -148,7 +148,11 @@ def as_tables(
             found = checked_rows(found, len(positions), len(tile))
             tables = describe(tile, spectra, positions, found)
     if task.store.record.is_registered and not task.at_randoms:
-        tables["galaxies"] = {k: v[found.members["row"]] for k, v in tile.columns.items()}
+        # An error that was only estimated is no part of the survey.
+        own = [
+            name for name in tile.columns if name in task.store.record.columns or "_err" not in name
+        ]
+        tables["galaxies"] = {name: tile.columns[name][found.members["row"]] for name in own}
         tables["galaxies"]["position"] = found.members["position"]
     for name in tables.keys() - {"detections"}:
         tables[name]["number"] = numbers[tables[name].pop("position")]

@@ -14,7 +14,7 @@ from astroclust.engine.jobs import Parts, Runner
 from astroclust.engine.measurement import COVERED_SHARE, Task, as_tables, covered_fraction
 from astroclust.engine.plugin_output import checked_search
 from astroclust.engine.record import Setup
-from astroclust.engine.tiles import covered_area_arcmin2
+from astroclust.engine.sampling import covered_area_arcmin2
 from astroclust.field import Tile, read_only
 from astroclust.ingest.rows import position_names
 from astroclust.registry import blaming

@@ -1,7 +1,8 @@
 """Loading a survey from the catalog, a tile at a time."""
 
-from dataclasses import dataclass
-from functools import cache, partial
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -9,33 +10,25 @@ from sqlite_utils import Database
 
 from astroclust.catalog import galaxies, models, partitions, sky_maps, surveys
 from astroclust.catalog.database import CatalogPath, catalog_path, open_catalog
-from astroclust.columns import Columns, concatenate
+from astroclust.columns import Columns
+from astroclust.engine import sampling
 from astroclust.field import Positions, Tile, read_only
 from astroclust.hashing import hash_of
 from astroclust.ingest import partition_reader
 from astroclust.ingest.spectra import read_spectra
-from astroclust.photometry import filters_named
+from astroclust.photometry import bands_in, filters_named
+from astroclust.science.magnitude_errors import ErrorModel, fit_error_model, lacking_share
 from astroclust.science.repeats import distinct_spectra, latest_redshifts
-from astroclust.sky import geometry, pixels
+from astroclust.sky import pixels
 from astroclust.sky.cosmology import C_KM_S, Cosmology
 from astroclust.sky.maps import SkyMap
 from astroclust.survey import Sample, Survey
 
 _SPECTROSCOPIC = ("z_spec", "z_spec_err", "cz", "cz_err")
-# The figures below are our own choices.
-# A sample of the field ends at this many galaxies, or this many patches.
-_SAMPLE_GALAXIES = 60_000
-_SAMPLE_MOST_PATCHES = 150
-# The HEALPix order of a patch (27 arcmin across), and the margin in which its edge is judged.
-_SAMPLE_ORDER = 7
-_SAMPLE_MARGIN_ARCMIN = 3.0
-# The sample keeps this far from candidates, unless they take a negligible share of the sky or
-# would leave too little of it.
-_AVOIDED_ARCMIN = 3.0
-_NEGLIGIBLE_SHARE = 0.08
-_LEAST_CLEAR_SHARE = 0.3
-# An area is measured on the centres of pixels this many orders finer.
-_GRID_ORDERS = 6
+# Errors are estimated where more than this share of a tile's galaxies lack one. Our own choice.
+_LACKING_SHARE = 0.02
+# Raise the number whenever the fit changes, so that fits kept in catalogs are made afresh.
+_ERRORS_KEY = "magnitude errors 1"
 
 
 @dataclass(frozen=True)
@@ -101,7 +94,19 @@ class SurveyStore:
         seed: int = 0,
         threads: int = 1,
     ) -> tuple[Tile, Columns]:
-        """A tile that holds no spectroscopy, and apart from it all the spectra of that sky."""
+        """A tile that holds no spectroscopy, and apart from it all the spectra of that sky.
+
+        Galaxies off the survey's maps are left out, and missing magnitude errors are estimated.
+        """
+        tile, spectra = self._load_as_stored(pixel, order, margin_arcmin, cosmology)
+        columns = dict(tile.columns)
+        if lacking_share(columns) > _LACKING_SHARE and self.error_model:
+            columns |= {k: read_only(v) for k, v in self.error_model.fill(columns).items()}
+        return replace(tile, columns=columns, seed=seed, threads=threads), spectra
+
+    def _load_as_stored(
+        self, pixel: int, order: int, margin_arcmin: float, cosmology: Cosmology
+    ) -> tuple[Tile, Columns]:
         ranges = pixels.ranges_with_margin(pixel, order, margin_arcmin)
         found, imported = self._read(ranges)
         if "spectrum_id" in found:
@@ -115,7 +120,7 @@ class SurveyStore:
             found = {name: values[inside] for name, values in found.items()}
         columns = {k: read_only(v) for k, v in found.items() if k not in _SPECTROSCOPIC}
         ra, dec = map(float, pixels.position_of(pixel, order))
-        return Tile(columns, ra, dec, cosmology, seed, threads, footprint, depth_map), merged
+        return Tile(columns, ra, dec, cosmology, footprint=footprint, depth_map=depth_map), merged
 
     def maps(self, ranges: np.ndarray | None = None) -> tuple[SkyMap | None, SkyMap | None]:
         """The survey's footprint and depth map near HEALPix index ranges, where it has them."""
@@ -126,33 +131,24 @@ class SurveyStore:
                 sky_maps.read_map(db, name, "depth", ranges),
             )
 
-    def sample(self, avoid: Positions | None = None) -> Sample:
-        """The galaxies of patches picked at random, and the area that they cover.
+    @cached_property
+    def error_model(self) -> ErrorModel | None:
+        """The magnitude errors of the galaxies that have none; None if they cannot be told."""
+        with open_catalog(self.path) as db:
+            kept = surveys.read_cache(db, self.record)
+        if _ERRORS_KEY in kept:
+            return kept[_ERRORS_KEY] and ErrorModel(**kept[_ERRORS_KEY])
+        return fit_error_model(self._sample(self._load_as_stored, None).columns)
 
-        The sky near `avoid` is left out where it is so large a share that its clusters would
-        pass for the field, unless too little would be left.
-        """
-        patches = np.unique(pixels.coarsen(self.cells(), pixels.CELL_ORDER, _SAMPLE_ORDER))
-        parts, grids = [], []
-        for patch in np.random.default_rng(0).permutation(patches)[:_SAMPLE_MOST_PATCHES]:
-            tile, _ = self.load(patch, _SAMPLE_ORDER, _SAMPLE_MARGIN_ARCMIN, Cosmology())
-            inside = (
-                pixels.pixel_of(tile.columns["ra"], tile.columns["dec"], _SAMPLE_ORDER) == patch
-            )
-            parts.append({name: values[inside] for name, values in tile.columns.items()})
-            grids.append(_covered_points(tile, patch, _SAMPLE_ORDER))
-            if sum(len(part["ra"]) for part in parts) >= _SAMPLE_GALAXIES:
-                break
-        found, grid = concatenate(parts), concatenate(grids)
-        area = len(grid["ra"]) * pixels.area_arcmin2(_SAMPLE_ORDER + _GRID_ORDERS)
-        if avoid is not None and area:
-            clear, kept = (
-                geometry.nearest_within(c["ra"], c["dec"], avoid.ra, avoid.dec, _AVOIDED_ARCMIN) < 0
-                for c in (grid, found)
-            )
-            if _LEAST_CLEAR_SHARE < clear.mean() < 1 - _NEGLIGIBLE_SHARE:
-                return Sample({k: v[kept] for k, v in found.items()}, area * clear.mean())
-        return Sample(found, area)
+    def sample(self, avoid: Positions | None = None) -> Sample:
+        """A fair sample of the field, clear of the candidates in `avoid` if they would spoil it."""
+        return self._sample(self.load, avoid)
+
+    def _sample(self, load: Callable[..., tuple[Tile, Columns]], avoid: Positions | None) -> Sample:
+        def load_patch(patch: int) -> Tile:
+            return load(patch, sampling.PATCH_ORDER, sampling.PATCH_MARGIN_ARCMIN, Cosmology())[0]
+
+        return sampling.draw_sample(self.cells(), load_patch, avoid)
 
     def survey(
         self,
@@ -163,10 +159,12 @@ class SurveyStore:
     ) -> Survey:
         """`avoid` holds the candidates, which a fair sample of the field may have to leave out."""
         record = self.record
-        # The cells may be as little as a tenth covered.
-        reached = len(avoid or ()) * np.pi * _AVOIDED_ARCMIN**2 * 10
-        if reached < _NEGLIGIBLE_SHARE * len(self.cells()) * pixels.area_arcmin2(pixels.CELL_ORDER):
+        if not sampling.candidates_matter(avoid, self.cells()):
             avoid = None
+        fits = surveys.read_cache(db, record)
+        bands = bands_in(record.columns) if record.kind == "photometry" else ()
+        if any(f"mag_{band}_err" not in record.columns for band in bands):
+            fits[_ERRORS_KEY] = self.error_model and vars(self.error_model)
         return Survey(
             name=record.name,
             columns=tuple(name for name in record.columns if name not in _SPECTROSCOPIC),
@@ -175,21 +173,8 @@ class SurveyStore:
             filters=filters_named(record.filters) if record.filters else None,
             cosmology=cosmology,
             trained_model=models.read_model(db, model_id),
-            cache=surveys.read_cache(db, record),
+            cache=fits,
         )
-
-
-def _covered_points(tile: Tile, pixel: int, order: int) -> Columns:
-    fine = order + _GRID_ORDERS
-    ra, dec = pixels.position_of(pixels.children(pixel, order, fine), fine)
-    covered = tile.coverage.contains(*geometry.to_plane(ra, dec, tile.ra, tile.dec))
-    return {"ra": ra[covered], "dec": dec[covered]}
-
-
-def covered_area_arcmin2(tile: Tile, pixel: int, order: int) -> float:
-    return len(_covered_points(tile, pixel, order)["ra"]) * pixels.area_arcmin2(
-        order + _GRID_ORDERS
-    )
 
 
 def own_spectra(found: Columns) -> Columns:

@@ -39,7 +39,11 @@ class Peaks:
 class Finder:
     """Holds what one thread has worked out about a tile's galaxies."""
 
-    def __init__(self, galaxies: Galaxies, tables: Tables, model: ColorModel) -> None:
+    def __init__(
+        self, galaxies: Galaxies, tables: Tables, model: ColorModel, field_error: float = 0.0
+    ) -> None:
+        #: The relative error that the fit of the field adds to a richness.
+        self.field_error = field_error
         self.galaxies, self.tables, self.model = galaxies, tables, model
         self.z = tables.z.astype(float)
         self.odds = empty_odds(galaxies, tables)
@@ -113,6 +117,9 @@ class Finder:
             chances[place] * (centers[place] == galaxy[:, None]), axis=1
         )
         counted = {name: found.clusters[name] for name in richness.CLUSTER.fields or ()}
+        counted["richness_err"] = np.hypot(
+            counted["richness_err"], self.field_error * counted["richness"]
+        )
         return Peaks(values | counted | {"east": east, "north": north, "central": central}, members)
 
     def refine(self, peaks: Peaks) -> None:

@@ -20,6 +20,8 @@ FAINTEST_CENTRAL_DMAG = 0.6
 # A galaxy is left out at redshifts where, even in the core of a rich cluster, it would have
 # odds below about 0.01.
 _NEGLIGIBLE = 1e-4
+#: The levels of coverage. Only an unbroken cell lies in no gap that is likely to be a hole.
+COVERED, UNBROKEN = 1, 2
 _N_RIDGE = len(RIDGE_REDSHIFTS)
 _FIRST_MAG = MAGS[0]
 _MAG_STEP = MAGS[1] - MAGS[0]
@@ -43,6 +45,7 @@ class Galaxies(NamedTuple):
     n_north: int
     west: float
     south: float
+    #: For each cell of the tile's coverage: 0, `COVERED` or `UNBROKEN`.
     covered: np.ndarray
     #: The west and south edges of `covered`, and the size of its cells.
     covered_west_arcmin: float
@@ -95,7 +98,7 @@ def index_galaxies(
         n_north=int(n_north),
         west=float(west * CELL_ARCMIN),
         south=float(south * CELL_ARCMIN),
-        covered=np.ascontiguousarray(coverage.covered),
+        covered=coverage.covered.astype(np.uint8) + coverage.unbroken,
         covered_west_arcmin=float(coverage.west_arcmin),
         covered_south_arcmin=float(coverage.south_arcmin),
         covered_cell_arcmin=float(coverage.cell_arcmin),
@@ -222,17 +225,22 @@ def gather(
 
 
 @kernel
-def fill_ring_cover(
-    galaxies: Galaxies, t: Tables, east: float, north: float, out: np.ndarray
-) -> None:
-    """The covered share of each ring round a place."""
+def is_covered(galaxies: Galaxies, east: float, north: float, level: int) -> bool:
+    """Whether a point of the tile's plane has at least this level of coverage."""
     n_east, n_north = galaxies.covered.shape
-    x, y = east - galaxies.covered_west_arcmin, north - galaxies.covered_south_arcmin
-    per_arcmin = 1 / galaxies.covered_cell_arcmin
+    i = int((east - galaxies.covered_west_arcmin) / galaxies.covered_cell_arcmin)
+    j = int((north - galaxies.covered_south_arcmin) / galaxies.covered_cell_arcmin)
+    return galaxies.covered[min(max(i, 0), n_east - 1), min(max(j, 0), n_north - 1)] >= level
+
+
+@kernel
+def fill_ring_cover(
+    galaxies: Galaxies, t: Tables, east: float, north: float, level: int, out: np.ndarray
+) -> None:
+    """The share of each ring round a place that has at least this level of coverage."""
     for ring in range(len(t.ring_east)):
         hits = 0
         for point in range(t.ring_east.shape[1]):
-            i = min(max(int((x + t.ring_east[ring, point]) * per_arcmin), 0), n_east - 1)
-            j = min(max(int((y + t.ring_north[ring, point]) * per_arcmin), 0), n_north - 1)
-            hits += galaxies.covered[i, j]
+            x, y = east + t.ring_east[ring, point], north + t.ring_north[ring, point]
+            hits += is_covered(galaxies, x, y, level)
         out[ring] = hits / t.ring_east.shape[1]

@@ -81,7 +81,7 @@ def percolate(finder: Finder, waiting: Columns, least_log_odds: float) -> list[P
         )
         finder.refine(peaks)
         _spend(finder.odds.free, peaks.members)
-        found.append(Peaks(peaks.values | {"shift": waiting["shift"][wins]}, peaks.members))
+        found.append(Peaks(peaks.values | {"seed": waiting["galaxy"][wins]}, peaks.members))
         stale = np.zeros(len(wins), bool)
         stale[a[wins[b]]] = stale[b[wins[a]]] = True
         waiting, stale = {name: values[~wins] for name, values in waiting.items()}, stale[~wins]

@@ -6,7 +6,7 @@ import numpy as np
 
 from astroclust import kernel
 
-from .galaxies import Galaxies, Odds, fill_ring_cover, gather
+from .galaxies import UNBROKEN, Galaxies, Odds, fill_ring_cover, gather
 from .scan import ScanPositions, claim
 from .tables import ENCLOSED_INDEX, RADIAL_INDEX, REACH_ARCMIN, Tables
 
@@ -137,7 +137,7 @@ def count_members(
             central[k] = 0.0
             for rank in range(centers.shape[1]):
                 central[k] += center_probability[place, rank] if centers[place, rank] == g else 0.0
-        fill_ring_cover(galaxies, t, east, north, work.cover)
+        fill_ring_cover(galaxies, t, east, north, UNBROKEN, work.cover)
         richness, scatter, seen, covered = _FIRST_RICHNESS, 0.0, 1.0, 1.0
         for _ in range(_MOST_ITERATIONS):
             aperture = _aperture(richness)

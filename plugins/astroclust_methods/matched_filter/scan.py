@@ -11,6 +11,7 @@ import numpy as np
 from astroclust import kernel
 
 from .galaxies import (
+    COVERED,
     Galaxies,
     Odds,
     fill_ring_cover,
@@ -273,7 +274,7 @@ def scan(
             work.near_east_arcmin[k] = galaxies.east[work.near[k]] - east
             work.near_north_arcmin[k] = galaxies.north[work.near[k]] - north
         claim(places, odds, place, False)
-        fill_ring_cover(galaxies, t, east, north, work.cover[N_CENTERS])
+        fill_ring_cover(galaxies, t, east, north, COVERED, work.cover[N_CENTERS])
         for rank in range(N_CENTERS):
             work.cover_of[rank] = -1
         best = -np.inf
@@ -292,7 +293,7 @@ def scan(
                     break
                 if work.cover_of[rank] != g:
                     fill_ring_cover(
-                        galaxies, t, galaxies.east[g], galaxies.north[g], work.cover[rank]
+                        galaxies, t, galaxies.east[g], galaxies.north[g], COVERED, work.cover[rank]
                     )
                     work.cover_of[rank] = g
                 covered = _covered_share(t, work.cover[rank], step)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from astroclust import Cosmology
-from astroclust.colors import ColorModel, at_redshift
+from astroclust.colors import REDSHIFTS, ColorModel, at_redshift
 
 from . import likelihood, profiles
 from .background import COLOR_MAGS, MAGS, Background
@@ -117,7 +117,7 @@ def depth_limits(
 ) -> tuple[np.ndarray, np.ndarray]:
     """At each limit shift, the last redshift with sound data and the last with any."""
     limit = MAGS[np.sum(background.completeness >= 0.5) - 1] + LIMIT_SHIFTS[shift]
-    z = np.linspace(0.02, 1.2, 237)
+    z = REDSHIFTS
     m_star = np.maximum.accumulate(model.m_star(z))
     return (
         np.interp(limit - _SOUND_DMAG, m_star, z),

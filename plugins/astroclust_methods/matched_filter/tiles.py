@@ -2,22 +2,26 @@
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from astroclust import Cosmology, Detections, Positions, Survey, Tile
-from astroclust.method import Columns, Owns
+from astroclust.colors import REDSHIFTS
+from astroclust.method import Owns
 from astroclust.sky import geometry
+from astroclust.survey import Sample
 
 from . import percolation
-from .background import LIMIT_QUANTILE, Background
+from .background import Background
+from .cut_outs import Detect, field_error, without_members
 from .finder import (
+    PEAK_HALF_WIDTH,
     Finder,
     Peaks,
 )
 from .galaxies import Galaxies, index_galaxies
+from .local_fields import LocalFields, fit_local_fields
 from .output import PEAK_VALUES, as_tables, first_peaks
 from .peaks import find_peaks
 from .photometry import Photometry
@@ -36,13 +40,10 @@ from .tables import (
 _PLACES_AT_ONCE = 250
 # `search` looks this far in redshift past the depth of sound data.
 _SEARCH_OVERSHOOT_Z = 0.05
-# On less sky the clusters are most of the field, and a richness above it would mean nothing.
-_LEAST_FIELD_ARCMIN2 = 360.0
-# The local limit is measured on so many galaxies, round the nodes of a grid with this spacing.
-_LIMIT_NEIGHBOURS = 100
-_LIMIT_GRID_ARCMIN = 2.0
-# Chance, and a cluster's own bright galaxies, move the local limit by up to this.
-_LIMIT_NOISE_MAG = 0.15
+# The scan reaches sky that is this much deeper, in magnitudes, than any that the sample showed.
+_UNSAMPLED_DEPTH_MAG = 0.5
+# Raise this whenever the local fields' fit changes, so that those kept in catalogs are made afresh.
+_FIT_VERSION = 1
 # Past this a position says too little to pick one cluster, and the tile's margin ends.
 _LARGEST_ERROR_ARCMIN = 4.0
 
@@ -50,7 +51,7 @@ _LARGEST_ERROR_ARCMIN = 4.0
 @dataclass(frozen=True, eq=False)
 class Filter:
     colors: SurveyColors
-    background: Background
+    fields: LocalFields
     z: np.ndarray
     blue_share: float
 
@@ -65,7 +66,16 @@ class Filter:
                 colors.flattening.spread_mag,
             )
         z = z_min + Z_STEP * np.arange(round((z_max - z_min) / Z_STEP) + 1)
-        return cls(colors, colors.background(survey), z, blue_share)
+        return cls.for_fields(colors, _local_fields(survey, colors, blue_share), z, blue_share)
+
+    @classmethod
+    def for_fields(
+        cls, colors: SurveyColors, fields: LocalFields, z: np.ndarray, blue_share: float
+    ) -> "Filter":
+        """The filter at those of the redshifts that the survey's depth can reach."""
+        deepest = np.searchsorted(LIMIT_SHIFTS, [_UNSAMPLED_DEPTH_MAG])
+        reach = max(depth_limits(colors.base, each, deepest)[1][0] for each in fields.backgrounds)
+        return cls(colors, fields, z[z <= max(reach, z[0] + PEAK_HALF_WIDTH)], blue_share)
 
     def index(self, tile: Tile) -> tuple[Galaxies, Photometry]:
         photometry = self.colors.photometry(tile.columns)
@@ -74,46 +84,30 @@ class Filter:
             tile, photometry, self.colors.photo_z(tile.columns), faintest
         ), photometry
 
-    def finder(self, galaxies: Galaxies, cosmology: Cosmology, fold: int = -1) -> Finder:
-        model = self.colors.model(fold)
-        tables = make_tables(model, self.background, self.z, cosmology, self.blue_share)
-        return Finder(galaxies, tables, model)
+    def finder(
+        self, galaxies: Galaxies, cosmology: Cosmology, fold: int = -1, part: int = 0
+    ) -> Finder:
+        model, background = self.colors.model(fold), self.fields.backgrounds[part]
+        tables = make_tables(model, background, self.z, cosmology, self.blue_share)
+        return Finder(galaxies, tables, model, field_error(background.area_arcmin2))
 
-    def limit_shifts(
-        self, tile: Tile, photometry: Photometry, east: np.ndarray, north: np.ndarray
-    ) -> np.ndarray:
-        """How much deeper than the survey the sky at each place is, as a table index."""
-        usable = np.isfinite(photometry.mag)
-        shift = np.zeros(len(east))
-        if usable.sum() >= _LIMIT_NEIGHBOURS:
-            nodes, node = np.unique(
-                np.round((east + 1j * north) / _LIMIT_GRID_ARCMIN), return_inverse=True
-            )
-            tree = KDTree(np.column_stack(tile.offsets_arcmin)[usable], balanced_tree=False)
-            at = np.column_stack([nodes.real, nodes.imag]) * _LIMIT_GRID_ARCMIN
-            near = tree.query(at, _LIMIT_NEIGHBOURS, workers=tile.threads)[1]
-            rank = round(LIMIT_QUANTILE * _LIMIT_NEIGHBOURS)
-            shift = (
-                np.partition(photometry.mag[usable][near], rank)[node, rank]
-                - self.background.faint_mag
-            )
-            shift -= np.clip(shift, -_LIMIT_NOISE_MAG, _LIMIT_NOISE_MAG)
-        return np.rint(np.interp(shift, LIMIT_SHIFTS, np.arange(len(LIMIT_SHIFTS)))).astype(
-            np.int64
-        )
+    def depth_limits(self, part: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        """At each place, the last redshift with sound data and the last with any: shape (2, n)."""
+        each = [depth_limits(self.colors.base, field, shift) for field in self.fields.backgrounds]
+        return np.array(each)[part, :, np.arange(len(part))].T
 
     def detect(self, tile: Tile, positions: Positions) -> Detections:
         galaxies, photometry = self.index(tile)
         east, north = geometry.to_plane(positions.ra, positions.dec, tile.ra, tile.dec)
         error = np.minimum(positions.position_err_arcsec / 60, _LARGEST_ERROR_ARCMIN)
-        shift = self.limit_shifts(tile, photometry, east, north)
-        z_max, z_last = depth_limits(self.colors.base, self.background, shift)
+        part, shift = self.fields.locate(tile, photometry.mag, east, north)
+        z_max, z_last = self.depth_limits(part, shift)
         wanted = (self.z <= z_last[:, None]) & (len(galaxies.row) > 0)
         curves = np.empty(wanted.shape)
 
-        def work(job: tuple[int, np.ndarray]) -> list[tuple[int, np.ndarray, Peaks]]:
-            finder, found = self.finder(galaxies, tile.cosmology, job[0]), []
-            for rows in np.array_split(job[1], -(-len(job[1]) // _PLACES_AT_ONCE)):
+        def work(job: tuple[int, int, np.ndarray]) -> list[tuple[int, np.ndarray, Peaks]]:
+            finder, found = self.finder(galaxies, tile.cosmology, *job[:2]), []
+            for rows in np.array_split(job[2], -(-len(job[2]) // _PLACES_AT_ONCE)):
                 places = unclaimed_positions(east[rows], north[rows], error[rows], shift[rows])
                 curves[rows], peaks = find_peaks(finder, places, wanted[rows])
                 found += [(rank, rows, each) for rank, each in enumerate(peaks, 1)]
@@ -123,15 +117,16 @@ class Filter:
         # Each thread takes a strip of the tile, so that few galaxies are worked out twice.
         order = np.argsort(east, kind="stable")
         jobs = [
-            (fold, rows)
-            for fold in np.unique(folds).tolist()
-            for rows in np.array_split(order[folds[order] == fold], tile.threads)
+            (fold, each, rows)
+            for fold, each in np.unique(np.column_stack([folds, part]), axis=0).tolist()
+            for rows in np.array_split(
+                order[((folds == fold) & (part == each))[order]], tile.threads
+            )
             if len(rows)
         ]
         with ThreadPoolExecutor(tile.threads) as pool:
-            found = [each for part in pool.map(work, jobs) for each in part]
+            found = [each for done in pool.map(work, jobs) for each in done]
         peaks, members = as_tables(tile, galaxies, found)
-        self._withhold_richness(peaks)
         values = first_peaks(peaks, len(east))
         values["z_max"] = np.minimum(z_max, self.z[-1])
         return Detections(
@@ -145,34 +140,56 @@ class Filter:
         self, tile: Tile, owns: Owns, least_log_odds: float, least_richness: float
     ) -> tuple[Positions, Detections] | None:
         galaxies, photometry = self.index(tile)
-        finder = self.finder(galaxies, tile.cosmology)
-        galaxy, z = percolation.seeds(finder)
-        if not len(galaxy):
-            return None
-        shift = self.limit_shifts(tile, photometry, galaxies.east[galaxy], galaxies.north[galaxy])
-        # With no source to point the way, a few galaxies past the limit make no cluster.
-        z_last = depth_limits(self.colors.base, self.background, shift)[0] + _SEARCH_OVERSHOOT_Z
-        waiting = {"galaxy": galaxy, "z": z, "shift": shift, "z_last": z_last}
-        waiting = {name: values[z <= z_last] for name, values in waiting.items()}
-        found, count = [], 0
-        for taken in percolation.percolate(finder, waiting, least_log_odds):
-            taken.values["score"] = taken.values["log_odds"]
-            found.append((1, count + taken.values["place"], taken))
-            count += len(taken.values["place"])
+        part, shift = self.fields.locate(tile, photometry.mag, galaxies.east, galaxies.north)
+        z_max = self.depth_limits(part, shift)[0]
+        found, count, free = [], 0, np.ones(len(part))
+        for each in np.unique(part).tolist():
+            finder = self.finder(galaxies, tile.cosmology, part=each)
+            # A galaxy that a cluster has taken stays taken across the border of two depths.
+            finder.odds.free[:] = free
+            galaxy, z = percolation.seeds(finder)
+            # With no source to point the way, a few galaxies past the limit make no cluster.
+            z_last = z_max[galaxy] + _SEARCH_OVERSHOOT_Z
+            waiting = {"galaxy": galaxy, "z": z, "shift": shift[galaxy], "z_last": z_last}
+            waiting = {k: v[(z <= z_last) & (part[galaxy] == each)] for k, v in waiting.items()}
+            for taken in percolation.percolate(finder, waiting, least_log_odds):
+                taken.values["score"] = taken.values["log_odds"]
+                found.append((1, count + taken.values["place"], taken))
+                count += len(taken.values["place"])
+            free = finder.odds.free
         if not found:
             return None
         peaks, members = as_tables(tile, galaxies, found)
         kept = (peaks["richness"] >= least_richness) & owns(peaks["ra"], peaks["dec"])
         if not kept.any():
             return None
-        self._withhold_richness(peaks)
         members = {name: values[kept[members["position"]]] for name, values in members.items()}
         members["position"] = (np.cumsum(kept) - 1)[members["position"]]
         values = {name: peaks[name][kept] for name in (*PEAK_VALUES, "masked_fraction")}
-        z_max = depth_limits(self.colors.base, self.background, peaks["shift"][kept])[0]
+        z_max = z_max[peaks["seed"][kept]]
         positions = Positions(peaks["ra"][kept], peaks["dec"][kept], np.full(kept.sum(), np.nan))
         return positions, Detections(values | {"z_max": np.minimum(z_max, self.z[-1])}, members)
 
-    def _withhold_richness(self, peaks: Columns) -> None:
-        if self.background.area_arcmin2 < _LEAST_FIELD_ARCMIN2:
-            peaks["richness"][:] = peaks["richness_err"][:] = np.nan
+
+def _local_fields(survey: Survey, colors: SurveyColors, blue_share: float) -> LocalFields:
+    """The survey's fields under this model, fitted once and then kept."""
+    key = f"local fields {_FIT_VERSION} {colors.model().fingerprint()} {colors.flattening is None}"
+    key += f" {blue_share} {survey.sample_key}"
+    if key in survey.cache:
+        return LocalFields.from_json(survey.cache[key])
+    whole = survey.sample()
+
+    def background(part: Sample) -> Background:
+        of_part = survey if part is whole else replace(survey, sample=lambda: part, cache={})
+        return colors.background(of_part)
+
+    def fields(sample: Sample) -> LocalFields:
+        return fit_local_fields(sample, colors.photometry(sample.columns).mag, background)
+
+    def detector(sample: Sample) -> Detect:
+        z = np.arange(REDSHIFTS[0], REDSHIFTS[-1], Z_STEP)
+        return Filter.for_fields(colors, fields(sample), z[z >= 0.05], blue_share).detect
+
+    cleared = without_members(whole, colors.photometry(whole.columns).mag, detector)
+    survey.cache[key] = fields(cleared).to_json()
+    return LocalFields.from_json(survey.cache[key])

@@ -1,0 +1,49 @@
+"""How faint a catalog's galaxies go, from place to place."""
+
+import numpy as np
+
+from astroclust.sky import geometry
+
+__all__ = ["LIMIT_QUANTILE", "faint_limit"]
+
+# All of these are our own choices.
+#: The quantile of the magnitudes that follows a catalog's limit. It is high, so that a cluster's
+#: bright galaxies hardly move it.
+LIMIT_QUANTILE = 0.9
+# It is measured on so many galaxies, within this distance, or not at all on fewer than the least.
+_NEIGHBOURS = 100
+_REACH_ARCMIN = 12.0
+_LEAST_NEIGHBOURS = 15
+# Chance and clusters move the limit of `_NEIGHBOURS` galaxies by up to this.
+_NOISE_MAG = 0.15
+
+
+def faint_limit(
+    ra: np.ndarray, dec: np.ndarray, mag: np.ndarray, at_ra: np.ndarray, at_dec: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The magnitude at `LIMIT_QUANTILE` of the galaxies nearest to each place.
+
+    Parameters
+    ----------
+    ra, dec, mag
+        The galaxies. Those whose magnitude is NaN are passed over.
+    at_ra, at_dec
+        The places, shape (n,).
+
+    Returns
+    -------
+    limit, noise
+        Both of shape (n,), in magnitudes. The limit is NaN where there are too few galaxies. A
+        difference smaller than the noise may be chance.
+    """
+    from scipy.spatial import KDTree
+
+    usable = np.isfinite(mag)
+    tree = KDTree(geometry.unit_vectors(ra[usable], dec[usable]), balanced_tree=False)
+    reach = float(geometry.chord(_REACH_ARCMIN))
+    near = tree.query(geometry.unit_vectors(at_ra, at_dec), _NEIGHBOURS, distance_upper_bound=reach)
+    mags = np.sort(np.append(mag[usable], np.nan)[near[1]], axis=1)
+    count = np.isfinite(mags).sum(axis=1)
+    limit = mags[np.arange(len(mags)), (LIMIT_QUANTILE * count).astype(int)]
+    noise = _NOISE_MAG * np.sqrt(_NEIGHBOURS / np.maximum(count, 1))
+    return np.where(count >= _LEAST_NEIGHBOURS, limit, np.nan), noise

@@ -1,0 +1,57 @@
+"""The field of sky that was cut out round the candidates, and so is crowded with their members.
+
+Members gather at the centre and the field does not, which tells the two apart. The clusters are
+measured against the field, their members are taken out of it, and that is repeated. What so few
+galaxies cannot show of the field comes from the priors of `background`.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from astroclust import Detections, Positions, Tile
+from astroclust.survey import Sample
+
+# All of these are our own choices.
+_ROUNDS = 3
+# The members of a peak below this score stay in the field.
+_LEAST_SCORE = 2.0
+# The position error, in arcsec, of a candidate that has none.
+_USUAL_ERROR_ARCSEC = 15.0
+# The fit of the field needs this many galaxies, so the least likely members stay if need be.
+_LEAST_LEFT = 32
+# The share by which a richness is uncertain through a field fitted to this area, in arcmin².
+_FIELD_ERROR = 0.2
+_FIELD_AREA_ARCMIN2 = 30.0
+
+Detect = Callable[[Tile, Positions], Detections]
+
+
+def without_members(
+    sample: Sample, mag: np.ndarray, detector: Callable[[Sample], Detect]
+) -> Sample:
+    """The sample, less the members of its candidates. `detector` fits a filter to a field."""
+    cleared = sample
+    # Galaxies are taken in the order of their brightness, so that each magnitude loses its share.
+    order = np.argsort(mag, kind="stable")
+    for _ in range(_ROUNDS if sample.crowded else 0):
+        detect, probability = detector(cleared), np.zeros(len(order))
+        for patch in sample.crowded:
+            error = np.nan_to_num(patch.candidates.position_err_arcsec, nan=_USUAL_ERROR_ARCSEC)
+            found = detect(patch.tile, replace(patch.candidates, position_err_arcsec=error))
+            members, row = found.members, patch.rows[found.members["row"]]
+            counted = (members["peak"] == 1) & (row >= 0)
+            counted &= found.values["score"][members["position"]] > _LEAST_SCORE
+            np.maximum.at(probability, row[counted], members["probability"][counted])
+        spare = max(np.isfinite(mag).sum() - _LEAST_LEFT, 0)
+        probability *= min(1.0, spare / max(probability.sum(), 1.0))
+        leaves = np.zeros(len(order), bool)
+        leaves[order] = np.diff(np.round(np.cumsum(probability[order])), prepend=0) > 0
+        cleared = replace(sample, columns={k: v[~leaves] for k, v in sample.columns.items()})
+    return cleared
+
+
+def field_error(area_arcmin2: float) -> float:
+    """The relative error that a field fitted to so little sky adds to a richness."""
+    return float(_FIELD_ERROR * np.sqrt(_FIELD_AREA_ARCMIN2 / area_arcmin2))
