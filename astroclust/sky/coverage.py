@@ -12,14 +12,13 @@ __all__ = ["Coverage"]
 # galaxies. Clustering empties smaller circles by chance.
 GALAXIES_IN_SMALLEST_HOLE = 17
 # From this many it is a hole often enough that a richness should allow for it.
-_GALAXIES_IN_LIKELY_HOLE = 9
+_GALAXIES_IN_LIKELY_HOLE = 6
 # Within a footprint, only a gap of this many is sky whose galaxies were never imported.
 _GALAXIES_IN_MISSING_SKY = 50
 _HOLE_RADIUS_RANGE_ARCMIN = (0.05, 5.0)
 _CELLS_PER_HOLE_RADIUS = 5
 _MOST_CELLS_A_SIDE = 3000
-# A footprint is drawn with cells no larger than this.
-_FOOTPRINT_CELL_ARCMIN = 0.2
+_LARGEST_CELL_ARCMIN = 0.22
 # The outermost galaxies lie inside the true edge, on average by this share of their spacing.
 _EDGE_SPACINGS = 0.4
 # The distance to the neighbour of this rank measures the density round a probe galaxy.
@@ -69,8 +68,7 @@ class Coverage:
         spacing, usual = _spacing_arcmin(east, north)
         margin = 1.5 * float(_hole_radius(spacing.max(), sure))
         cell = float(_hole_radius(usual, GALAXIES_IN_SMALLEST_HOLE)) / _CELLS_PER_HOLE_RADIUS
-        if footprint:
-            cell = min(cell, _FOOTPRINT_CELL_ARCMIN)
+        cell = min(cell, _LARGEST_CELL_ARCMIN)
         cell = max(cell, (max(np.ptp(east), np.ptp(north)) + 2 * margin) / _MOST_CELLS_A_SIDE)
         border = int(margin / cell) + 4
         west, south = east.min() - border * cell, north.min() - border * cell
@@ -97,7 +95,8 @@ class Coverage:
             covered[i, j] = share > (i * _DITHER[0] + j * _DITHER[1]) % 1
         if not find_holes:
             return cls(covered, west, south, cell, covered)
-        unbroken = covered & outside_holes(_GALAXIES_IN_LIKELY_HOLE, _EDGE_SPACINGS)
+        # A cluster's galaxies come nearer an edge than the field's.
+        unbroken = covered & outside_holes(_GALAXIES_IN_LIKELY_HOLE, _EDGE_SPACINGS / 4)
         return cls(covered, west, south, cell, unbroken)
 
     def contains(self, east: np.ndarray, north: np.ndarray) -> np.ndarray:
