@@ -56,7 +56,10 @@ def associate(finder: Finder, places: ScanPositions, values: Columns) -> Peaks:
     further, nearer = _better_centers(finder, here, hosts)
     if len(further):
         galaxy[further] = nearer
-        hosts = _hosts(finder, here, galaxy, hosts.values["z_phot"])
+        # The others keep their redshift, so that no place depends on those scanned with it.
+        start_z = z.copy()
+        start_z[further] = hosts.values["z_phot"][further]
+        hosts = _hosts(finder, here, galaxy, start_z)
     host = hosts.values
     offset = np.hypot(host["east"] - here.east, host["north"] - here.north)
     there = _moved_onto(finder, here, galaxy)._replace(error_arcmin=here.error_arcmin)
