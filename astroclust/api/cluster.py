@@ -1,6 +1,7 @@
 """A run over the candidates."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from astroclust import defaults
@@ -11,6 +12,7 @@ from astroclust.engine.record import RunOptions
 from astroclust.method import Method
 from astroclust.progress import Progress, silent
 from astroclust.reviews.refresh import refresh_run
+from astroclust.reviews.remeasuring import measure_again
 from astroclust.sky.cosmology import Cosmology
 
 if TYPE_CHECKING:
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 def cluster(
     *,
+    at: tuple[float, float] | None = None,
     method: str | Method = defaults.CLUSTER_METHOD,
     parameters: Mapping[str, Any] | None = None,
     survey: str | None = None,
@@ -35,6 +38,8 @@ def cluster(
 
     Parameters
     ----------
+    at
+        One position, as RA and Dec in degrees, to measure in place of the candidates.
     method
         An installed method's name, or an instance of `Method`.
     parameters
@@ -70,4 +75,6 @@ def cluster(
         db=db,
         progress=progress,
     )
-    return make_run(plan_cluster(db), options, finish=refresh_run)
+    return make_run(
+        plan_cluster(db, at), options, finish=refresh_run, stored=partial(measure_again, db)
+    )

@@ -17,7 +17,8 @@ from astroclust.sky.limits import LIMIT_QUANTILE, faint_limit
 # All of these are our own choices.
 # Errors grow by this many dex a magnitude: less than a star's 0.4, as faint galaxies are smaller.
 _DEX_PER_MAG = 0.3
-_ERROR_RANGE_MAG = (0.005, 3.0)
+# Colours cannot show errors below their own scatter, so none is taken to be smaller than 0.03.
+_ERROR_RANGE_MAG = (0.03, 3.0)
 # A band's error at its faint limit starts from this, and stays in this range.
 _USUAL_ERROR_MAG = 0.15
 _LIMIT_ERROR_RANGE_MAG = (0.01, 2.0)

@@ -12,7 +12,9 @@ __all__ = ["Coverage"]
 # galaxies. Clustering empties smaller circles by chance.
 GALAXIES_IN_SMALLEST_HOLE = 17
 # From this many it is a hole often enough that a richness should allow for it.
-_GALAXIES_IN_LIKELY_HOLE = 6
+_GALAXIES_IN_LIKELY_HOLE = 6.5
+# That lower bar is for sparse sky: it finds no hole of a smaller radius than this.
+_LEAST_LIKELY_RADIUS_ARCMIN = 1.2
 # Within a footprint, only a gap of this many is sky whose galaxies were never imported.
 _GALAXIES_IN_MISSING_SKY = 50
 _HOLE_RADIUS_RANGE_ARCMIN = (0.05, 5.0)
@@ -81,13 +83,14 @@ class Coverage:
             for n, n_nodes in zip(empty.shape, spacing.shape, strict=True)
         ]
 
-        def outside_holes(galaxies: int, edge_spacings: float) -> np.ndarray:
-            radius = np.maximum(_hole_radius(spacing, galaxies) / cell, 2)
+        def outside_holes(radius_arcmin: np.ndarray, edge_spacings: float) -> np.ndarray:
+            radius = np.maximum(radius_arcmin / cell, 2)
             reach = np.maximum(radius - edge_spacings * spacing / cell, radius / 2)
             to_hole = distance_transform_edt(to_galaxy <= radius[np.ix_(*nodes)])
             return (to_hole > reach[np.ix_(*nodes)]) | ~empty
 
-        covered = outside_holes(sure, _EDGE_SPACINGS if find_holes else 2 * _EDGE_SPACINGS)
+        radius = _hole_radius(spacing, sure)
+        covered = outside_holes(radius, _EDGE_SPACINGS if find_holes else 2 * _EDGE_SPACINGS)
         if footprint:
             i, j = np.nonzero(covered)
             share = footprint(west + (i + 0.5) * cell, south + (j + 0.5) * cell)
@@ -96,7 +99,8 @@ class Coverage:
         if not find_holes:
             return cls(covered, west, south, cell, covered)
         # A cluster's galaxies come nearer an edge than the field's.
-        unbroken = covered & outside_holes(_GALAXIES_IN_LIKELY_HOLE, _EDGE_SPACINGS / 4)
+        likely = _hole_radius(spacing, _GALAXIES_IN_LIKELY_HOLE).clip(_LEAST_LIKELY_RADIUS_ARCMIN)
+        unbroken = covered & outside_holes(np.minimum(likely, radius), _EDGE_SPACINGS / 2)
         return cls(covered, west, south, cell, unbroken)
 
     def contains(self, east: np.ndarray, north: np.ndarray) -> np.ndarray:
@@ -120,7 +124,7 @@ class Coverage:
         return inside.mean(axis=1)
 
 
-def _hole_radius(spacing_arcmin: np.ndarray | float, galaxies: int) -> np.ndarray:
+def _hole_radius(spacing_arcmin: np.ndarray | float, galaxies: float) -> np.ndarray:
     """The radius in arcmin of a circle that should hold so many galaxies."""
     return np.clip(spacing_arcmin * np.sqrt(galaxies / np.pi), *_HOLE_RADIUS_RANGE_ARCMIN)
 

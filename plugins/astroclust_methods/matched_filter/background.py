@@ -25,7 +25,7 @@ COLOR_MAGS = MAGS[::5]
 RIDGE_REDSHIFTS = np.linspace(0.02, 2.0, 106)
 #: The quantile of the magnitudes that follows a survey's limit from place to place.
 LIMIT_QUANTILE = 0.8
-_FEWEST_GALAXIES = 30
+_FEWEST_GALAXIES = 15
 # The most broad populations, and the most galaxies fitted in each bin of `COLOR_MAGS`.
 _MOST_BLOBS = 64
 _MOST_A_BIN = 2500
@@ -162,6 +162,9 @@ def _fit_counts(mag: np.ndarray, area_arcmin2: float) -> tuple[np.ndarray, np.nd
     expected = np.exp(basis @ p)
     blur = _gaussian_weights(MAGS, 0.1)
     ratio = np.where(used, 1, (blur @ (seen / expected * ~used) + blur @ used) / blur.sum(axis=1))
+    # A few dozen galaxies stray from the law by chance, which says nothing of the field.
+    chance = 1.5 / np.sqrt(blur @ expected)
+    ratio = np.where(ratio > 1, np.maximum(ratio - chance, 1), ratio)
     # Where the counts stand above the law, they are what the field has.
     counts = expected * np.maximum(ratio, 1) / (step * area_arcmin2)
     return counts, np.minimum.accumulate(np.minimum(ratio, 1))

@@ -15,12 +15,14 @@ from astroclust.survey import Sample
 
 # All of these are our own choices.
 _ROUNDS = 3
+# No members also solves the problem, so the first round takes the field for this much thinner.
+_FIRST_THINNING = 2.0
 # The members of a peak below this score stay in the field.
-_LEAST_SCORE = 2.0
+_LEAST_SCORE = 0.0
 # The position error, in arcsec, of a candidate that has none.
 _USUAL_ERROR_ARCSEC = 15.0
 # The fit of the field needs this many galaxies, so the least likely members stay if need be.
-_LEAST_LEFT = 32
+_LEAST_LEFT = 16
 # The share by which a richness is uncertain through a field fitted to this area, in arcmin².
 _FIELD_ERROR = 0.2
 _FIELD_AREA_ARCMIN2 = 30.0
@@ -32,10 +34,12 @@ def without_members(
     sample: Sample, mag: np.ndarray, detector: Callable[[Sample], Detect]
 ) -> Sample:
     """The sample, less the members of its candidates. `detector` fits a filter to a field."""
-    cleared = sample
+    if not sample.crowded:
+        return sample
+    cleared = replace(sample, area_arcmin2=_FIRST_THINNING * sample.area_arcmin2)
     # Galaxies are taken in the order of their brightness, so that each magnitude loses its share.
     order = np.argsort(mag, kind="stable")
-    for _ in range(_ROUNDS if sample.crowded else 0):
+    for _ in range(_ROUNDS):
         detect, probability = detector(cleared), np.zeros(len(order))
         for patch in sample.crowded:
             error = np.nan_to_num(patch.candidates.position_err_arcsec, nan=_USUAL_ERROR_ARCSEC)

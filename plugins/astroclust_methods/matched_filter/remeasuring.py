@@ -23,14 +23,14 @@ def remeasure(fitted: Filter, tile: Tile, centers: Positions, z: np.ndarray) -> 
     """
     galaxies, photometry = fitted.index(tile)
     east, north = geometry.to_plane(centers.ra, centers.dec, tile.ra, tile.dec)
-    shift = fitted.limit_shifts(tile, photometry, east, north)
+    part, shift = fitted.fields.locate(tile, photometry.mag, east, north)
     folds = fitted.colors.fold_at(centers.ra, centers.dec)
     ra, dec = (tile.columns[name][galaxies.row] for name in ("ra", "dec"))
     at_center = geometry.nearest_within(centers.ra, centers.dec, ra, dec, _AT_CENTER_ARCSEC / 60)
     scanned = (z > fitted.z[0] - Z_STEP / 2) & (z < fitted.z[-1] + Z_STEP / 2)
     found = []
     for rows in np.flatnonzero(scanned & (len(ra) > 0))[:, None]:
-        finder = fitted.finder(galaxies, tile.cosmology, int(folds[rows[0]]))
+        finder = fitted.finder(galaxies, tile.cosmology, int(folds[rows[0]]), int(part[rows[0]]))
         places = unclaimed_positions(east[rows], north[rows], np.zeros(1), shift[rows])
         _, likely, chances = finder.scan(places, finder.one_step(z[rows]))
         # The run's own central stays so only while it fits the redshift.
@@ -45,7 +45,6 @@ def remeasure(fitted: Filter, tile: Tile, centers: Positions, z: np.ndarray) -> 
         columns = ("position", "row", "probability", "is_member")
         return Detections(values, dict.fromkeys(columns, nobody))
     peaks, members = as_tables(tile, galaxies, found)
-    fitted._withhold_richness(peaks)
     for name, column in values.items():
         column[peaks["position"]] = peaks[name]
     return Detections(values, _with_chosen_centrals(tile, centers, values, members))
