@@ -4,11 +4,18 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from astroclust import defaults
-from astroclust.catalog.database import CatalogPath
+from astroclust.api.confirm import confirm
+from astroclust.catalog import runs
+from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.engine.candidate_run import plan_cluster
 from astroclust.engine.driver import make_run
+from astroclust.engine.missing_sky import fetch_advice
+from astroclust.engine.randoms import TooLittleSkyError
 from astroclust.engine.record import RunOptions
+from astroclust.field import Positions
 from astroclust.method import Method
 from astroclust.progress import Progress, silent
 from astroclust.reviews.refresh import refresh_run
@@ -39,7 +46,8 @@ def cluster(
     Parameters
     ----------
     at
-        One position, as RA and Dec in degrees, to measure in place of the candidates.
+        One position, as RA and Dec in degrees, to measure in place of the candidates. It is
+        judged at once; if there is too little sky for that, ``meta["notes"]`` says what to fetch.
     method
         An installed method's name, or an instance of `Method`.
     parameters
@@ -75,6 +83,29 @@ def cluster(
         db=db,
         progress=progress,
     )
-    return make_run(
+    table = make_run(
         plan_cluster(db, at), options, finish=refresh_run, stored=partial(measure_again, db)
     )
+    return table if at is None else _with_verdict(table, options)
+
+
+def _with_verdict(table: "Table", options: RunOptions) -> "Table":
+    """The result at one position, judged if the sky allows. Otherwise a note says what it lacks."""
+    if table["status"][0] == "no_data":
+        with open_catalog(options.db) as catalog:
+            survey = runs.find_run(catalog, table.meta["run"]).survey
+        place = Positions(np.array(table["ra"]), np.array(table["dec"]), np.full(1, np.nan))
+        note = f"The galaxies of {survey} do not cover this position. {fetch_advice(survey, place)}"
+    else:
+        try:
+            return confirm(
+                table.meta["run"],
+                workers=options.workers,
+                scheduler=options.scheduler,
+                db=options.db,
+                progress=options.progress,
+            )
+        except TooLittleSkyError as error:
+            note = f"No verdict is possible. {error}"
+    table.meta["notes"] = [note]
+    return table

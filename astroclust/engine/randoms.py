@@ -8,6 +8,7 @@ from astroclust import defaults
 from astroclust.columns import Tables
 from astroclust.engine.jobs import Runner
 from astroclust.engine.measurement import join_tables, measure_by_tile
+from astroclust.engine.missing_sky import fetch_advice
 from astroclust.engine.record import Setup
 from astroclust.errors import AstroclustError
 from astroclust.field import Positions
@@ -24,6 +25,8 @@ _FEWEST_TILES = 100
 _MOST_DRAWS_AT_ONCE = 1_000_000
 # The covered share is known only roughly, and falling short means loading every tile again.
 _SPARE = 1.12
+# With less than this share of the least area by that rough figure, no randoms are tried.
+_HOPELESS_SHARE = 0.5
 # Our own test for a cut-out: little of a ring round the candidate has galaxies. The ring passes
 # outside a cone of 10-15 arcmin, while half of it is still on a survey at the survey's edge.
 _RING_RADIUS_ARCMIN = 30.0
@@ -82,6 +85,8 @@ def measure_randoms(
 
     covered_share = min(1.0, _covered_area_arcmin2(setup) / (len(all_cells) * cell_area))
     share = covered_share * len(draw(10_000)) / 10_000
+    if covered_share * drawn_area < _HOPELESS_SHARE * LEAST_AREA_ARCMIN2:
+        raise _too_little_sky(setup, candidates, covered_share * drawn_area, 0.0)
     parts: list[Tables] = []
     draws = tried = kept = 0
     while kept < count:
@@ -98,7 +103,7 @@ def measure_randoms(
         if share * drawn_area < LEAST_AREA_ARCMIN2:
             # Another attempt would end the same way, so there is nothing to resume.
             runner.checkpoints.clear()
-            raise _too_little_sky(share * drawn_area, clearance_arcmin)
+            raise _too_little_sky(setup, candidates, share * drawn_area, clearance_arcmin)
     tables = join_tables(parts)
     detections = tables["detections"]
     chosen = detections["number"][detections["status"] != "no_data"][:count]
@@ -138,13 +143,15 @@ def _covered_area_arcmin2(setup: Setup) -> float:
     return cache[key]
 
 
-def _too_little_sky(area_arcmin2: float, clearance_arcmin: float) -> TooLittleSkyError:
+def _too_little_sky(
+    setup: Setup, candidates: Positions, area_arcmin2: float, clearance_arcmin: float
+) -> TooLittleSkyError:
     clear = (
         f" further than {clearance_arcmin:g} arcmin from a candidate" if clearance_arcmin else ""
     )
     return TooLittleSkyError(
         f"Too little sky for random positions: the galaxies cover {area_arcmin2:.0f} arcmin²"
         f"{clear}, and a false-match "
-        f"probability needs {LEAST_AREA_ARCMIN2:.0f}. Import galaxies of more of the survey "
-        "and run `astroclust cluster` again."
+        f"probability needs {LEAST_AREA_ARCMIN2:.0f}. "
+        + fetch_advice(setup.survey.name, candidates)
     )
