@@ -38,6 +38,8 @@ class Sample:
     points: Mapping[str, np.ndarray] = field(default_factory=dict)
     #: Given where the candidates' clusters still weigh on the sample, as on small cut-outs.
     crowded: tuple[CrowdedPatch, ...] = ()
+    #: The galaxies near the candidates that were left out of `columns`; None if none were.
+    set_aside: Mapping[str, np.ndarray] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -57,22 +57,26 @@ def draw_sample(
             break
     point_area = pixels.area_arcmin2(PATCH_ORDER + _GRID_ORDERS)
     area, clear_share = sum(len(grid["ra"]) for grid in grids) * point_area, 1.0
+    set_aside = None
     if avoid is not None and area:
         clear_grids = [_take(grid, _is_clear(grid, avoid)) for grid in grids]
         clear_share = sum(len(grid["ra"]) for grid in clear_grids) * point_area / area
         is_enough = clear_share > _LEAST_CLEAR_SHARE and clear_share * area > _LEAST_CLEAR_ARCMIN2
         if is_enough and clear_share < 1 - _NEGLIGIBLE_SHARE:
             grids, area = clear_grids, area * clear_share
-            rows = [r[_is_clear(t.columns, avoid)[r]] for t, r in zip(tiles, rows, strict=True)]
+            kept = [r[_is_clear(t.columns, avoid)[r]] for t, r in zip(tiles, rows, strict=True)]
+            set_aside = _galaxies(tiles, list(map(np.setdiff1d, rows, kept)))
+            rows = kept
         elif clear_share < 1 - _NEGLIGIBLE_SHARE:
             clear_share = 0.0
     stride = max(1, -(-sum(len(grid["ra"]) for grid in grids) // _MOST_POINTS))
     crowded = avoid is not None and clear_share < _CROWDED_CLEAR_SHARE
     return Sample(
-        concatenate([_take(t.columns, r) for t, r in zip(tiles, rows, strict=True)]),
+        _galaxies(tiles, rows),
         area,
         points=concatenate([_points(t, g, stride) for t, g in zip(tiles, grids, strict=True)]),
         crowded=_crowded_patches(tiles, rows, avoid) if avoid and crowded else (),
+        set_aside=set_aside,
     )
 
 
@@ -84,6 +88,10 @@ def covered_area_arcmin2(tile: Tile, pixel: int, order: int) -> float:
 
 def _take(columns: ReadColumns, rows: np.ndarray | slice) -> Columns:
     return {name: values[rows] for name, values in columns.items()}
+
+
+def _galaxies(tiles: list[Tile], rows: list[np.ndarray]) -> Columns:
+    return concatenate([_take(t.columns, r) for t, r in zip(tiles, rows, strict=True)])
 
 
 def _is_clear(places: ReadColumns, avoid: Positions) -> np.ndarray:

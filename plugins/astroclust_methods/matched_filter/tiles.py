@@ -65,6 +65,13 @@ class Filter:
                 survey.name,
                 colors.flattening.spread_mag,
             )
+        return cls.for_colors(survey, colors, z_min, z_max, blue_share)
+
+    @classmethod
+    def for_colors(
+        cls, survey: Survey, colors: SurveyColors, z_min: float, z_max: float, blue_share: float
+    ) -> "Filter":
+        """The filter of a survey under a colour model."""
         z = z_min + Z_STEP * np.arange(round((z_max - z_min) / Z_STEP) + 1)
         return cls.for_fields(colors, _local_fields(survey, colors, blue_share), z, blue_share)
 
