@@ -96,7 +96,7 @@ def compare(
     true = np.isin(index, row[theirs["is_member"] > 0])
     unmatched = int(np.sum((row < 0) & (theirs["is_member"] > 0)))
     # A virgo run lists every galaxy that it saw; other runs list only the likely ones.
-    missed = int(np.sum(true & ~chosen)) + (0 if record.kind.uses_velocities else unmatched)
+    missed = int(np.sum(true & ~chosen)) + (0 if record.kind.is_one_cluster else unmatched)
     both, extra = int(np.sum(chosen & true)), int(np.sum(chosen & ~true))
     scores: dict[str, Any] = {
         "run": record.id,

@@ -1,24 +1,19 @@
 """A run on velocities: Virgo, or another nearby cluster."""
 
-import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from astroclust import defaults
-from astroclust.catalog import imports
-from astroclust.catalog.database import CatalogPath, catalog_path, open_catalog, writing
+from astroclust.catalog.database import CatalogPath, catalog_path, open_catalog
 from astroclust.catalog.fetches import fetched_targets
 from astroclust.catalog.rows import to_json
 from astroclust.catalog.spectra import any_spectra
-from astroclust.catalog.surveys import all_surveys, find_survey
+from astroclust.catalog.surveys import all_surveys
 from astroclust.engine.driver import make_run
 from astroclust.engine.record import RunOptions
 from astroclust.engine.velocity_run import plan_virgo
 from astroclust.engine.velocity_start import choose_start
-from astroclust.ingest import files
-from astroclust.ingest.tables import import_velocities
-from astroclust.ingest.transaction import ImportReport, survey_name
+from astroclust.engine.velocity_survey import store_velocities, survey_for_candidates
 from astroclust.method import Method
 from astroclust.registry import make_method
 from astroclust.reviews.refresh import refresh_run
@@ -73,7 +68,7 @@ def virgo(
     astropy.table.Table
         The run's one result. ``meta["import"]`` tells, as JSON, how `source` was read.
     """
-    start = choose_start(
+    start, others = choose_start(
         center=center,
         cz_km_s=cz_km_s,
         distance_mpc=distance_mpc,
@@ -83,20 +78,17 @@ def virgo(
         db=db,
     )
     # A wrong method is refused before anything is stored or fetched.
-    make_method(method, parameters, VIRGO.command)
+    make_method(method, parameters, VIRGO.method_command)
     report = None
     if source is not None:
-        report = _store(source, survey, columns, db)
+        report = store_velocities(source, survey, columns, db)
         survey = report.survey
-    survey = survey or start.survey
     if survey is None and candidate is None and not _has_velocities(db, center):
         from astroclust.ingest.archives.catalog_fetch import fetch_velocities
 
         survey = fetch_velocities(db=db, center=center)
     if candidate is not None and survey is None:
-        # Candidates go with the photometric survey, not with a list of nearby galaxies.
-        with open_catalog(db) as catalog:
-            survey = find_survey(catalog, None).name
+        survey = survey_for_candidates([start, *others], db)
     options = RunOptions(
         method=method,
         parameters=parameters,
@@ -105,7 +97,7 @@ def virgo(
         seed=seed,
         db=db,
     )
-    plan = plan_virgo(start, at_candidate=candidate is not None)
+    plan = plan_virgo(start, others)
     table = make_run(plan, options, finish=refresh_run)
     if report:
         table.meta["import"] = to_json(vars(report))
@@ -125,19 +117,3 @@ def _has_velocities(db: CatalogPath, center: tuple[float, float] | None) -> bool
         ]
         has_spectra = center is not None and any_spectra(catalog)
     return has_spectra or any({"cz", "z_spec"} & set(survey.columns) for survey in stored)
-
-
-def _store(
-    source: "Source", survey: str | None, columns: Mapping[str, str] | None, db: CatalogPath
-) -> ImportReport:
-    """Each distinct file gets a survey to itself, so that a run sees just that file's rows."""
-    reading = files.read(source, "velocities", columns=columns)
-    stem = re.sub(r"[^\w+-]+", "_", Path(reading.name).name.partition(".")[0])[:60].lstrip("+-")
-    base = survey_name(survey or stem or "velocities")
-    with open_catalog(db, create=True) as catalog, writing(catalog):
-        mine = {(reading.sha256, to_json({"columns": dict(columns or {})}))}
-        name, number = base, 1
-        while not imports.sources_of(catalog, name) <= mine:
-            number += 1
-            name = f"{base}-{number}"
-        return import_velocities(reading, catalog, survey=name, columns=columns)

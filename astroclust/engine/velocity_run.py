@@ -1,102 +1,162 @@
-"""A `virgo` run: the method on the velocities round one start."""
+"""Runs on velocities: `dynamics` fits a list of clusters, and `virgo` one, with the same code."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from astroclust.catalog.database import open_catalog
-from astroclust.catalog.galaxies import REDSHIFT_ORIGIN, redshift_imports
-from astroclust.catalog.velocities import read_with_redshifts
 from astroclust.columns import Columns, Tables, concatenate
 from astroclust.engine.driver import Findings, Plan
-from astroclust.engine.jobs import Runner
+from astroclust.engine.jobs import Parts, Runner
 from astroclust.engine.measurement import Task
 from astroclust.engine.plugin_output import checked_fit
 from astroclust.engine.record import Setup
-from astroclust.engine.tiles import SurveyStore
-from astroclust.engine.velocity_rows import tables_of
-from astroclust.engine.velocity_start import Start, sharpened
-from astroclust.errors import AstroclustError
-from astroclust.field import Field, Positions, read_only
-from astroclust.ingest.rows import position_names
-from astroclust.ingest.spectra import read_spectra
+from astroclust.engine.velocity_claims import Settlement
+from astroclust.engine.velocity_galaxies import Velocities
+from astroclust.engine.velocity_rows import no_fit, tables_of
+from astroclust.engine.velocity_start import Start, core_arcmin, sharpened
+from astroclust.errors import AstroclustError, UsageError
+from astroclust.field import Field, MissingColumnError, Positions
+from astroclust.method import VelocityFit
 from astroclust.registry import blaming
-from astroclust.run_kinds import VIRGO
-from astroclust.science.repeats import MATCH_ARCSEC, distinct_spectra, latest_redshifts
+from astroclust.run_kinds import DYNAMICS, VIRGO
+from astroclust.science.dynamics import SLOWEST_HUBBLE_FLOW_KM_S
 from astroclust.sky import geometry, pixels
-from astroclust.sky.cosmology import C_KM_S
+from astroclust.sky.cosmology import C_KM_S, Cosmology
 
-#: Our own choice: fewer velocities than this give no useful dispersion.
-FEWEST_GALAXIES = 10
-# Kpc; our own choice. A candidate's spectra are taken past the turnaround of the richest clusters.
+# All these constants are our own choices.
+# Kpc. A candidate's spectra are taken past the turnaround of the richest clusters.
 _CANDIDATE_REACH_KPC = 15_000.0
-# Our own choice: the redshift below which that reach grows no further on the sky.
-_LEAST_REDSHIFT = 1e-3
+# Fewer velocities than this are not worth giving to a method.
+_FEWEST_GALAXIES = 3
+# A job holds up to this many candidates of one HEALPix pixel of this order (7 degrees across).
+_JOB_CANDIDATES = 25
+_JOB_ORDER = 3
 
 
-def plan_virgo(start: Start, *, at_candidate: bool) -> Plan:
-    """Plan a run on one cluster. For a candidate, only the spectra near it are used."""
-    position = Positions(np.array([start.ra]), np.array([start.dec]), np.array([np.nan]))
-    return Plan(VIRGO, partial(_measure, start, at_candidate), position if at_candidate else None)
+def plan_dynamics(starts: Sequence[Start]) -> Plan:
+    """Plan a run with a row for each start."""
+    return Plan(DYNAMICS, partial(_measure_list, starts), _positions(starts))
 
 
-def _measure(start: Start, at_candidate: bool, setup: Setup, runner: Runner) -> Findings:
-    [tables] = runner.run(partial(_fit, setup.task, at_candidate), [start], title="Velocities")
-    start = replace(start, cz_km_s=tables.pop("start")["cz_km_s"].item())
+def plan_virgo(start: Start, others: Sequence[Start] = ()) -> Plan:
+    """Plan a run on one cluster. Those of `others` that lie near it may claim its galaxies."""
+    positions = _positions([start]) if start.is_candidate else None
+    return Plan(VIRGO, partial(_measure_one, start, others), positions)
+
+
+def _positions(starts: Sequence[Start]) -> Positions:
+    return Positions(
+        *np.array([(start.ra, start.dec, np.nan) for start in starts]).reshape(-1, 3).T
+    )
+
+
+def _measure_list(starts: Sequence[Start], setup: Setup, runner: Runner) -> Findings:
+    parts = _fit_all(starts, setup.task, runner)
+    settlement = Settlement.of(list(parts.only("detections", "claims")), setup.task.cosmology)
+    members = ({"members": settlement.members(part["members"])} for part in parts.only("members"))
+    earlier = sorted({start.run for start in starts if start.run is not None})
+    return Findings({"detections": settlement.detections}, members, {"start_runs": earlier})
+
+
+def _measure_one(start: Start, others: Sequence[Start], setup: Setup, runner: Runner) -> Findings:
+    task = setup.task
+    [own] = runner.run(partial(_fit_job, task, True), [[(0, start)]], title="Velocities")
+    start = replace(start, cz_km_s=own["starts"]["cz_km_s"].item())
+    places = _positions(others)
+    separation = geometry.separation_arcmin(places.ra, places.dec, start.ra, start.dec)
+    near = np.flatnonzero(separation < _reach_arcmin(start, task.cosmology))
+    rivals = _fit_all([others[row] for row in near], task, runner, first=1)
+    settlement = Settlement.of([own, *rivals.only("detections", "claims")], task.cosmology)
+    tables = {
+        "detections": {name: values[:1] for name, values in settlement.detections.items()},
+        "members": settlement.members(own["members"]),
+    }
     return Findings(tables, provenance={"start": vars(start)})
 
 
-def _fit(task: Task, at_candidate: bool, start: Start, threads: int) -> Tables:
-    """The rows of one cluster, and in the table `start` the velocity that the fit began at."""
-    reach_arcmin = None
-    if at_candidate:
-        scale = task.cosmology.kpc_per_arcmin(max(start.cz_km_s / C_KM_S, _LEAST_REDSHIFT))
-        reach_arcmin = float(_CANDIDATE_REACH_KPC / scale)
-    galaxies = _with_velocities(task.store, start, reach_arcmin)
-    start = sharpened(start, galaxies, task.cosmology)
-    field = Field(
-        galaxies,
-        ra=start.ra,
-        dec=start.dec,
-        cz_km_s=start.cz_km_s,
-        distance_mpc=start.distance_mpc,
-        cosmology=task.cosmology,
-        seed=task.seed,
-    )
-    with blaming(task.method_name):
-        tables = tables_of(start, field, checked_fit(task.method.fit_velocities(field), field))
-    return tables | {"start": {"cz_km_s": np.array([start.cz_km_s])}}
+def _fit_all(starts: Sequence[Start], task: Task, runner: Runner, *, first: int = 0) -> Parts:
+    """Fit each start, as the results that are numbered from `first`."""
+    jobs = [[(first + row, starts[row]) for row in rows] for rows in _by_sky(_positions(starts))]
+    sizes = [len(job) for job in jobs]
+    return runner.run(partial(_fit_job, task, False), jobs, title="Clusters", sizes=sizes)
 
 
-def _with_velocities(store: SurveyStore, start: Start, reach_arcmin: float | None) -> Columns:
-    """The survey's galaxies that have a velocity; for a photometric one, other spectra too."""
-    record, ranges = store.record, None
-    if reach_arcmin is not None:
-        ranges = pixels.ranges_near(np.array([start.ra]), np.array([start.dec]), reach_arcmin)
-    with open_catalog(store.path) as catalog:
-        found = read_with_redshifts(catalog, record.name, record.columns + REDSHIFT_ORIGIN, ranges)
-        if record.kind == "photometry":
-            spectra = read_spectra(catalog, ranges)
-            found, spectra = latest_redshifts(found, redshift_imports(found), spectra)
-            found = concatenate([found, _others(spectra, found)])
-    own, z = [found["cz"], found["cz_err"]], np.array([found["z_spec"], found["z_spec_err"]])
-    found["cz"], found["cz_err"] = np.where(np.isfinite(found["cz"]), own, z * C_KM_S)
-    separation = geometry.separation_arcmin(found["ra"], found["dec"], start.ra, start.dec)
-    near = separation <= (reach_arcmin or np.inf)
-    if near.sum() < FEWEST_GALAXIES:
-        which = f"of {record.name}" if reach_arcmin is None else f"near {start.name}"
-        raise AstroclustError(
-            f"Only {near.sum()} galaxies {which} have a velocity, and a cluster needs at least "
-            f"{FEWEST_GALAXIES}. Give a list of galaxies with cz or z_spec with --file."
+def _by_sky(places: Positions) -> Iterator[list[int]]:
+    """Groups of rows that lie close together, and so share their spectra."""
+    index = pixels.pixel_of(places.ra, places.dec)
+    order = np.argsort(index, kind="stable")
+    pixel = pixels.coarsen(index[order], pixels.INDEX_ORDER, _JOB_ORDER)
+    for rows in np.split(order, np.flatnonzero(np.diff(pixel)) + 1):
+        for begin in range(0, len(rows), _JOB_CANDIDATES):
+            yield rows[begin : begin + _JOB_CANDIDATES].tolist()
+
+
+def _reach_arcmin(start: Start, cosmology: Cosmology) -> float:
+    """How far out a start's galaxies are taken. NaN if it has no redshift."""
+    if not start.is_candidate:
+        return np.inf
+    z = np.maximum(start.cz_km_s, SLOWEST_HUBBLE_FLOW_KM_S) / C_KM_S
+    return float(_CANDIDATE_REACH_KPC / cosmology.kpc_per_arcmin(z))
+
+
+def _fit_job(task: Task, list_all: bool, job: list[tuple[int, Start]], threads: int) -> Tables:
+    """The rows of some clusters, and in the table `starts` the velocities that they began at."""
+    cosmology = task.cosmology
+    starts = _sharpened([start for _, start in job], task)
+    reaches = [_reach_arcmin(start, cosmology) for start in starts]
+    cones = [(s.ra, s.dec, r) for s, r in zip(starts, reaches, strict=True) if np.isfinite(r)]
+    galaxies = Velocities.read(task.store, None if np.isinf(reaches).any() else cones)
+    found: list[Tables] = []
+    for (number, _), start, reach in zip(job, starts, reaches, strict=True):
+        rows, separation = galaxies.within(start.ra, start.dec, np.nan_to_num(reach, posinf=np.inf))
+        field = Field(
+            galaxies.columns,
+            rows=rows,
+            separation_arcmin=separation,
+            ra=start.ra,
+            dec=start.dec,
+            cz_km_s=start.cz_km_s,
+            cz_range_km_s=start.cz_range_km_s,
+            distance_mpc=start.distance_mpc,
+            footprint=galaxies.footprint_of(rows),
+            cosmology=cosmology,
+            seed=task.seed,
         )
-    return {name: read_only(found[name][near]) for name in (*record.columns, "cz", "cz_err")}
+        fit = _fit(task, start, field)
+        with blaming(task.method_name):
+            found.append(tables_of(number, start, field, fit, task.method_name, list_all=list_all))
+    tables: dict[str, Columns] = {name: concatenate([t[name] for t in found]) for name in found[0]}
+    return tables | {"starts": {"cz_km_s": np.array([start.cz_km_s for start in starts])}}
 
 
-def _others(spectra: Columns, galaxies: Columns) -> Columns:
-    """The spectra that are not of these galaxies, each named by its position."""
-    spectra = distinct_spectra(spectra)
-    places = spectra["ra"], spectra["dec"], galaxies["ra"], galaxies["dec"]
-    unmatched = geometry.nearest_within(*places, MATCH_ARCSEC / 60) < 0
-    spectra = {name: values[unmatched] for name, values in spectra.items()}
-    return spectra | {"id": position_names(spectra["ra"], spectra["dec"], 6)}
+def _sharpened(starts: list[Start], task: Task) -> list[Start]:
+    """Each rough start, moved to the velocity that the spectra round it share."""
+    cones = {s: (s.ra, s.dec, core_arcmin(s, task.cosmology)) for s in starts if s.is_rough}
+    galaxies, moved = Velocities.read(task.store, list(cones.values())), {}
+    for start, cone in cones.items():
+        rows, separation = galaxies.within(*cone)
+        moved[start] = sharpened(start, separation, galaxies.columns["cz"][rows], task.cosmology)
+    return [moved.get(start, start) for start in starts]
+
+
+def _fit(task: Task, start: Start, field: Field) -> VelocityFit:
+    if len(field) < _FEWEST_GALAXIES:
+        if not start.is_candidate:
+            raise AstroclustError(
+                f"Only {len(field)} galaxies of {task.store.record.name} have a velocity. "
+                "Give a list of galaxies with cz or z_spec with --file."
+            )
+        return no_fit(field, f"Too few spectra lie near it ({len(field)}).")
+    if start.distance_mpc is None and start.cz_km_s < SLOWEST_HUBBLE_FLOW_KM_S:
+        return no_fit(field, "Its velocity gives no distance: use `virgo` with --distance.")
+    with blaming(task.method_name):
+        try:
+            fit = task.method.fit_velocities(field)
+        except AstroclustError as refusal:
+            # A method may refuse one candidate's galaxies; any other fault would spoil every row.
+            if isinstance(refusal, MissingColumnError | UsageError) or not start.is_candidate:
+                raise
+            return no_fit(field, f"{task.method_name} refused it: {refusal}")
+        return checked_fit(fit, field)

@@ -2,23 +2,41 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.runs import find_run
-from astroclust.catalog.velocities import find_candidate
-from astroclust.errors import AstroclustError, UsageError
+from astroclust.catalog.velocities import read_starting_points
+from astroclust.errors import UsageError
 from astroclust.science.dynamics import SLOWEST_HUBBLE_FLOW_KM_S
-from astroclust.science.spectroscopy import PHOTO_Z_TOLERANCE, likeliest_redshift
+from astroclust.science.spectroscopy import (
+    PHOTO_Z_TOLERANCE,
+    likeliest_redshift,
+    rest_frame_velocity,
+)
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import C_KM_S, Cosmology
 
-# Our own choice: spectra this near a candidate sharpen its photometric redshift.
+# All these constants are our own choices.
+# Spectra this near a candidate give or sharpen its redshift. They count half at the next radius.
 _CORE_KPC = 1000.0
-# Our own choice: a start this near Virgo, on the sky and in velocity, takes Virgo's distance.
+_HALF_WEIGHT_KPC = 400.0
+# Below this redshift the core is taken to grow no further on the sky.
+_NEAREST_Z = 0.02
+# A listed redshift is often spectroscopic, so spectra this near it count this many times more.
+_AGREEING_KM_S = 1500.0
+_AGREEING_WEIGHT = 10.0
+# A photometric redshift may be wholly wrong, so spectra far from it keep this much weight.
+_OUTLIER_WEIGHT = 0.15
+# The range of velocity over which field galaxies could agree by chance, with no redshift to go by.
+_BLIND_RANGE_KM_S = 60_000.0
+# A start this near Virgo, on the sky and in velocity, takes Virgo's distance.
 _VIRGO_ARCMIN = 120.0
 _VIRGO_KM_S = 600.0
+#: Where a candidate's starting redshift may come from, the best first.
+_ORIGINS = ("review", "z_spec", "z_known", "z_phot")
 
 
 @dataclass(frozen=True)
@@ -28,13 +46,27 @@ class Start:
     name: str
     ra: float
     dec: float
+    #: NaN for a candidate with no redshift.
     cz_km_s: float
     distance_mpc: float | None = None
     #: The run that a candidate was taken from, and its survey.
     run: int | None = None
     survey: str | None = None
-    #: Whether `cz_km_s` is only a photometric redshift.
-    photometric: bool = False
+    #: Where `cz_km_s` is from: "given", one of `_ORIGINS`, or "spectra" for their own peak.
+    origin: str = "given"
+    #: How wide a range `cz_km_s` was picked from, if it was not known beforehand.
+    cz_range_km_s: float | None = None
+    #: A candidate's listed RA and Dec, and their error in arcsec or else 0.
+    listed: tuple[float, float, float] | None = None
+
+    @property
+    def is_candidate(self) -> bool:
+        return self.listed is not None
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether the velocity may be further off than a method would search."""
+        return self.origin not in ("given", "z_spec") and self.distance_mpc is None
 
 
 #: M87's position, the cluster's velocity in round figures, and the distance of Mei et al. 2007.
@@ -50,7 +82,8 @@ def choose_start(
     candidate: str | None,
     run: int | None,
     db: CatalogPath,
-) -> Start:
+) -> tuple[Start, list[Start]]:
+    """The start of a `virgo` run and, for a candidate, those of the other candidates."""
     if cz_km_s is not None and not -2000 < cz_km_s < 3 * C_KM_S:
         raise UsageError("--cz takes a velocity in km/s.")
     if distance_mpc is not None and not 1 <= distance_mpc <= 1000:
@@ -59,19 +92,26 @@ def choose_start(
         raise UsageError("Give --candidate or --center, not both.")
     if candidate is None and run is not None:
         raise UsageError("--run tells where to find a candidate, so it needs --candidate NAME.")
+    others: dict[str, Start] = {}
     if candidate is not None:
-        start = _at_candidate(candidate, run, cz_km_s, db)
+        others = {start.name: start for start in candidate_starts(run, db, including=candidate)}
+        if candidate not in others:
+            where = "The catalog" if run is None else f"Run {run}"
+            raise UsageError(f"{where} has no candidate {candidate!r}.")
+        start = others.pop(candidate)
+        if cz_km_s is not None:
+            start = replace(start, cz_km_s=cz_km_s, origin="given")
     elif center is None and cz_km_s is None:
         start = VIRGO
     else:
         start = _at_position(center, cz_km_s)
     start = replace(start, name=name or start.name, distance_mpc=distance_mpc or start.distance_mpc)
-    if start.distance_mpc is None and start.cz_km_s < SLOWEST_HUBBLE_FLOW_KM_S:
+    if cz_km_s is not None and start.distance_mpc is None and cz_km_s < SLOWEST_HUBBLE_FLOW_KM_S:
         raise UsageError(
             f"A velocity of {start.cz_km_s:g} km/s gives no distance. Add --distance MPC; or, "
             "if that is a redshift, multiply it by 299792."
         )
-    return start
+    return start, list(others.values())
 
 
 def _at_position(center: tuple[float, float] | None, cz_km_s: float | None) -> Start:
@@ -81,47 +121,75 @@ def _at_position(center: tuple[float, float] | None, cz_km_s: float | None) -> S
     if not (abs(ra) <= 360 and abs(dec) <= 90):
         raise UsageError("--center takes RA and Dec in degrees.")
     ra = float(geometry.wrap_ra(ra))
+    return Start(f"J{ra:06.2f}{dec:+06.2f}", ra, dec, cz_km_s, _known_distance(ra, dec, cz_km_s))
+
+
+def _known_distance(ra: float, dec: float, cz_km_s: float) -> float | None:
     is_virgo = (
-        geometry.separation_arcmin(ra, dec, VIRGO.ra, VIRGO.dec) < _VIRGO_ARCMIN
-        and abs(cz_km_s - VIRGO.cz_km_s) < _VIRGO_KM_S
+        abs(cz_km_s - VIRGO.cz_km_s) < _VIRGO_KM_S
+        and geometry.separation_arcmin(ra, dec, VIRGO.ra, VIRGO.dec) < _VIRGO_ARCMIN
     )
-    distance_mpc = VIRGO.distance_mpc if is_virgo else None
-    return Start(f"J{ra:06.2f}{dec:+06.2f}", ra, dec, cz_km_s, distance_mpc)
+    return VIRGO.distance_mpc if is_virgo else None
 
 
-def _at_candidate(name: str, run: int | None, cz_km_s: float | None, db: CatalogPath) -> Start:
+def candidate_starts(
+    run: int | None, db: CatalogPath, *, including: str | None = None
+) -> list[Start]:
+    """A start for each result of `run`, or else for each candidate of the catalog.
+
+    If the list lacks the name `including`, it is that of the latest run that has it.
+    """
     with open_catalog(db) as catalog:
-        row = find_candidate(catalog, name, None if run is None else find_run(catalog, run).id)
-    if row is None:
-        where = "The catalog" if run is None else f"Run {run}"
-        raise UsageError(f"{where} has no candidate {name!r}.")
+        run_id = None if run is None else find_run(catalog, run).id
+        return list(map(_at_candidate, read_starting_points(catalog, run_id, including)))
+
+
+def _at_candidate(row: Mapping[str, Any]) -> Start:
     known = {key: value for key, value in row.items() if value is not None}
-    origin = next((key for key in ("z_spec", "z_known", "z_phot") if key in known), None)
-    photometric = cz_km_s is None and origin != "z_spec"
-    if cz_km_s is None:
-        if origin is None:
-            raise AstroclustError(f"{name} has no redshift to start from. Give one with --cz KM_S.")
-        cz_km_s = known[origin] * C_KM_S
+    origin = next((key for key in _ORIGINS if known.get(key, 0) > 0), "spectra")
+    cz_km_s = known.get(origin, np.nan) * C_KM_S
+    ra, dec = known.get("center_ra", row["ra"]), known.get("center_dec", row["dec"])
     return Start(
-        name,
-        known.get("center_ra", row["ra"]),
-        known.get("center_dec", row["dec"]),
+        row["name"],
+        ra,
+        dec,
         cz_km_s,
+        _known_distance(ra, dec, cz_km_s),
         run=known.get("run_id"),
         survey=known.get("survey"),
-        photometric=photometric,
+        origin=origin,
+        listed=(row["ra"], row["dec"], known.get("position_err_arcsec", 0.0)),
     )
 
 
-def sharpened(start: Start, galaxies: Mapping[str, np.ndarray], cosmology: Cosmology) -> Start:
-    """A start from a rough redshift, moved to the velocity that most spectra near it share."""
-    if not start.photometric:
-        return start
-    z_start, z = start.cz_km_s / C_KM_S, galaxies["cz"] / C_KM_S
-    separation = geometry.separation_arcmin(galaxies["ra"], galaxies["dec"], start.ra, start.dec)
-    offset = (z - z_start) / (1 + z_start) / PHOTO_Z_TOLERANCE
-    near = (separation * cosmology.kpc_per_arcmin(z_start) < _CORE_KPC) & (np.abs(offset) < 1)
+def core_arcmin(start: Start, cosmology: Cosmology) -> float:
+    """How far out the spectra that `sharpened` weighs can lie."""
+    z = np.fmax(start.cz_km_s / C_KM_S if start.origin != "z_phot" else np.nan, _NEAREST_Z)
+    return float(_CORE_KPC / cosmology.kpc_per_arcmin(z))
+
+
+def sharpened(
+    start: Start, separation_arcmin: np.ndarray, cz: np.ndarray, cosmology: Cosmology
+) -> Start:
+    """A start from a rough redshift or none, moved to the one that most spectra near it share."""
+    z_start, z = start.cz_km_s / C_KM_S, cz / C_KM_S
+    radius_kpc = separation_arcmin * cosmology.kpc_per_arcmin(np.maximum(z, _NEAREST_Z))
+    weight = (radius_kpc < _CORE_KPC) / (1 + (radius_kpc / _HALF_WEIGHT_KPC) ** 2)
+    offset = np.abs(rest_frame_velocity(z, z_start))
+    rough_km_s = PHOTO_Z_TOLERANCE * C_KM_S
+    likely = (offset < rough_km_s) * np.exp(-2 * (offset / rough_km_s) ** 2)
+    is_listed = start.origin in ("review", "z_known")
+    if is_listed:
+        weight *= likely + _AGREEING_WEIGHT * np.exp(-((offset / _AGREEING_KM_S) ** 2))
+    elif start.origin == "z_phot":
+        weight *= likely + _OUTLIER_WEIGHT
+    # Stars have no Hubble flow.
+    near = (weight > 1e-6) & (cz > SLOWEST_HUBBLE_FLOW_KM_S)
     if not near.any():
         return start
-    z_best = likeliest_redshift(z[near], np.exp(-2 * offset[near] ** 2))
-    return replace(start, cz_km_s=z_best * C_KM_S)
+    z_best = likeliest_redshift(z[near], weight[near])
+    moved = abs(float(rest_frame_velocity(np.array(z_best), z_start)))
+    searched = rough_km_s if moved < rough_km_s else _BLIND_RANGE_KM_S
+    if is_listed and moved < _AGREEING_KM_S:
+        return start
+    return replace(start, cz_km_s=z_best * C_KM_S, cz_range_km_s=searched)

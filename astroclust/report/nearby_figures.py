@@ -11,7 +11,7 @@ from sqlite_utils import Database
 
 from astroclust.catalog import reporting
 from astroclust.columns import Columns
-from astroclust.report import drawing
+from astroclust.report import drawing, dynamics_figures
 from astroclust.report.contents import Contents, Result, number_of
 from astroclust.report.drawing import BLUE, GREEN, GREY, INK, ORANGE, RED, Drawing, legend, points
 from astroclust.sky import geometry
@@ -54,13 +54,17 @@ class _Cluster:
 
 
 def of_run(catalog: Database, contents: Contents) -> list[Drawing]:
-    """The figures of the one cluster of a run on velocities."""
+    """The figures of a run on velocities: of its one cluster, or of its list."""
+    if not contents.run.kind.is_one_cluster:
+        return dynamics_figures.drawings(catalog, contents)
     [result] = contents.rows([0])
     galaxies = reporting.members_of(catalog, contents.run.id, result["number"])
+    if not len(galaxies["cz"]):
+        return []
     return drawings(result, galaxies, contents.run.provenance["start"]["cz_km_s"])
 
 
-def drawings(result: Result, galaxies: Columns, start_km_s: float) -> list[Drawing]:
+def drawings(result: Result, galaxies: Columns, start_km_s: float | None) -> list[Drawing]:
     prefix = "" if result["center_ra"] is None else "center_"
     center = result[f"{prefix}ra"], result[f"{prefix}dec"]
     seam, is_member, cz = drawing.seam_of(galaxies["ra"]), galaxies["is_member"] > 0, galaxies["cz"]
@@ -69,7 +73,7 @@ def drawings(result: Result, galaxies: Columns, start_km_s: float) -> list[Drawi
         "thousands": cz / 1000,
         "degrees": geometry.separation_arcmin(galaxies["ra"], galaxies["dec"], *center) / 60,
     }
-    middle = result["cz"] if result["cz"] is not None else start_km_s
+    middle = result["cz"] if result["cz"] is not None else start_km_s or np.median(cz)
     half = max(_HALF_WINDOW_KM_S, 1.3 * np.abs(cz[is_member] - middle).max(initial=0))
     window = max(middle - half, min(cz.min(), middle) - 300), middle + half
     cluster = _Cluster(result, galaxies, is_member, center, seam, window, abs(cz - middle) <= half)

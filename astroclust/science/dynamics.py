@@ -1,7 +1,7 @@
 """A cluster's mass and size from its velocity dispersion, and the galaxies as seen from it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,17 @@ from astroclust.sky import geometry
 from astroclust.sky.cosmology import C_KM_S, Cosmology
 
 __all__ = [
+    "MEMBER_R200",
+    "R200_DOUBT",
     "SLOWEST_HUBBLE_FLOW_KM_S",
     "Frame",
+    "dispersion_profile",
     "hubble_km_s_mpc",
     "kinematics_of",
     "mass_and_radius",
     "r200_mpc",
+    "share_within_r200",
+    "surface_density",
     "velocity_numbers",
 ]
 
@@ -28,6 +33,48 @@ __all__ = [
 _SCATTER = 0.13
 #: Below this, cz / H0 says nothing of the distance. Our own choice.
 SLOWEST_HUBBLE_FLOW_KM_S = 300.0
+#: A member lies within this many R200 of the centre, in space. Our own choice.
+MEMBER_R200 = 3.0
+# In R200; our own choices. With this scale, the profile below follows a projected NFW profile of
+# concentration 4 inside R200. Orbits end near the next radius.
+_SCALE_R200 = 0.2
+_SPLASHBACK_R200 = 2.0
+# The dispersion goes as 1 + R to minus this. Our own choice: between a flat profile and the
+# Jeans solution for mildly radial orbits.
+_DISPERSION_SLOPE = 0.2
+# The mean projected radius of the galaxies within R200 on the sky, by `surface_density`.
+_MEAN_RADIUS_R200 = 0.48
+# Equally likely ratios of the true R200 to the one from the dispersion. Our own choice.
+R200_DOUBT = (0.83, 0.93, 1.0, 1.07, 1.2)
+# Rings of equal width and points on each, at which the cover of R200 is sampled. Our own choices.
+_RINGS, _SPOKES = 20, 24
+
+
+def surface_density(r: np.ndarray) -> np.ndarray:
+    """A typical cluster's galaxies per area at r, in R200, over that at its centre."""
+    return np.asarray((1 + r / _SCALE_R200) ** -2 / (1 + (r / _SPLASHBACK_R200) ** 4))
+
+
+def dispersion_profile(r: np.ndarray) -> np.ndarray:
+    """A typical cluster's dispersion at projected r, in R200, over that of all within R200."""
+    return np.asarray(((1 + r) / (1 + _MEAN_RADIUS_R200)) ** -_DISPERSION_SLOPE)
+
+
+def share_within_r200(r: np.ndarray) -> np.ndarray:
+    """Of the members seen at projected r, in R200, the share that lie within R200 in space.
+
+    The members are those within 3 R200, and follow an NFW profile of concentration 4.
+    """
+    return np.interp(r, *_shares_within_r200())
+
+
+@cache
+def _shares_within_r200() -> tuple[np.ndarray, np.ndarray]:
+    radii, depth = np.linspace(0.01, 1.25, 63)[:, None], np.linspace(0, MEMBER_R200, 301)
+    in_space = np.hypot(radii, depth)
+    density = (in_space < MEMBER_R200) / (in_space * (1 + 4 * in_space) ** 2)
+    inside = np.mean([in_space < edge for edge in R200_DOUBT], axis=0)
+    return radii[:, 0], (density * inside).sum(axis=1) / density.sum(axis=1)
 
 
 def hubble_km_s_mpc(cz: float, cosmology: Cosmology) -> float:
@@ -115,6 +162,46 @@ class Frame:
     def velocity(self) -> np.ndarray:
         """Each galaxy's rest-frame velocity, in km/s."""
         return rest_frame_velocity(self.field["cz"] / C_KM_S, self.cz / C_KM_S)
+
+    @cached_property
+    def velocity_err(self) -> np.ndarray:
+        """Each galaxy's error in the rest frame, in km/s. An unknown error counts as none."""
+        if "cz_err" not in self.field:
+            return np.zeros(len(self.field))
+        return np.asarray(np.nan_to_num(self.field["cz_err"]) / self.stretch)
+
+    def in_footprint(self, xy_mpc: np.ndarray) -> np.ndarray:
+        """The covered share of the sky at points of shape (n, 2); 1 where there is no footprint."""
+        if self.field.footprint is None:
+            return np.ones(len(xy_mpc))
+        place = geometry.from_plane(*xy_mpc.T / self.mpc_per_arcmin, self.ra, self.dec)
+        return np.asarray(self.field.footprint(*place), float)
+
+    def coverage(self, r200_mpc: float) -> tuple[float, float]:
+        """How much of the cluster lies in the footprint and inside the outline of the spectra.
+
+        Returns
+        -------
+        share : float
+            Of the galaxies within R200 on the sky.
+        dispersion_ratio : float
+            The dispersion expected of that share, over that of them all.
+        """
+        angles = 2 * np.pi * np.arange(_SPOKES) / _SPOKES
+        spokes = np.column_stack([np.cos(angles), np.sin(angles)])
+        r = (np.arange(_RINGS) + 0.5) / _RINGS
+        points = (r200_mpc * r[:, None, None] * spokes).reshape(-1, 2)
+        # The true outline lies beyond the last galaxy, by about as much as that leads the next.
+        last = np.sort(self.xy_mpc[self.radius_mpc < 5 * r200_mpc] @ spokes.T, axis=0)[-2:]
+        if not len(last):
+            return 0.0, 1.0
+        outlined = (points @ spokes.T <= 2 * last[-1] - last[0]).all(axis=1)
+        covered = (outlined * self.in_footprint(points)).reshape(_RINGS, -1).mean(axis=1)
+        number, variance = r * surface_density(r), dispersion_profile(r) ** 2
+        if not covered.any():
+            return 0.0, 1.0
+        seen = np.average(variance, weights=number * covered) / np.average(variance, weights=number)
+        return float(np.average(covered, weights=number)), float(np.sqrt(seen))
 
     def moved(self, east_mpc: float, north_mpc: float, velocity: float) -> "Frame":
         """The frame about a point of this one."""

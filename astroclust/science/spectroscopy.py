@@ -12,6 +12,7 @@ __all__ = [
     "Kinematics",
     "clip_members",
     "dispersion",
+    "estimator_name",
     "kinematics",
     "likeliest_redshift",
     "rest_frame_velocity",
@@ -61,6 +62,11 @@ def dispersion(velocity: np.ndarray) -> np.ndarray:
         return np.asarray(biweight_scale(velocity, axis=-1)) * np.sqrt(n / (n - 1))
     rank = np.arange(1, n)
     return np.diff(np.sort(velocity)) @ (rank * (n - rank)) * np.sqrt(np.pi) / (n * (n - 1))
+
+
+def estimator_name(n: int) -> str:
+    """Which estimator `dispersion` uses for this many galaxies."""
+    return "biweight" if n >= _FEWEST_FOR_BIWEIGHT else "gapper"
 
 
 def _location(z: np.ndarray) -> float:

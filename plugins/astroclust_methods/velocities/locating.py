@@ -1,28 +1,43 @@
 """What the methods for nearby clusters share: finding the cluster near the start."""
 
 from abc import abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import ClassVar
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from astroclust import AstroclustError, Field, Method, UsageError, VelocityFit
 from astroclust.science import spectroscopy
-from astroclust.science.dynamics import Frame
+from astroclust.science.dynamics import MEMBER_R200, Frame
 from astroclust.sky.cosmology import C_KM_S
 from astroclust.sky.geometry import separation_arcmin
+from astroclust_methods.velocities.peaks import (
+    NoClusterError,
+    along_line_of_sight,
+    densest,
+    peak_above,
+)
+from astroclust_methods.velocities.sparse import fit_sparse
 
-# All these constants are our own choices.
+#: Of a method's own fit. Our own choice.
 FEWEST_MEMBERS = 5
-#: The size of a cluster's core: Mpc east, Mpc north and km/s.
-_KERNEL = np.array([0.4, 0.4, 600.0])
-#: Galaxies tried as the densest place.
-_MOST_SEEDS = 200
-
-
-class NoClusterError(Exception):
-    """Why there is taken to be no cluster."""
+# Our own choices. No fit looks further than this from the cluster's velocity, in km/s; but this
+# many of the nearest galaxies are kept at any velocity, to show where spectra were taken.
+_DEPTH_KM_S = 21_000.0
+_ALWAYS_KEPT = 2000
+_SETTING = (
+    "ra",
+    "dec",
+    "cz_km_s",
+    "cz_range_km_s",
+    "distance_mpc",
+    "footprint",
+    "cosmology",
+    "seed",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +45,8 @@ class VelocityMethod(Method):
     """A method that starts from the densest place in phase space near the given one."""
 
     commands: ClassVar[tuple[str, ...]] = ("virgo",)
+    #: With fewer members than this within R200, the sparse fit stands. Our own choice.
+    fewest_within_r200: ClassVar[float] = FEWEST_MEMBERS
 
     #: How far the cluster may be from the start.
     search_mpc: float = 2.0
@@ -54,38 +71,68 @@ class VelocityMethod(Method):
     def fit_velocities(self, field: Field) -> VelocityFit:
         if field.cz_km_s is None:
             raise AstroclustError("It needs velocities: use it with `astroclust virgo`.")
-        start = Frame.at_start(field)
+        start = Frame.at_start(self._slice_of(field))
         try:
             # On matrices this small, threads cost ten times what they save.
-            with threadpool_limits(1):
-                fit = self.fit_from(self._densest(start))
-            return self._checked_against(start, fit)
+            with _libraries().limit(limits=1):
+                fit = self._checked_against(start, self._best_fit(start))
         except NoClusterError as cause:
             warning = f"No cluster was found: {cause}. Check the position and the velocity."
             return VelocityFit(probability=np.zeros(len(field)), details={"warning": warning})
+        probability = np.zeros(len(field))
+        probability[start.field.rows] = fit.probability
+        return replace(fit, probability=probability)
+
+    def _slice_of(self, field: Field) -> Field:
+        """The field less what lies far in front or behind, which in a deep survey is most of it."""
+        near = np.abs(Frame.at_start(field).velocity) < self.search_km_s + _DEPTH_KM_S
+        near[:_ALWAYS_KEPT] = True
+        rows = np.flatnonzero(near)
+        return Field(
+            {name: field[name] for name in ("ra", "dec", "cz", "cz_err") if name in field},
+            rows=rows,
+            separation_arcmin=field.separation_arcmin[rows],
+            **{name: getattr(field, name) for name in _SETTING},
+        )
+
+    def _best_fit(self, start: Frame) -> VelocityFit:
+        """The method's own fit where the spectra support it, and else the sparse one."""
+        range_km_s = start.field.cz_range_km_s or 2 * self.search_km_s
+        try:
+            here = along_line_of_sight(start, self.search_km_s)
+            sparse = fit_sparse(here, range_km_s, self._member_r200)
+        except NoClusterError as cause:
+            # Nothing is at the start itself, but that may be only roughly known.
+            with suppress(NoClusterError):
+                return self.fit_from(self._densest(start))
+            raise cause from None
+        if sparse.details["n_within_r200"] >= self.fewest_within_r200:
+            with suppress(NoClusterError):
+                center = Frame(start.field, sparse.center_ra, sparse.center_dec, sparse.cz)
+                fit = self.fit_from(peak_above(center))
+                if _is_same_system(fit, sparse, center):
+                    return fit
+        return sparse
+
+    @property
+    def _member_r200(self) -> float:
+        return MEMBER_R200
 
     def _densest(self, start: Frame) -> Frame:
         offset = np.hypot(start.radius_mpc / self.search_mpc, start.velocity / self.search_km_s)
         seeds = np.flatnonzero(
             (start.radius_mpc < self.search_mpc) & (np.abs(start.velocity) < self.search_km_s)
         )
-        if len(seeds) < FEWEST_MEMBERS - 2:
-            raise NoClusterError(f"too few galaxies ({len(seeds)}) lie {self._search_text()}")
-        seeds = seeds[:: len(seeds) // _MOST_SEEDS + 1]
-        points = _scaled(start)
-        near = points[start.radius_mpc < self.search_mpc + 2]
-        density = np.array([_closeness(near, point).sum() for point in points[seeds]])
+        require_enough(len(seeds))
         # Of two clumps, the user more likely means the one nearer to the start.
-        best = points[seeds[np.argmax(density * np.exp(-2 * offset[seeds] ** 2))]]
-        # The second climb has the scale of the cluster's own velocity, not of the start's.
-        peak = _climb(_climb(start.moved(*(best * _KERNEL))))
-        # Ending on a galaxy makes all that follows the same from any start below this peak.
-        row, field = (_scaled(peak) ** 2).sum(axis=1).argmin(), start.field
-        return Frame(field, *(float(field[name][row]) for name in ("ra", "dec", "cz")))
+        return densest(start, seeds, np.exp(-2 * offset**2), self.search_mpc + 2)
 
     def _checked_against(self, start: Frame, fit: VelocityFit) -> VelocityFit:
         offset = separation_arcmin(fit.center_ra, fit.center_dec, start.ra, start.dec)
         offset_mpc, offset_km_s = offset * start.mpc_per_arcmin, abs(fit.cz - start.cz)
+        if start.field.cz_range_km_s:
+            # The start is then only the velocity of one clump, which may be on the cluster's flank.
+            offset_km_s = max(offset_km_s - np.nan_to_num(fit.sigma_v) * start.stretch, 0)
         if offset_mpc > self.search_mpc or offset_km_s / start.stretch > self.search_km_s:
             raise NoClusterError(
                 f"the fit ends at RA {fit.center_ra:.2f}, Dec {fit.center_dec:.2f}, "
@@ -104,24 +151,16 @@ class VelocityMethod(Method):
         return f"within {self.search_mpc:g} Mpc and {self.search_km_s:g} km/s of the start"
 
 
-def _scaled(frame: Frame) -> np.ndarray:
-    return np.column_stack([frame.xy_mpc, frame.velocity]) / _KERNEL
+# Finding the loaded libraries takes longer than a sparse fit.
+_libraries = cache(ThreadpoolController)
 
 
-def _closeness(points: np.ndarray, to: np.ndarray) -> np.ndarray:
-    return np.exp(-0.5 * ((points - to) ** 2).sum(axis=1))
-
-
-def _climb(frame: Frame) -> Frame:
-    """The frame about the density peak above the origin, by mean shift."""
-    points, peak = _scaled(frame), np.zeros(3)
-    points = points[(np.abs(points) < 8).all(axis=1)]
-    for _ in range(200):
-        weights = _closeness(points, peak)
-        before, peak = peak, weights @ points / weights.sum()
-        if np.abs(peak - before).max() < 1e-4:
-            break
-    return frame.moved(*(peak * _KERNEL))
+def _is_same_system(fit: VelocityFit, sparse: VelocityFit, center: Frame) -> bool:
+    """Whether a fit that was free to move has stayed with the cluster at the start."""
+    offset = separation_arcmin(fit.center_ra, fit.center_dec, center.ra, center.dec)
+    offset_kpc = 1000 * offset * center.mpc_per_arcmin
+    offset_km_s = abs(fit.cz - center.cz) / center.stretch
+    return not (offset_kpc > 0.6 * sparse.r200_kpc or offset_km_s > sparse.sigma_v)
 
 
 def core_members(frame: Frame, radius_mpc: float = 1.0) -> np.ndarray:

@@ -14,6 +14,7 @@ from scipy.special import ndtr
 
 from astroclust_methods.velocities import groups, populations
 from astroclust_methods.velocities.groups import Group
+from astroclust_methods.velocities.halos import normal
 from astroclust_methods.velocities.populations import (
     CENTER,
     CENTER_XY,
@@ -37,10 +38,6 @@ _MOST_STEPS = 80
 _FRESH_CURVATURE_AT = (1, 2, 4, 8, 16)
 #: The finite difference in each shape parameter.
 _STEP = 1e-5
-
-
-def _normal(offset: np.ndarray, variance: np.ndarray | float) -> np.ndarray:
-    return np.exp(-0.5 * offset**2 / variance) / np.sqrt(2 * np.pi * variance)
 
 
 def _nudged(parameters: np.ndarray) -> np.ndarray:
@@ -126,8 +123,8 @@ class Model:
         r = np.sqrt((xy_mpc[:, 0] - s.east_mpc) ** 2 + (xy_mpc[:, 1] - s.north_mpc) ** 2)
         r /= self.r200_mpc
         p, offset = profiles(s, r), velocity - 1000 * s.velocity_1000
-        cluster = p.cluster * _normal(offset, p.cluster_sigma**2 + error**2)
-        return cluster, p.infall * _normal(offset, p.infall_sigma**2 + error**2), p.field, r
+        cluster = p.cluster * normal(offset, p.cluster_sigma**2 + error**2)
+        return cluster, p.infall * normal(offset, p.infall_sigma**2 + error**2), p.field, r
 
     def _expected(self, stack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The window's number of cluster and infall galaxies, and the field's effective area."""
@@ -312,7 +309,7 @@ class Model:
         r = self._radius_r200(parameters, w.xy_mpc)
         sigma = profiles(s, r).cluster_sigma[0]
         low, high = ((v - 1000 * s.velocity_1000.item()) / sigma for v in self.knots[[0, -1]])
-        shift = sigma * (_normal(low, 1.0) - _normal(high, 1.0)) / (ndtr(high) - ndtr(low))
+        shift = sigma * (normal(low, 1.0) - normal(high, 1.0)) / (ndtr(high) - ndtr(low))
         return float(np.average(w.velocity - shift, weights=weights))
 
 

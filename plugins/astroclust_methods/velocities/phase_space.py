@@ -8,15 +8,15 @@ import numpy as np
 
 from astroclust import VelocityFit
 from astroclust.science import spectroscopy
-from astroclust.science.dynamics import Frame
+from astroclust.science.dynamics import MEMBER_R200, Frame
 from astroclust.science.scaling import EVRARD_2008
 from astroclust_methods.velocities.locating import (
-    NoClusterError,
     VelocityMethod,
     core_members,
     require_enough,
 )
 from astroclust_methods.velocities.model import Model, Solution
+from astroclust_methods.velocities.peaks import NoClusterError
 from astroclust_methods.velocities.populations import TURNAROUND
 from astroclust_methods.velocities.window import Window
 
@@ -35,16 +35,21 @@ class PhaseSpace(VelocityMethod):
     """Fits cluster, infall region and field in projected radius and velocity."""
 
     #: A member lies within this many R200 of the centre, in space.
-    member_r200: float = 3.0
+    member_r200: float = MEMBER_R200
     #: The log-likelihood that a cluster must gain over the field alone.
     min_gain: float = 12.0
 
     papers: ClassVar = {"virgo": [EVRARD_2008]}
+    fewest_within_r200: ClassVar[float] = 40
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require(2, TURNAROUND, "member_r200")
         self._require(0, 1e6, "min_gain")
+
+    @property
+    def _member_r200(self) -> float:
+        return self.member_r200
 
     def fit_from(self, frame: Frame) -> VelocityFit:
         frame, solution = self._solve(frame)
@@ -66,6 +71,12 @@ class PhaseSpace(VelocityMethod):
         sigma_v, sigma_v_err = self._dispersion(solution)
         # The maximum-likelihood dispersion of a small sample is low by this.
         sigma_v *= 1 + 0.75 / n_inside
+        # Spectra that end inside R200 miss the slower galaxies. The correction is good to half.
+        ratio = center.coverage(model.r200_mpc)[1]
+        sigma_v, sigma_v_err = (
+            sigma_v / ratio,
+            np.hypot(sigma_v_err, sigma_v * (ratio - 1) / 2) / ratio,
+        )
         position_err, velocity_err = solution.center_err
         details: dict[str, Any] = {
             "log_likelihood_gain": gain,

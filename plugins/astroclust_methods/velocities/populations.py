@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from astroclust.science.dynamics import R200_DOUBT
+
 #: Where infall stops the Hubble flow, in R200. A round number of our own choice.
 TURNAROUND = 5.0
-# Equally likely ratios of the true R200 to the one from the dispersion. Our own choice.
-_R200_DOUBT = (0.83, 0.93, 1.0, 1.07, 1.2)
 
 
 class Shape(NamedTuple):
@@ -86,7 +86,7 @@ def profiles(s: Shape, r: np.ndarray) -> Profiles:
 
 def infall_share_within(edge: float, r: np.ndarray) -> np.ndarray:
     """Of the infalling galaxies seen at projected radius r, the share within `edge` in space."""
-    within = np.mean([_column(r, min(edge * f, TURNAROUND)) for f in _R200_DOUBT], axis=0)
+    within = np.mean([_column(r, min(edge * f, TURNAROUND)) for f in R200_DOUBT], axis=0)
     return within / np.maximum(_column(r, TURNAROUND), 1e-12)
 
 

@@ -78,8 +78,8 @@ def test_a_wrong_start_writes_nothing(cluster, db, options, message):
 
 
 def test_too_few_galaxies(cluster, db):
-    with pytest.raises(AstroclustError, match=r"Only 6 galaxies .* at least 10"):
-        astroclust.virgo(cluster[:6], **START, db=db)
+    with pytest.raises(AstroclustError, match="Only 2 galaxies"):
+        astroclust.virgo(cluster[:2], **START, db=db)
 
 
 def test_a_candidate_is_fitted_on_galaxies_own_redshifts_and_on_spectra(cluster, db):

@@ -1,0 +1,82 @@
+"""Accuracy and speed of `dynamics`, on simulated clusters.
+
+    python benchmarks/dynamics.py accuracy [CLUSTERS [WORLD ...]]    500 in each world by default
+    python benchmarks/dynamics.py speed [CLUSTERS ...]               250, 500 and 1,000 by default
+
+The speed is measured with a thousand spectra for each cluster, at 2,000 a square degree.
+"""
+
+import sys
+from itertools import pairwise
+
+import numpy as np
+from astropy.table import Table
+from dynamics_mocks import COSMOLOGY, WORLDS, cored_cluster, draw
+from tools import astroclust_cli, scratch
+
+import astroclust
+from astroclust.columns import concatenate
+from astroclust.sky import geometry
+from astroclust.sky.cosmology import C_KM_S
+
+BINS = (5, 10, 15, 30, 60, 201)
+SPECTRA_PER_CLUSTER = 1000
+SPECTRA_PER_DEG2 = 2000
+
+
+def accuracy(world, count, db):
+    rng = np.random.default_rng(2027)
+    n, z = np.round(5 * 40 ** rng.random(count)).astype(int), rng.uniform(0.1, 0.4, count)
+    ra, dec = 7.0 * (np.arange(count) % 50), 7.0 * (np.arange(count) // 50) - 35
+    drawn = [draw(world, *row, rng) for row in zip(n, z, ra, dec, strict=True)]
+    galaxies, sigma, _ = zip(*drawn, strict=True)
+    listed = {"name": [f"C{row}" for row in range(count)], "ra": ra, "dec": dec}
+    astroclust.import_candidates(Table(listed | {"z_known": rng.normal(z, 0.005)}), db=db)
+    found = astroclust.dynamics(Table(concatenate(list(galaxies))), db=db)
+    fitted, error = (np.ma.filled(found[k], np.nan) / sigma for k in ("sigma_v", "sigma_v_err"))
+    for low, high in [*pairwise(BINS), (15, BINS[-1])]:
+        rows = (low <= n) & (n < high)
+        ratio = fitted[rows & np.isfinite(fitted)]
+        print(
+            f"{world:7}{low:3}-{high - 1:<3} spectra: {len(ratio)} of {rows.sum()} measured, bias "
+            f"{ratio.mean() - 1:+.1%} +- {ratio.std() / np.sqrt(len(ratio)):.1%}, "
+            f"{np.sum(abs(fitted - 1)[rows] < error[rows]) / len(ratio):.0%} within their errors"
+        )
+
+
+def speed(count, folder):
+    rng = np.random.default_rng(count)
+    half = 30 * np.sqrt(count * SPECTRA_PER_CLUSTER / SPECTRA_PER_DEG2)
+    ra, dec = geometry.from_plane(*rng.uniform(-half, half, (2, count)), 150, 2)
+    n, z = np.round(5 * 40 ** rng.random(count)).astype(int), rng.uniform(0.05, 0.5, count)
+    n_field = count * SPECTRA_PER_CLUSTER - n.sum()
+    sky = geometry.from_plane(*rng.uniform(-half, half, (2, n_field)), 150, 2)
+    parts = [np.array([*sky, rng.gamma(3, 0.12, n_field) + 0.005])]
+    for row in range(count):
+        points = cored_cluster(n[row], 330 * (n[row] / 5) ** 0.3, z[row], rng)
+        offsets = points[:, :2].T * 1000 / COSMOLOGY.kpc_per_arcmin(z[row])
+        redshift = z[row] + points[:, 2] * (1 + z[row]) / C_KM_S
+        parts.append(np.array([*geometry.from_plane(*offsets, ra[row], dec[row]), redshift]))
+    db = folder / f"{count}.db"
+    astroclust.import_spectra(Table(np.hstack(parts).T, names=["ra", "dec", "z_spec"]), db=db)
+    listed = {"name": [f"C{row}" for row in range(count)], "ra": ra, "dec": dec, "z_known": z}
+    astroclust.import_candidates(Table(listed), db=db)
+    for options in ([], ["--workers", 1]):
+        cost = astroclust_cli("dynamics", "--db", db, *options)
+        n_found = np.ma.count(astroclust.results(db=db)["sigma_v"])
+        print(
+            f"{count} clusters, {'one worker' if options else 'all cores'}: {cost.seconds:.1f} s, "
+            f"{cost.cpu_seconds:.1f} s of CPU, {cost.peak_mb:.0f} MB in the main process; "
+            f"{n_found} dispersions"
+        )
+
+
+if __name__ == "__main__":
+    what, *rest = sys.argv[1:] or ["both"]
+    with scratch() as folder:
+        if what != "speed":
+            for world in rest[1:] or WORLDS:
+                accuracy(world, int(rest[0]) if rest else 500, folder / f"{world}.db")
+        if what != "accuracy":
+            for count in map(int, rest or (250, 500, 1000)):
+                speed(count, folder)
