@@ -21,6 +21,7 @@ from .api.figures import panel as panel
 from .api.figures import panels as panels
 from .api.images import fetch_images as fetch_images
 from .api.images import import_image as import_image
+from .api.images import remove_image as remove_image
 from .api.import_ import import_candidates as import_candidates
 from .api.import_ import import_galaxies as import_galaxies
 from .api.import_ import import_photoz as import_photoz

@@ -27,7 +27,9 @@ with scratch() as folder:
     for relation in ("chiu2022", "mcxc"):
         astroclust.set_physics(relations=[relation], db=db)
         ours = astroclust.physics(db=db)
-        say(f"M500, {relation}", numbers(ours, "m500_lx_msun") / listed["m500_1e13"].data / 1e13)
+        say(
+            f"M500, {relation}", numbers(ours, "m500_lx_msun") / numbers(listed, "m500_1e13") / 1e13
+        )
 
 lx = numbers(ours, "lx_erg_s")
 ratio = lx / numbers(listed, "l500_1e42") / 1e42

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import astroclust
-from astroclust.cli import _sky_maps
+from astroclust.cli import _import_image, _sky_maps
 from astroclust.cli._options import Columns, Db, Json, Survey, pairs
 from astroclust.cli._output import import_text, progress_bars, show_json
 
@@ -118,3 +118,4 @@ def photoz(
 
 command.command()(_sky_maps.footprint)
 command.command()(_sky_maps.depth)
+command.command()(_import_image.image)

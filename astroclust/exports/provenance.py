@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from astroclust.catalog import provenance as stored
 from astroclust.catalog.database import CatalogPath, open_catalog
-from astroclust.catalog.rows import to_json
 from astroclust.catalog.injections import injection_set
+from astroclust.catalog.rows import to_json
 from astroclust.catalog.runs import Run, find_run
 from astroclust.engine.null_samples import read_null_summary
 from astroclust.engine.results import read_results

@@ -19,11 +19,11 @@ def galaxies(cli, text, **options):
 
 def test_an_import_says_what_it_did_and_a_repeat_adds_nothing(cli):
     cli.write("g.csv", GALAXIES)
-    said = cli("import", "galaxies", "g.csv", "--survey", "sdss").stdout
+    said = cli("import", "galaxies", "g.csv", "--survey", "sdss", "--dereddened").stdout
     assert "mag_g" in said
     assert "added 2" in said
     before = cli.db.read_bytes()
-    assert "added 0" in cli("import", "galaxies", "g.csv").stdout
+    assert "added 0" in cli("import", "galaxies", "g.csv", "--dereddened").stdout
     assert cli.db.read_bytes() == before
     assert cli.rows("SELECT id, mag_g FROM galaxies ORDER BY id") == [
         {"id": "18446744073709551615", "mag_g": 20},
@@ -33,8 +33,8 @@ def test_an_import_says_what_it_did_and_a_repeat_adds_nothing(cli):
 
 
 def test_the_same_galaxies_without_ids_are_not_doubled(cli):
-    galaxies(cli, GALAXIES)
-    report = galaxies(cli, "ra,dec,mag_i\n0.00001,0.1,17\n100.2,0.1,\n150,5,16\n")
+    galaxies(cli, GALAXIES, dereddened=True)
+    report = galaxies(cli, "ra,dec,mag_i\n0.00001,0.1,17\n100.2,0.1,\n150,5,16\n", dereddened=True)
     assert (report.rows_added, report.rows_updated) == (1, 1)
     assert cli.rows("SELECT mag_r, mag_i FROM galaxies ORDER BY ra") == [
         {"mag_r": 18, "mag_i": None},

@@ -178,7 +178,7 @@ def test_masses_of_a_published_list_need_no_run_and_are_on_the_lensing_scale(cli
 
     def ratio(*options):
         masses = np.array([row["m500_lx_msun"] for row in cli.json("physics", *options)], float)
-        return np.nanmedian(masses / listed["m500_1e13"] / 1e13)
+        return np.nanmedian(masses / np.asarray(listed["m500_1e13"]) / 1e13)
 
     assert ratio("--band", 0.2, 2.3) == approx(1, abs=0.15)
     assert ratio("--relation", "mcxc") == approx(0.54, abs=0.05) == ratio()
