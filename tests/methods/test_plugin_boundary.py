@@ -74,6 +74,6 @@ def test_a_copy_of_the_matched_filter_works_under_another_name(filled):
     ]
     filled("report", "--out", "report")
     assert any(
-        "ridge" in page.read_text("utf-8") for page in filled.folder.rglob("report/*/*.html")
+        "model-band" in page.read_text("utf-8") for page in filled.folder.rglob("report/*/*.html")
     )
     assert len(filled.json("search", *method)) > 5
