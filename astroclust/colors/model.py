@@ -21,8 +21,8 @@ STUDENT_T_DOF = 8
 MOST_BANDS = 12
 # Fitted by scripts/build_color_models.py, which prints them: each band's own scatter among
 # centrals, in magnitudes, and how much wider satellites scatter.
-_BAND_SCATTER_MAG = 0.0089
-_SATELLITE_WIDENING = 1.42
+_BAND_SCATTER_MAG = 0.0096
+_SATELLITE_WIDENING = 1.39
 # The rest are our own choices.
 # No spectrum foretells the ultraviolet. Rest wavelengths in Å, and a band's further scatter there.
 _ULTRAVIOLET_SCATTERS = ((2000, 2600, 3100), (0.5, 0.15, 0.0))

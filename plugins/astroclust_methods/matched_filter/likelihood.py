@@ -66,31 +66,78 @@ def centrals(model: ColorModel, z: np.ndarray) -> np.ndarray:
 
 @kernel
 def fill_densities(galaxies: Photometry, g: int, p: np.ndarray, out: np.ndarray) -> None:
-    """Student's t density of galaxy g under each population, up to one common factor.
+    """Student's t density of galaxy g under each population, up to a factor common to all.
 
-    This is an LDL factorisation of the scale matrix plus the galaxy's noise, a colour at a time.
-    Every innermost loop runs over the populations, so that it runs in SIMD lanes.
+    Both ways are an LDL factorisation of the scale matrix plus the galaxy's noise. Their innermost
+    loops run over the populations, and so in SIMD lanes.
     """
-    n, count = galaxies.colors.shape[1], p.shape[1]
-    one, mag, shared = np.float32(1), galaxies.mag[g], galaxies.variances[g, n]
-    # The factor L D, laid out as the scale matrix is; then 1 / D, the residuals, and three more.
+    power = STUDENT_T_DOF - 1
+    for band in range(galaxies.variances.shape[1]):
+        power += galaxies.variances[g, band] < MISSING_VARIANCE
+    if galaxies.colors.shape[1] == 3:
+        _fill_three_colors(galaxies, g, p, power, out)
+    else:
+        _fill_any_colors(galaxies.mag[g], galaxies.colors[g], galaxies.variances[g], p, power, out)
+
+
+@kernel
+def _student(chi2: Any, inverse_determinant: Any, power: int) -> Any:
+    """The density, which falls as (1 + chi2 / dof) ** (-power / 2). Squaring is faster than **."""
+    one = np.float32(1)
+    base = max(one / (one + chi2 / np.float32(STUDENT_T_DOF)), np.float32(_LEAST_BASE))
+    square = base * base
+    fourth = square * square
+    falloff = (base if power & 2 else one) * (square if power & 4 else one)
+    falloff *= (fourth if power & 8 else one) * (fourth * fourth if power & 16 else one)
+    return np.sqrt(inverse_determinant * (base if power & 1 else one)) * falloff
+
+
+@kernel
+def _tilt(dmag_star: Any) -> Any:
+    return min(max(dmag_star, np.float32(TILT_RANGE[0])), np.float32(TILT_RANGE[1]))
+
+
+@kernel
+def _fill_three_colors(
+    galaxies: Photometry, g: int, p: np.ndarray, power: int, out: np.ndarray
+) -> None:
+    """Four bands are the commonest case, and written out they take a third of the time."""
+    one, mag, shared = np.float32(1), galaxies.mag[g], galaxies.variances[g, 3]
+    c0, c1, c2 = galaxies.colors[g, 0], galaxies.colors[g, 1], galaxies.colors[g, 2]
+    v0, v1, v2 = galaxies.variances[g, 0], galaxies.variances[g, 1], galaxies.variances[g, 2]
+    for k in range(p.shape[1]):
+        # Rows 0-2 are the means, 3-5 the slopes, 6 the pivot and 7-12 the scale matrix.
+        tilt = _tilt(mag - p[6, k])
+        a10, a20 = p[8, k] + shared, p[10, k] + shared
+        i0 = one / (p[7, k] + shared + v0)
+        i1 = one / (p[9, k] + shared + v1 - a10 * a10 * i0)
+        a21 = p[11, k] + shared - a20 * a10 * i0
+        i2 = one / (p[12, k] + shared + v2 - a20 * a20 * i0 - a21 * a21 * i1)
+        r0 = c0 - p[0, k] - p[3, k] * tilt
+        r1 = c1 - p[1, k] - p[4, k] * tilt - a10 * i0 * r0
+        r2 = c2 - p[2, k] - p[5, k] * tilt - a20 * i0 * r0 - a21 * i1 * r1
+        out[k] = _student(r0 * r0 * i0 + r1 * r1 * i1 + r2 * r2 * i2, i0 * i1 * i2, power)
+
+
+@kernel
+def _fill_any_colors(
+    mag: Any, colors: np.ndarray, variances: np.ndarray, p: np.ndarray, power: int, out: np.ndarray
+) -> None:
+    n, count, one = len(colors), p.shape[1], np.float32(1)
+    # The rows of the scratch space: the factor L D, laid out as the scale matrix is; 1 / D; the
+    # residuals; and three single rows.
     inverse = n * (n + 1) // 2
     residual, tilt = inverse + n, inverse + 2 * n
     chi2, ratio = tilt + 1, tilt + 2
     w = np.empty((ratio + 1, count), np.float32)
     for k in range(count):
-        w[tilt, k] = min(
-            max(mag - p[2 * n, k], np.float32(TILT_RANGE[0])), np.float32(TILT_RANGE[1])
-        )
-        w[chi2, k], out[k] = 0, one
-    dimensions = -1 if shared >= MISSING_VARIANCE else 0
+        w[tilt, k], w[chi2, k], out[k] = _tilt(mag - p[2 * n, k]), 0, one
     for i in range(n):
-        color, own, row = galaxies.colors[g, i], galaxies.variances[g, i], i * (i + 1) // 2
-        dimensions += own < MISSING_VARIANCE
+        color, row = colors[i], i * (i + 1) // 2
         for k in range(count):
             w[residual + i, k] = color - p[i, k] - p[n + i, k] * w[tilt, k]
         for j in range(i + 1):
-            noise = shared + own if j == i else shared
+            noise = variances[n] + variances[i] if j == i else variances[n]
             for k in range(count):
                 w[row + j, k] = p[2 * n + 1 + row + j, k] + noise
         for j in range(i):
@@ -108,16 +155,9 @@ def fill_densities(galaxies: Photometry, g: int, p: np.ndarray, out: np.ndarray)
             w[chi2, k] += w[residual + i, k] * w[residual + i, k] * w[inverse + i, k]
         for k in range(count):
             out[k] *= w[inverse + i, k] * np.float32(_UNIT_VARIANCE)
-    # The density falls as the power (STUDENT_T_DOF + dimensions) / 2, which is found by squaring.
-    power = STUDENT_T_DOF + dimensions
     unit = np.float32(_UNIT_VARIANCE ** (-n / 2))
     for k in range(count):
-        base = max(one / (one + w[chi2, k] / np.float32(STUDENT_T_DOF)), np.float32(_LEAST_BASE))
-        square = base * base
-        fourth = square * square
-        falloff = (base if power & 2 else one) * (square if power & 4 else one)
-        falloff *= (fourth if power & 8 else one) * (fourth * fourth if power & 16 else one)
-        out[k] = np.sqrt(out[k] * (base if power & 1 else one)) * unit * falloff
+        out[k] = _student(w[chi2, k], out[k], power) * unit
 
 
 @kernel

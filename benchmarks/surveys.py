@@ -1,0 +1,77 @@
+"""Redshifts without training, on each real survey and on simulated distant clusters.
+
+Usage: python benchmarks/surveys.py [SET ...]
+
+The simulated sets, distant_evolving and distant_fixed, need the packages bagpipes and kcorrect.
+"""
+
+import sys
+
+import distant_sky
+import numpy as np
+from accuracy import numbers, say
+from astropy.table import Table
+from tools import DATA, scratch
+
+import astroclust
+
+COSMOS_BANDS = ("r", "z", "y", "j", "h", "ks")
+#: How each real set is imported.
+REAL = {
+    "sdss_field": {"survey": "sdss"},
+    "des_clusters": {"survey": "des"},
+    "legacy_cutout": {"survey": "legacy", "deredden": True},
+    "ps1_fields": {"survey": "ps1"},
+    "cosmos": {
+        "survey": "cosmos",
+        "curves": {band: DATA / f"cosmos/filters/{band}.txt" for band in COSMOS_BANDS},
+    },
+}
+SIMULATED = {
+    "distant_evolving": distant_sky.evolving_spectra,
+    "distant_fixed": distant_sky.fixed_spectra,
+}
+
+
+def score(title, db, z_true):
+    astroclust.cluster(db=db, workers=1)
+    found = astroclust.confirm(db=db)
+    say(title, found["z_phot"], z_true, found["z_phot_err"])
+    print(f"  confirmed {np.sum(found['status'] == 'confirmed')}")
+    return found
+
+
+def real(name, db):
+    [galaxies] = (DATA / name).glob("galaxies.csv*")
+    astroclust.import_galaxies(galaxies, db=db, **REAL[name])
+    astroclust.import_candidates(DATA / name / "candidates.csv", db=db)
+    return score(name, db, Table.read(DATA / name / "truth.csv")["z_true"])
+
+
+def cones(folder):
+    """Each cone alone, since only two of the five are dereddened."""
+    galaxies = Table.read(DATA / "sdss_cones/galaxies.csv")
+    for truth in Table.read(DATA / "sdss_cones/truth.csv"):
+        db, name = folder / f"{truth['name']}.db", truth["name"]
+        near = np.hypot(galaxies["ra"] - truth["ra"], galaxies["dec"] - truth["dec"]) < 0.5
+        raw = not name.startswith(("c203", "c250"))
+        astroclust.import_galaxies(galaxies[near], survey="sdss", deredden=raw, db=db)
+        astroclust.import_candidates(Table(truth)["name", "ra", "dec"], db=db)
+        [z] = numbers(astroclust.cluster(db=db, workers=1)["z_phot"])
+        print(f"sdss_cones, {name}: d {(z - truth['z_true']) / (1 + truth['z_true']):+.4f}")
+
+
+def simulated(name, db, seed=1):
+    galaxies, clusters = distant_sky.distant_sky(SIMULATED[name](), seed)
+    astroclust.import_galaxies(galaxies, survey="legacy", db=db)
+    astroclust.import_candidates(clusters["ra", "dec"], db=db)
+    return score(f"{name} (simulated)", db, clusters["z_true"])
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or [*REAL, "sdss_cones", *SIMULATED]:
+        with scratch() as folder:
+            if name == "sdss_cones":
+                cones(folder)
+            else:
+                (real if name in REAL else simulated)(name, folder / "catalog.db")
