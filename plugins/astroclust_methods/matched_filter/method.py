@@ -17,10 +17,11 @@ from astroclust import (
     Tile,
     UsageError,
 )
-from astroclust.colors import ColorModel
+from astroclust.colors import ColorModel, bands_left_out
 from astroclust.method import KnownRedshifts, Owns, Trained
 
 if TYPE_CHECKING:
+    from .survey_colors import SurveyColors
     from .tiles import Filter
 
 
@@ -29,15 +30,18 @@ class MatchedFilter(Method):
     """One likelihood of colours, luminosity, radius, the central galaxy and photo-z."""
 
     z_min: float = 0.05
-    z_max: float = 1.0
+    z_max: float = 2.0
     #: One sigma on each axis, for candidates that have no position error of their own.
     position_err_arcsec: float = 15.0
     #: Blue members per red one at z = 0, seen through photo-z; 0 uses colours alone.
     blue_share: float = 0.25
+    #: Whether the colour model is first moved onto the red sequence that the survey shows.
+    calibrate: bool = True
     #: What `search` lists: the least ln odds against the field, and the least richness.
     min_log_odds: float = 4.0
     min_richness: float = 5.0
     _filter: "Filter | None" = field(default=None, repr=False, compare=False)
+    _left_out: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
 
     commands: ClassVar[tuple[str, ...]] = ("cluster", "search", "train")
     uses_whole_tile: ClassVar[bool] = True
@@ -59,10 +63,17 @@ class MatchedFilter(Method):
 
     def prepare(self, survey: Survey) -> Self:
         # Imported here, so that listing the methods does not load the compiler.
+        from .survey_model import announce, colors_of
+
+        colors = colors_of(survey, calibrated=self.calibrate)
+        announce(colors, survey)
+        return self._with_colors(survey, colors)
+
+    def _with_colors(self, survey: Survey, colors: "SurveyColors") -> Self:
         from .tiles import Filter
 
-        fitted = Filter.for_survey(survey, self.z_min, self.z_max, self.blue_share)
-        return replace(self, _filter=fitted)
+        fitted = Filter.for_colors(survey, colors, self.z_min, self.z_max, self.blue_share)
+        return replace(self, _filter=fitted, _left_out=bands_left_out(survey, colors.base))
 
     @property
     def _prepared(self) -> "Filter":
@@ -72,23 +83,28 @@ class MatchedFilter(Method):
 
     def provenance(self) -> Mapping[str, Any]:
         colors = self._prepared.colors
+        calibration = colors.calibration or {}
+        offsets = np.round(calibration.get("offsets", []), 4).tolist()
         return {
             "color_model": colors.base.name,
             "color_model_trained": colors.adjustment is not None,
             "color_model_hash": colors.model().fingerprint(),
             "bands": ",".join(colors.base.bands),
+            "bands_left_out": self._left_out,
+            "calibration": calibration.get("cause"),
+            "band_offsets": dict(zip(colors.base.bands, offsets, strict=False)),
             "richness_scale": "redmapper",
         }
 
     def train(self, survey: Survey, known: KnownRedshifts) -> Trained:
         from .training import train
 
-        return train(survey, known, self.prepare)
+        return train(survey, known, self._with_colors, calibrated=self.calibrate)
 
     def red_sequence(self, survey: Survey) -> ColorModel:
-        from .survey_colors import colors_of
+        from .survey_model import colors_of
 
-        return colors_of(survey).model()
+        return colors_of(survey, calibrated=self.calibrate).model()
 
     def detect_many(self, tile: Tile, positions: Positions) -> Detections:
         given = positions.position_err_arcsec

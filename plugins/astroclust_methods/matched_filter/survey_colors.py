@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from astroclust import Survey
-from astroclust.colors import REDSHIFTS, ColorModel, model_of, own_photo_z, with_total_band
+from astroclust.colors import REDSHIFTS, ColorModel, own_photo_z
 from astroclust.method import ReadColumns
 from astroclust.sky import pixels
 
 from .background import Background, fit_background
-from .flattening import PATCHY_MAG, Flattening, fit_flattening
+from .flattening import Flattening
 from .photometry import Photometry, measure
 from .profiles import CENTRAL_DMAG
 
@@ -25,10 +25,8 @@ _UNSTATED_FOLD_ORDER = 7
 KNOTS = np.linspace(0, 2.0, 41)
 # The error, over 1 + z, that is assumed where a survey's photo-z come without any.
 _USUAL_PHOTO_Z_ERR = 0.05
-# Raise this whenever the field's fit changes, so that fits kept in catalogs are made afresh.
-_FIT_VERSION = 2
-# How fast the red sequence moves, in its most telling colour.
-_MAG_PER_REDSHIFT = 3.0
+#: Raise this whenever the field's fit changes, so that fits kept in catalogs are made afresh.
+FIT_VERSION = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +75,8 @@ class SurveyColors:
     fold_order: int = FOLD_ORDER
     #: For a survey whose colours vary from place to place.
     flattening: Flattening | None = None
+    #: The fields of the `Calibration` that `base` already includes, for the run's record.
+    calibration: Mapping[str, Any] | None = None
 
     def model(self, fold: int = -1) -> ColorModel:
         """The model fitted without a fold's clusters; for -1, the one fitted to all."""
@@ -100,12 +100,15 @@ class SurveyColors:
         error = columns.get("z_phot_err", np.nan)
         return z, np.where(error > 0, error, _USUAL_PHOTO_Z_ERR * (1 + z))
 
-    def background(self, survey: Survey) -> Background:
-        """The field of the survey under this model, fitted once and then kept."""
+    def field_key(self) -> str:
+        """Differs between models under which a fit to the field may differ."""
         # The error floor is set after the field is fitted, and has no part in it.
         model = replace(self.model(), z_err_floors=np.zeros(0))
-        key = f"background {_FIT_VERSION} {model.fingerprint()} {self.flattening is None}"
-        key += survey.sample_key
+        return f"{FIT_VERSION} {model.fingerprint()} {self.flattening is None}"
+
+    def background(self, survey: Survey) -> Background:
+        """The field of the survey under this model, fitted once and then kept."""
+        key = f"background {self.field_key()} {survey.sample_key}"
         if key not in survey.cache:
             sample = survey.sample()
             photometry, photo_z = self.photometry(sample.columns), self.photo_z(sample.columns)
@@ -121,6 +124,7 @@ class SurveyColors:
             "held_out": [vars(adjustment) for adjustment in self.held_out],
             "folds": list(self.folds.items()),
             "fold_order": self.fold_order,
+            "calibration": self.calibration,
             "flattening": self.flattening and vars(self.flattening),
         }
 
@@ -132,32 +136,6 @@ class SurveyColors:
             held_out=tuple(map(Adjustment.from_json, values["held_out"])),
             folds=dict(values["folds"]),
             fold_order=values.get("fold_order", _UNSTATED_FOLD_ORDER),
+            calibration=values.get("calibration"),
             flattening=values["flattening"] and Flattening.from_json(values["flattening"]),
         )
-
-
-def colors_of(survey: Survey) -> SurveyColors:
-    """What `train` fitted, or else the shipped model of the survey's filters."""
-    if survey.trained_model:
-        trained = SurveyColors.from_json(survey.trained_model)
-        return replace(trained, base=with_total_band(trained.base, survey))
-    base = model_of(survey)
-    flattening = flattening_of(survey, base)
-    if flattening is None or flattening.spread_mag < PATCHY_MAG or len(base.bands) < 3:
-        return SurveyColors(base=base)
-    # Such photometry scatters galaxy by galaxy about as much as it does from place to place.
-    steps = np.diff(np.eye(len(base.bands)), axis=0)
-    d, extra = len(steps), steps @ steps.T * flattening.spread_mag**2 / 2
-    wider = Adjustment(np.zeros((len(KNOTS), d)), np.zeros(d), extra).apply(base)
-    floors = np.hypot(base.z_err_floors, flattening.spread_mag / _MAG_PER_REDSHIFT)
-    return SurveyColors(base=replace(wider, z_err_floors=floors), flattening=flattening)
-
-
-def flattening_of(survey: Survey, base: ColorModel) -> Flattening | None:
-    """How to flatten the survey's colours, if they vary over the sky. Fitted once and then kept."""
-    key = f"flattening {_FIT_VERSION} {base.fingerprint()} {survey.sample_key}"
-    if key not in survey.cache:
-        columns = survey.sample().columns
-        fitted = fit_flattening(measure(columns, base), columns, base.reference_band)
-        survey.cache[key] = fitted and vars(fitted)
-    return survey.cache[key] and Flattening.from_json(survey.cache[key])

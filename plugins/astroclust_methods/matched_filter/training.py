@@ -13,7 +13,8 @@ from astroclust.method import Columns, KnownRedshifts, Trained, Validation
 from .background import Background
 from .fitting import FEWEST_FOR_SEQUENCE, AdjustmentFit, Neighbours
 from .photo_z import galaxy_photo_z
-from .survey_colors import SurveyColors, colors_of, flattening_of
+from .survey_colors import SurveyColors
+from .survey_model import colors_of, flattening_of, with_calibration
 from .training_clusters import deal_folds, known_neighbours
 
 # All of these are our own choices.
@@ -33,10 +34,18 @@ _MOST_TRIED_SPECTRA = 300
 _LARGEST_MISS = 0.05
 
 
-def train(survey: Survey, known: KnownRedshifts, prepare: Callable[[Survey], Method]) -> Trained:
+def train(
+    survey: Survey,
+    known: KnownRedshifts,
+    prepare: Callable[[Survey, SurveyColors], Method],
+    *,
+    calibrated: bool,
+) -> Trained:
     """Fit the survey's colours, and keep the fit unless a model at hand does better."""
     start = starting_colors(survey)
-    models = {"shipped": colors_of(survey)} if survey.filters else {}
+    if calibrated:
+        start = with_calibration(start, survey)
+    models = {"shipped": colors_of(survey, calibrated=calibrated)} if survey.filters else {}
     if known.earlier_model:
         earlier = SurveyColors.from_json(known.earlier_model)
         if earlier.adjustment and set(earlier.base.bands) <= set(survey.bands):
@@ -70,7 +79,7 @@ def train(survey: Survey, known: KnownRedshifts, prepare: Callable[[Survey], Met
     if len(tried) < FEWEST_FOR_ERRORS:
         tried = np.append(tried, red[:_MOST_TRIED_SPECTRA])
     found = {
-        name: known.measure(prepare(replace(survey, trained_model=each.to_json())), tried)
+        name: known.measure(prepare(survey, _as_stored(each)), tried)
         for name, each in models.items()
     }
     colors, validations, note = _choose(models, found, known)
@@ -125,6 +134,11 @@ def _first_enough(samples: dict[str, np.ndarray], fewest: int) -> np.ndarray:
     """The first samples that together have so many rows, or else all of them."""
     joined = np.logical_or.accumulate(list(samples.values()))
     return next((rows for rows in joined if rows.sum() >= fewest), joined[-1])
+
+
+def _as_stored(colors: SurveyColors) -> SurveyColors:
+    """The model as later runs will read it, rounded."""
+    return SurveyColors.from_json(colors.to_json())
 
 
 def _as_trained(colors: SurveyColors, validations: list[Validation], notes: list[str]) -> Trained:
