@@ -22,15 +22,19 @@ from .photometry import Photometry
 _LEAST_AREA_ARCMIN2 = 250.0
 _FEWEST_RED = 30
 _FEWEST_GALAXIES = 30
+# Among so many grouped galaxies there are always red ones.
+_AMPLE_GALAXIES = 1000
 # The measurement's own error in each band, in mag: field galaxies are not quite those of clusters.
 _METHOD_ERROR_MAG = 0.012
-# Magnitudes are taken for anything but AB only if that raises a galaxy's mean ln likelihood by
-# this much. A small field must show more before it is taken for Vega.
-_LEAST_GAIN = 0.05
+# Vega magnitudes are considered only if they raise a galaxy's mean ln likelihood by this much.
+# A small field must show more.
 _LEAST_VEGA_GAIN = 0.3
 _SMALL_FIELD_VEGA_GAIN = 1.0
 # Catalogs give in Vega all their bands, those from Y on, from J on, or WISE's: limits in Å.
 _VEGA_FROM = (0, 9950, 11_500, 30_000)
+# Vega magnitudes are brighter and dust makes them fainter. That tells the two apart with the
+# weight of so many galaxies, and no more, since the luminosity function is only roughly known.
+_MAGNITUDE_WEIGHT = 10
 # The mean and the width of the prior on an E(B-V) that was left in.
 _USUAL_EBV = 0.12
 _EBV_WIDTH = 0.12
@@ -47,6 +51,7 @@ _MOST_EBV = 0.3
 _LARGEST_OFFSET_MAG = 0.6
 # The most that uncertain offsets add to the error of a redshift, over 1 + z.
 _LARGEST_Z_ERR = 0.02
+_CHECK = "Check the filters, the zero points, and that `import` read each column as the right band."
 _CURES = (
     "Or fit the colours to known redshifts with `astroclust train`, or take the magnitudes as they "
     "are with --set calibrate=false."
@@ -111,18 +116,16 @@ def calibrate(
     vega = max(in_vega, key=field.log_likelihood)
     vega_gain = field.log_likelihood(vega) - as_given
     start = vega if vega_gain > _LEAST_VEGA_GAIN else plain.offsets
+    if area_arcmin2 < _LEAST_AREA_ARCMIN2 and vega_gain < _SMALL_FIELD_VEGA_GAIN:
+        return plain
     colors, error, n_red = field.fit(start)
-    if area_arcmin2 < _LEAST_AREA_ARCMIN2 or n_red < _FEWEST_RED:
-        if vega_gain < _SMALL_FIELD_VEGA_GAIN:
-            return plain
-        return replace(plain, cause="vega", offsets=vega, note=_vega_note(model, vega))
-
+    if n_red < _FEWEST_RED and len(grouped.mag) >= _AMPLE_GALAXIES:
+        refusal = f"No red sequence lies near the model's. {_CHECK} {_CURES}"
+        return replace(plain, refusal=refusal)
+    if n_red < _FEWEST_RED and vega_gain < _SMALL_FIELD_VEGA_GAIN:
+        return plain
     error = error + band_covariance(model) * (_METHOD_ERROR_MAG**2 + patchy_mag**2 / 2)
-    causes = _causes(model, in_vega if start is vega else [])
-    fitted = model.band_offsets() @ colors + start[model.bands.index(model.reference_band)]
-    if field.log_likelihood(fitted) - as_given < _LEAST_GAIN:
-        causes = causes[:1]
-    return _judge(model, causes, colors, error)
+    return _judge(field, model, _causes(model, in_vega if start is vega else []), colors, error)
 
 
 def _causes(model: ColorModel, in_vega: list[np.ndarray]) -> list[_Cause]:
@@ -146,7 +149,11 @@ def _causes(model: ColorModel, in_vega: list[np.ndarray]) -> list[_Cause]:
 
 
 def _judge(
-    model: ColorModel, causes: list[_Cause], colors: np.ndarray, error: np.ndarray
+    field: FieldSequence,
+    model: ColorModel,
+    causes: list[_Cause],
+    colors: np.ndarray,
+    error: np.ndarray,
 ) -> Calibration:
     """Weigh the causes by the measured offsets of the colours, whose covariance is `error`."""
     steps = -np.diff(np.eye(len(model.bands)), axis=0)
@@ -159,8 +166,9 @@ def _judge(
         gain = prior @ steps.T @ inverse
         means.append(mean + gain @ residual)
         covariances.append(steps @ (prior - gain @ steps @ prior) @ steps.T)
-    weights = softmax(evidence)
     is_vega = np.array([cause.name == "vega" for cause in causes])
+    by_magnitudes = is_vega.any() and np.array([field.log_likelihood(mean) for mean in means])
+    weights = softmax(np.array(evidence) + _MAGNITUDE_WEIGHT * by_magnitudes)
     p_vega, best = weights[is_vega].sum(), int(weights.argmax())
     # Causes of one system of magnitudes are averaged, so that nothing jumps between them.
     weights = softmax(np.where(is_vega == is_vega[best], evidence, -np.inf))
@@ -188,8 +196,7 @@ def _judge(
     if np.abs(colors).max() > _LARGEST_OFFSET_MAG:
         refusal = (
             f"The colours lie far from the model's ({_listed(model, colors)}), and neither Vega "
-            "magnitudes nor dust explain it. Check that each column is the band that `import` took "
-            f"it for, the filters, and the zero points. {_CURES}"
+            f"magnitudes nor dust explain it. {_CHECK} {_CURES}"
         )
         return replace(found, refusal=refusal)
     if name == "zero points":

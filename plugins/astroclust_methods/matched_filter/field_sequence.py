@@ -112,13 +112,16 @@ class FieldSequence:
         dimming = start[model.bands.index(model.reference_band)]
         first = colors = -np.diff(start)
         tether = np.eye(len(colors)) / _TETHER_MAG**2
+        errors = []
         for _ in range(_MOST_ITERATIONS):
             information, score, n_red = self._pull(model.band_offsets() @ colors + dimming)
-            step = np.linalg.solve(information + tether, score - tether @ (colors - first))
+            errors.append(np.linalg.inv(information + tether))
+            step = errors[-1] @ (score - tether @ (colors - first))
             colors = colors + _STEP_FACTOR * step
             if np.abs(step).max() < _TOLERANCE_MAG:
                 break
-        return colors, np.linalg.inv(information + tether), n_red
+        # Galaxies of one redshift can slide onto a bend of the track, and seem well placed there.
+        return colors, max(errors[0], errors[-1], key=np.trace), n_red
 
     def _densities(self, offsets: np.ndarray) -> tuple[Photometry, np.ndarray]:
         """The galaxies less the offsets, and the density of each under each population."""
