@@ -51,6 +51,7 @@ _MOST_EBV = 0.3
 _LARGEST_OFFSET_MAG = 0.6
 # The most that uncertain offsets add to the error of a redshift, over 1 + z.
 _LARGEST_Z_ERR = 0.02
+_TOO_DUSTY = "That is too much for one correction, and Vega magnitudes would look much the same."
 _CHECK = "Check the filters, the zero points, and that `import` read each column as the right band."
 _CURES = (
     "Or fit the colours to known redshifts with `astroclust train`, or take the magnitudes as they "
@@ -137,12 +138,11 @@ def _causes(model: ColorModel, in_vega: list[np.ndarray]) -> list[_Cause]:
 
     none, extinction = np.zeros(len(model.bands)), model.extinction
     dust = cause("dust", _USUAL_EBV * extinction, *_DUST)
+    by_ebv = _EBV_WIDTH**2 * np.outer(extinction, extinction)
     distinct = {offsets.tobytes(): offsets for offsets in in_vega if offsets.any()}
     return [
         cause("ab", none, *_AB),
-        dust._replace(
-            covariance=dust.covariance + _EBV_WIDTH**2 * np.outer(extinction, extinction)
-        ),
+        dust._replace(covariance=dust.covariance + by_ebv),
         *(cause("zero points", none, *each) for each in _ZERO_POINTS),
         *(cause("vega", offsets, *_VEGA) for offsets in distinct.values()),
     ]
@@ -191,7 +191,7 @@ def _judge(
         looks = f"The colours are off as if by dust with E(B-V) = {ebv:.2f} ({measured})."
         cure = "If the magnitudes are not dereddened, import them with --deredden."
         if ebv > _MOST_EBV:
-            return replace(found, refusal=f"{looks} That is too much to correct. {cure} {_CURES}")
+            return replace(found, refusal=f"{looks} {_TOO_DUSTY} {cure} {_CURES}")
         return replace(found, note=f"{looks} One correction is made for the whole survey. {cure}")
     if np.abs(colors).max() > _LARGEST_OFFSET_MAG:
         refusal = (

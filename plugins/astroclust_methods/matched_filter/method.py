@@ -111,6 +111,11 @@ class MatchedFilter(Method):
         error = np.where(given >= 0, given, self.position_err_arcsec)
         return self._prepared.detect(tile, replace(positions, position_err_arcsec=error))
 
+    def remeasure(self, tile: Tile, centers: Positions, z: np.ndarray) -> Detections:
+        from .remeasuring import remeasure
+
+        return remeasure(self._prepared, tile, centers, z)
+
     def search(self, tile: Tile, owns: Owns) -> tuple[Positions, Detections] | None:
         return self._prepared.search(tile, owns, self.min_log_odds, self.min_richness)
 
