@@ -69,3 +69,25 @@ def numbered(db: Database, run_id: int, candidate: str | None) -> dict[str, Any]
     """The `candidate` and `number` of a run's result, if there is one of that name."""
     sql = "SELECT candidate, number FROM detections WHERE run_id = ? AND candidate = ?"
     return next(db.query(sql, [run_id, candidate]), None)
+
+
+def result_places(db: Database, run_id: int) -> Columns:
+    """Where a run's results are, with what sets the width of their sheets."""
+    cursor = db.execute(
+        "SELECT candidate, ra, dec, z_best AS z, center_offset_arcmin FROM results "
+        "WHERE run_id = ? ORDER BY number",
+        [run_id],
+    )
+    return to_columns(cursor, text=["candidate"])
+
+
+def candidate_places(db: Database) -> Columns:
+    """As `result_places`, for the stored candidates, by the latest run of `cluster` if any."""
+    cursor = db.execute(
+        "SELECT c.name AS candidate, c.ra, c.dec, coalesce(r.z_best, c.z_known) AS z, "
+        "r.center_offset_arcmin FROM candidates AS c LEFT JOIN ("
+        "  SELECT candidate, z_best, center_offset_arcmin FROM results"
+        "  WHERE run_id = (SELECT max(id) FROM runs WHERE command = 'cluster')"
+        ") AS r ON r.candidate = c.name ORDER BY c.id"
+    )
+    return to_columns(cursor, text=["candidate"])

@@ -29,6 +29,13 @@ def command(
     unconfirmed: Annotated[
         bool, Option("--unconfirmed", help="Include the unconfirmed candidates.")
     ] = False,
+    sexagesimal: Annotated[
+        bool, Option("--sexagesimal", help="Add the positions as hh:mm:ss and dd:mm:ss.")
+    ] = False,
+    charts: Annotated[
+        Path | None,
+        Option(metavar="PATH", help="Write finding charts: one PDF file, or a folder of PNG files."),
+    ] = None,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace a file that is not an unedited export.")
     ] = False,
@@ -47,8 +54,14 @@ def command(
         min_probability=min_probability,
         per_cluster=per_cluster,
         unconfirmed=unconfirmed,
+        sexagesimal=sexagesimal,
         db=db,
     )
+    if charts and len(table):
+        from astroclust.report.charts import write_charts
+
+        write_charts(table, charts.expanduser(), overwrite=overwrite, db=db)
+        say(f"The finding charts are in {charts}.")
     if out:
         from astroclust.exports import write_table
 

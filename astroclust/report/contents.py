@@ -31,6 +31,12 @@ def number_of(result: Result, name: str) -> float:
     return np.nan if result.get(name) is None else float(result[name])
 
 
+def rows_of(results: "Table") -> list[Result]:
+    cells = [column.tolist() for column in results.itercols()]
+    names = results.colnames
+    return [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Contents:
     run: runs.Run
@@ -69,9 +75,7 @@ class Contents:
         return self.run.kind.uses_velocities
 
     def rows(self, indices: Sequence[int] | np.ndarray) -> list[Result]:
-        cells = [column[indices].tolist() for column in self.results.itercols()]
-        names = self.results.colnames
-        return [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
+        return rows_of(self.results[np.asarray(indices, int)])
 
     def places_of(self, candidates: Sequence[str] | str | None) -> np.ndarray:
         """The rows of the named candidates, or all rows."""

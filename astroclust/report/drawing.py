@@ -1,5 +1,6 @@
 """What the run-level figures share: their look, and being saved."""
 
+import io
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +8,9 @@ from typing import Any
 
 import matplotlib.style
 import numpy as np
+from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter
 
 RED = "#c8372d"
@@ -70,14 +73,29 @@ def need(condition: Any, otherwise: str) -> None:
         raise NothingToDrawError(otherwise)
 
 
+class _NotebookFigure(Figure):
+    """A notebook shows it as a picture, also where pyplot was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(png := io.BytesIO(), format="png")
+        return png.getvalue()
+
+
+def as_figure(draw: Callable[[Figure], str], inches: tuple[float, float] | None = None) -> Figure:
+    """A figure in the report's look, with its caption as its label."""
+    with matplotlib.style.context(_STYLE, after_reset=True):
+        figure = _NotebookFigure(figsize=inches)
+        figure.set_label(draw(figure))
+    return figure
+
+
 def save_all(drawings: Iterable[Drawing], folder: Path) -> list[Drawn]:
     """Write each figure that can be drawn, as PNG and PDF."""
     drawn = []
     with matplotlib.style.context(_STYLE, after_reset=True):
         for drawing in drawings:
-            figure = Figure()
             try:
-                caption = drawing.draw(figure)
+                figure = as_figure(drawing.draw)
             except NothingToDrawError as lack:
                 drawn.append(Drawn(drawing.name, drawing.title, str(lack), exists=False))
                 continue
@@ -85,7 +103,7 @@ def save_all(drawings: Iterable[Drawing], folder: Path) -> list[Drawn]:
             # The layout stands; working it out again would take as long as the drawing.
             figure.set_layout_engine("none")
             figure.savefig(folder / f"{drawing.name}.pdf", dpi=300, metadata={"CreationDate": None})
-            drawn.append(Drawn(drawing.name, drawing.title, caption, exists=True))
+            drawn.append(Drawn(drawing.name, drawing.title, str(figure.get_label()), exists=True))
     return drawn
 
 
@@ -110,8 +128,11 @@ def legend(figure: Figure, *axes: Any) -> None:
     }
     if entries:
         made = figure.legend(entries.values(), entries, loc="outside upper center", ncols=4)
-        for line in made.get_lines():
-            line.set_markersize(5)
+        for handle in made.legend_handles:
+            if isinstance(handle, Line2D):
+                handle.set_markersize(5)
+            elif isinstance(handle, PathCollection):
+                handle.set_sizes([30])
 
 
 def seam_of(ra: np.ndarray) -> float:

@@ -5,6 +5,7 @@ import json
 import numpy as np
 
 from astroclust.columns import Columns
+from astroclust.report.backdrop import Backdrop
 from astroclust.report.contents import Result, number_of
 from astroclust.report.plot import TALL, WIDE, Axis, Panel, Plot, span
 from astroclust.report.sky_panel import sky_plot
@@ -27,7 +28,7 @@ def half_width_arcmin(galaxies: Columns) -> float:
 
 
 def nearby_panels(
-    result: Result, galaxies: Columns, center: tuple[float, float]
+    result: Result, galaxies: Columns, center: tuple[float, float], backdrop: Backdrop
 ) -> dict[str, Panel]:
     """`galaxies` are all that the fit saw, with `separation_arcmin` from `center`."""
     if not len(galaxies["ra"]):
@@ -46,6 +47,7 @@ def nearby_panels(
         note += f" The {_MOST_OTHERS:,} nearest the centre are drawn."
 
     sky = sky_plot(half * scale, unit)
+    backdrop.draw(sky)
     east, north = geometry.to_plane(galaxies["ra"], galaxies["dec"], *center)
     _draw(sky, galaxies, scale * east, scale * north, others)
     start = geometry.to_plane(result["ra"], result["dec"], *center)
@@ -61,7 +63,7 @@ def nearby_panels(
         for edge in ("cz_low", "cz_high"):
             phase.line("curve", along, np.array(envelope[edge], float), key="envelope")
     return {
-        "sky": Panel("Sky", (sky,), note),
+        "sky": Panel("Sky", (sky,), " ".join([*backdrop.notes, note])),
         "phase_space": Panel(phase.title, (phase,)),
         "velocities": _histogram(cz[radius <= half * scale], cz[is_member], window),
     }

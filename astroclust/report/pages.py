@@ -96,12 +96,11 @@ class Pages:
         names = _NEARBY_INDEX_COLUMNS if contents.is_nearby else _INDEX_COLUMNS
         columns = [n for n in names if any(r.get(n) is not None for r in self.listed)]
         own = {
-            "root": "",
             "columns": columns,
             "details": details_of(contents.rows([0])[0]) if is_one else {},
             "provenance": provenance(contents.run.id, table=contents.results, db=self.db),
         }
-        return self._render(template, own | values)
+        return self.render(template, own | values)
 
     def sheet(
         self, catalog: Database, result: Result, template: str = "sheet.html", **values: Any
@@ -121,14 +120,15 @@ class Pages:
         run, store = self.contents.run, SurveyStore.of(self.db, self.contents.survey)
         for sheet in sheets(catalog, store, run, results, self.red_sequence):
             own = self._of_sheet(catalog, sheet) | _galaxy_table(sheet)
-            yield sheet.result, self._render(template, own | values)
+            yield sheet.result, self.render(template, own | values)
 
-    def _render(self, template: str, values: dict[str, Any]) -> str:
+    def render(self, template: str, values: dict[str, Any]) -> str:
+        """Any template, with the values that all pages have."""
         shared = {
             name: getattr(self, name) for name in ("contents", "listed", "figures", "edition")
         }
         page = _environment(self.template_packages).get_template(template)
-        return page.render(shared | {"run": self.contents.run} | values)
+        return page.render(shared | {"run": self.contents.run, "root": ""} | values)
 
     @cached_property
     def _places(self) -> dict[str, int]:

@@ -16,6 +16,7 @@ from astroclust.colors.model import ColorModel
 from astroclust.columns import Columns
 from astroclust.engine.tiles import SurveyStore, own_spectra
 from astroclust.photometry import reference_band
+from astroclust.report.backdrop import Backdrop, read_backdrop
 from astroclust.report.contents import Result, number_of
 from astroclust.report.plot import Plot
 from astroclust.science.repeats import MATCH_ARCSEC, distinct_spectra
@@ -51,6 +52,7 @@ class Scene:
     members: Columns
     peaks: list[dict[str, Any]]
     curve: tuple[np.ndarray, np.ndarray] | None
+    backdrop: Backdrop
 
     def __getitem__(self, name: str) -> float:
         return number_of(self.result, name)
@@ -107,8 +109,7 @@ def scenes(
         for name in ("ra", "dec", "z_best", "center_offset_arcmin")
     )
     scale = run.cosmology.kpc_per_arcmin(np.where(z > 0, z, np.nan))
-    half = np.nan_to_num(_HALF_WIDTH_KPC / scale, nan=_HALF_WIDTH_WITHOUT_REDSHIFT_ARCMIN)
-    half = np.clip(np.fmax(half, 1.2 * offset), *_HALF_WIDTH_ARCMIN)
+    half = half_widths_arcmin(scale, offset)
     tiles = pixels.pixel_of(ra, dec, pixels.TILE_ORDER)
     for tile in np.unique(tiles):
         here = np.flatnonzero(tiles == tile).tolist()
@@ -137,6 +138,7 @@ def scenes(
             observed["row"] = geometry.nearest_within(
                 observed["ra"], observed["dec"], seen["ra"], seen["dec"], MATCH_ARCSEC / 60
             )
+            name = results[index]["candidate"]
             band, magnitude = _magnitudes(seen, model)
             yield Scene(
                 result=results[index],
@@ -149,7 +151,14 @@ def scenes(
                 members=members,
                 peaks=peaks.get(number, []),
                 curve=curves.get(number),
+                backdrop=read_backdrop(catalog, store, name, square[:2], half[index]),
             )
+
+
+def half_widths_arcmin(kpc_per_arcmin: np.ndarray, center_offset_arcmin: np.ndarray) -> np.ndarray:
+    """The reach of each scene, before it is widened to hold the members."""
+    half = np.nan_to_num(_HALF_WIDTH_KPC / kpc_per_arcmin, nan=_HALF_WIDTH_WITHOUT_REDSHIFT_ARCMIN)
+    return np.clip(np.fmax(half, 1.2 * center_offset_arcmin), *_HALF_WIDTH_ARCMIN)
 
 
 def _magnitudes(galaxies: Columns, model: ColorModel | None) -> tuple[str, np.ndarray]:

@@ -13,6 +13,7 @@ from astroclust.catalog.runs import Run
 from astroclust.colors.model import ColorModel
 from astroclust.columns import Columns, concatenate
 from astroclust.engine.tiles import SurveyStore
+from astroclust.report.backdrop import read_backdrop
 from astroclust.report.contents import Result
 from astroclust.report.nearby_panels import half_width_arcmin, nearby_panels
 from astroclust.report.panels import panels
@@ -70,7 +71,7 @@ def sheets(
     """A sheet for each result, in any order."""
     if run.kind.uses_velocities:
         for result in results:
-            yield _nearby_sheet(result, reporting.members_of(catalog, run.id, result["number"]))
+            yield _nearby_sheet(catalog, run, result)
         return
     for scene in scenes(catalog, store, run, results, model):
         name, n_likely = scene.result["candidate"], len(scene.members["ra"])
@@ -100,19 +101,21 @@ def _galaxies_of(scene: Scene) -> Columns:
     return galaxies
 
 
-def _nearby_sheet(result: Result, galaxies: Columns) -> Sheet:
+def _nearby_sheet(catalog: Database, run: Run, result: Result) -> Sheet:
     prefix = "" if result["center_ra"] is None else "center_"
     center = result[f"{prefix}ra"], result[f"{prefix}dec"]
-    galaxies = {name: values for name, values in galaxies.items() if name != "z_spec"}
+    galaxies = reporting.members_of(catalog, run.id, result["number"])
+    del galaxies["z_spec"]
     galaxies["separation_arcmin"] = geometry.separation_arcmin(
         galaxies["ra"], galaxies["dec"], *center
     )
-    n_members = int(np.sum(galaxies["is_member"] > 0))
+    n_members, half = int(np.sum(galaxies["is_member"] > 0)), half_width_arcmin(galaxies)
+    backdrop = read_backdrop(catalog, None, result["candidate"], center, half)
     return Sheet(
         result=result,
         center=center,
-        half_width_arcmin=half_width_arcmin(galaxies),
-        panels=nearby_panels(result, galaxies, center),
+        half_width_arcmin=half,
+        panels=nearby_panels(result, galaxies, center, backdrop),
         galaxies=galaxies,
         n_listed=min(n_members, _MOST_NEARBY_MEMBERS),
         n_likely=n_members,

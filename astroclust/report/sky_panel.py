@@ -18,7 +18,8 @@ def sky_plot(half_width: float, unit: str = "arcmin") -> Plot:
 
 def sky_panel(scene: Scene) -> Panel:
     plot, spectra = sky_plot(scene.half_width_arcmin), scene.spectra
-    notes = _draw_galaxies(plot, scene)
+    scene.backdrop.draw(plot)
+    notes = scene.backdrop.notes + _draw_galaxies(plot, scene)
     plot.symbols("spectrum", spectra["east"], spectra["north"], "box", key="spectrum")
     plot.ring("aperture", CIRCLE_KPC / scene.kpc_per_arcmin, key=f"{CIRCLE_KPC:g} kpc")
     if (error := scene["position_err_arcsec"]) > 0:

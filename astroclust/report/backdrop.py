@@ -1,0 +1,194 @@
+"""What lies under the marks of a sky panel: an image, X-ray and SZ contours, and the mask."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import contourpy
+import numpy as np
+from PIL import Image
+from scipy.ndimage import gaussian_filter
+from sqlite_utils import Database
+
+from astroclust.catalog.images import images_near
+from astroclust.engine.tiles import SurveyStore
+from astroclust.report.plot import Plot
+from astroclust.report.resampling import CELLS, resampled
+from astroclust.sky import geometry, pixels
+from astroclust.sky.cosmology import Cosmology
+
+# These are our own choices for display, and change no result.
+_PICTURE_PIXELS = (512, 1280)
+_MAP_PIXELS = 160
+_BEYOND_THE_IMAGE = "#2b313a"
+#: The sigma of the smoothing, as a share of the panel's half-width: 50 kpc, as a rule.
+_SMOOTHING = 0.05
+#: The service resamples a map to the pixels asked for, which hides how coarse its own are.
+_LEAST_SMOOTHING_ARCSEC = {"ov-gso/P/RASS": 60.0}
+_LOWEST_CONTOUR_SIGMAS = 3.0
+_MOST_CONTOURS = 5
+#: The HEALPix order of the sky on which the mask is worked out, and the sky added round the panel.
+_MASK_ORDER = 11
+_MASK_MARGIN_ARCMIN = 3.0
+_CALLED = {"xray": "X-ray", "sz": "SZ"}
+
+Stored = Mapping[str, Any]
+
+
+@dataclass
+class Backdrop:
+    """Lines and outlines have shape (n, 2), in half-widths east and north, with NaN at breaks."""
+
+    picture: Image.Image | None = None
+    contours: dict[str, np.ndarray] = field(default_factory=dict)
+    mask: np.ndarray | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def draw(self, plot: Plot) -> None:
+        if self.picture:
+            plot.picture = self.picture
+            plot.legend["picture"] = "image"
+            # The image shows the other galaxies itself.
+            plot.hidden.add("field")
+        if self.mask is not None:
+            plot.area("mask", *plot.y.end * self.mask.T, key="masked")
+        for kind, lines in self.contours.items():
+            plot.line(kind, *plot.y.end * lines.T, key=_CALLED[kind])
+
+
+def read_backdrop(
+    catalog: Database,
+    store: SurveyStore | None,
+    candidate: str,
+    center: tuple[float, float],
+    half_width_arcmin: float,
+) -> Backdrop:
+    """It is empty where no image is stored. The mask is that of `store`."""
+    backdrop, half = Backdrop(), half_width_arcmin
+    stored = _showing(catalog, candidate, center, half)
+    _add_picture(backdrop, catalog, [i for i in stored if i["kind"] == "optical"], center, half)
+    for kind in _CALLED:
+        _add_contours(backdrop, catalog, [i for i in stored if i["kind"] == kind], center, half)
+    if backdrop.notes and store:
+        backdrop.mask = _mask(store, center, half)
+    return backdrop
+
+
+def _showing(
+    catalog: Database, candidate: str, center: tuple[float, float], half: float
+) -> list[Stored]:
+    """The user's own images that overlap the panel, newest first; then a cut-out of each kind."""
+    near = images_near(catalog, candidate, center[1], np.sqrt(2) * half / 60)
+    ra, dec, radius = (np.array([i[k] for i in near]) for k in ("ra", "dec", "radius_arcmin"))
+    apart = geometry.separation_arcmin(ra, dec, *center)
+    own: list[Stored] = []
+    cutouts: dict[str, Stored] = {}
+    for index in np.flatnonzero(apart < radius + np.sqrt(2) * half):
+        image = near[index]
+        if image["candidate"] is None:
+            own.append(image)
+        elif apart[index] < radius[index] / 2:
+            chosen = cutouts.setdefault(image["kind"], image)
+            if image["candidate"] == candidate != chosen["candidate"]:
+                cutouts[image["kind"]] = image
+    return [*own, *cutouts.values()]
+
+
+def _add_picture(
+    backdrop: Backdrop,
+    catalog: Database,
+    images: Sequence[Stored],
+    center: tuple[float, float],
+    half: float,
+) -> None:
+    """A mosaic, in which each image fills what those before it leave open."""
+    if not images:
+        return
+    finest = min(image["pixel_arcsec"] for image in images)
+    side = int(np.clip(2 * half * 60 / finest, *_PICTURE_PIXELS)) // CELLS * CELLS
+    picture = Image.new("RGB", (side, side), _BEYOND_THE_IMAGE)
+    unfilled, sources = np.ones((side, side), bool), []
+    for image in images:
+        if unfilled.any() and (found := resampled(catalog, image, center, half, side)):
+            filled = unfilled & (np.asarray(found[1]) > 0)
+            if filled.any():
+                picture.paste(found[0], mask=Image.fromarray(filled))
+                unfilled &= ~filled
+                sources.append(image["source"])
+    if sources:
+        backdrop.picture = picture
+        backdrop.notes.append(f"Image: {', '.join(sources)}.")
+
+
+def _add_contours(
+    backdrop: Backdrop,
+    catalog: Database,
+    images: Sequence[Stored],
+    center: tuple[float, float],
+    half: float,
+) -> None:
+    """Of one map, since units differ: the first that covers the centre, else the first at all."""
+    read = [(image, resampled(catalog, image, center, half, _MAP_PIXELS)) for image in images]
+    maps = [(image, *map(np.array, found)) for image, found in read if found]
+    if not maps:
+        return
+    middle = slice(2 * _MAP_PIXELS // 5, 3 * _MAP_PIXELS // 5)
+    image, values, weights = max(maps, key=lambda each: np.mean(each[2][middle, middle]) > 127)
+    least = max(image["pixel_arcsec"], _LEAST_SMOOTHING_ARCSEC.get(image["source"], 0))
+    sigma_arcsec = max(_SMOOTHING * half * 60, least)
+    sigma = min(sigma_arcsec / (2 * half * 60), 0.5) * _MAP_PIXELS
+    excess, noise = _smoothed(values.astype(float), weights / 255, sigma)
+    kind, note = image["kind"], f"{image['source']}, smoothed by {sigma_arcsec:.0f}\u2033"
+    core = np.nan_to_num(excess[middle, middle])
+    # A cluster is bright in a map of y, but dark in one of temperature below 217 GHz.
+    if kind == "sz" and -core.min() > core.max():
+        excess, note = -excess, f"{note}, as a decrement"
+    peak = np.nan_to_num(excess).max()
+    lowest = max(_LOWEST_CONTOUR_SIGMAS * noise, peak / 2**_MOST_CONTOURS)
+    if peak > lowest:
+        count = min(_MOST_CONTOURS, int(np.ceil(2 * np.log2(peak / lowest))))
+        lines = _generator(excess).multi_lines(np.geomspace(lowest, peak, count, endpoint=False))
+        backdrop.contours[kind] = _joined([line for level in lines for line in level])
+    else:
+        note += f"; nothing rises {_LOWEST_CONTOUR_SIGMAS:g}\u03c3 above the background"
+    backdrop.notes.append(f"{_CALLED[kind]}: {note}.")
+
+
+def _smoothed(values: np.ndarray, weights: np.ndarray, sigma: float) -> tuple[np.ndarray, float]:
+    """The smoothed map less its median, with NaN where it is unknown, and its noise."""
+    known = weights >= 0.5 * weights.max()
+    smooth = gaussian_filter(values, sigma) / gaussian_filter(weights, sigma).clip(1e-6)
+    excess = np.where(known, smooth - np.median(smooth[known]), np.nan)
+    # Where most pixels have no photon the spread is nil, and shot noise sets the floor.
+    shot = np.std((values - smooth * weights)[known]) / (2 * np.sqrt(np.pi) * sigma)
+    return excess, max(1.4826 * np.median(np.abs(excess[known])), shot)
+
+
+def _mask(store: SurveyStore, center: tuple[float, float], half: float) -> np.ndarray | None:
+    """The outlines of the sky that the survey does not cover."""
+    pixel = int(pixels.pixel_of(*center, _MASK_ORDER))
+    margin = np.sqrt(2) * half + _MASK_MARGIN_ARCMIN
+    tile, _ = store.load(pixel, _MASK_ORDER, margin, Cosmology())
+    steps = half * _pixel_centers(_MAP_PIXELS)
+    ra, dec = geometry.from_plane(*np.meshgrid(steps, steps), *center)
+    covered = tile.coverage.contains(*geometry.to_plane(ra, dec, tile.ra, tile.dec))
+    if covered.all():
+        return None
+    outlines, offsets = _generator(1.0 - covered).filled(0.5, 2)
+    rings = [np.split(points, ends[1:-1]) for points, ends in zip(outlines, offsets, strict=True)]
+    return _joined([ring for polygon in rings for ring in polygon])
+
+
+def _pixel_centers(side: int) -> np.ndarray:
+    """In half-widths east, from the left, or north, from the top."""
+    return 1 - (2 * np.arange(side) + 1) / side
+
+
+def _generator(values: np.ndarray) -> Any:
+    steps = _pixel_centers(len(values))
+    return contourpy.contour_generator(steps, steps, values)
+
+
+def _joined(lines: list[np.ndarray]) -> np.ndarray:
+    gap = np.full((1, 2), np.nan)
+    return np.concatenate([gap, *(part for line in lines for part in (line, gap))])
