@@ -95,7 +95,9 @@ def panel(
     """
     found = _panels(candidate, run, db)
     if name not in found:
-        raise UsageError(f"There is no panel {name!r}. This sheet has {', '.join(found) or 'none'}.")
+        raise UsageError(
+            f"There is no panel {name!r}. This sheet has {', '.join(found) or 'none'}."
+        )
     chosen = found[name]
     if not chosen.plots:
         raise AstroclustError(f"The panel {name} of {candidate} cannot be drawn. {chosen.note}")

@@ -1,4 +1,6 @@
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -55,6 +57,24 @@ def command(
     galaxies: Annotated[bool, Option(help="Without them, only catalogs are fetched.")] = True,
     photoz: Annotated[bool, Option(help="Legacy Surveys photo-z, for s82 and des.")] = True,
     spectra: Annotated[bool, Option(help="SDSS spectra.")] = True,
+    images: Annotated[
+        bool,
+        Option(
+            "--images",
+            help="A colour cut-out and an X-ray map of each stored candidate. Nothing else is "
+            "fetched, unless a region, a catalog or a survey is named.",
+        ),
+    ] = False,
+    optical_map: Annotated[
+        list[str] | None,
+        Option(metavar="HIPS", help="For --images: a map to try, or none. Repeatable."),
+    ] = None,
+    xray_map: Annotated[
+        list[str] | None, Option(metavar="HIPS", help="The same, for X-rays.")
+    ] = None,
+    run: Annotated[
+        int | None, Option(metavar="N", help="For --images: this run's results, as of a search.")
+    ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the queries; send none.")] = False,
     check: Annotated[bool, Option("--check", help="Ask each service one tiny question.")] = False,
     timeout: Annotated[float, Option(metavar="SECONDS", help="The wait for a reply.")] = 300.0,
@@ -62,7 +82,7 @@ def command(
     db: options.Db = None,
     as_json: options.Json = False,
 ) -> None:
-    """Fetch candidates, galaxies and spectra from the archives."""
+    """Fetch candidates, galaxies, spectra and images from the archives."""
     from astroclust.api.fetch import IncompleteFetchError, fetch
     from astroclust.ingest.archives.availability import check_archives
     from astroclust.ingest.archives.regions import Box, Cone
@@ -75,9 +95,14 @@ def command(
         return
     if sum(given is not None for given in (region, box, cone)) > 1:
         raise UsageError("Give only one of --region, --box and --cone.")
-    try:
-        with progress_bars() as progress:
-            table = fetch(
+    maps = {"optical_maps": optical_map, "xray_maps": xray_map}
+    if not images and (any(maps.values()) or run is not None):
+        raise UsageError("--optical-map, --xray-map and --run go with --images.")
+    steps: list[Callable[..., Table]] = []
+    if not images or any((region, box, cone, catalog, survey)):
+        steps.append(
+            partial(
+                fetch,
                 Box(*box) if box else Cone(*cone) if cone else region,
                 catalogs=catalog or (),
                 survey=survey,
@@ -89,24 +114,37 @@ def command(
                 galaxies=galaxies,
                 photoz=photoz,
                 spectra=spectra,
-                dry_run=dry_run,
-                timeout_seconds=timeout,
-                retries=retries,
-                db=db,
-                progress=progress,
             )
+        )
+    # A dry run stores no candidates, so it cannot tell which images would follow them.
+    if images and not (steps and dry_run):
+        from astroclust.api.images import fetch_images
+
+        chosen: dict[str, Any] = {k: [] if v == ["none"] else v for k, v in maps.items() if v}
+        steps.append(partial(fetch_images, run=run, **chosen))
+    tables = []
+    try:
+        with progress_bars() as progress:
+            shared = {"timeout_seconds": timeout, "retries": retries, "db": db}
+            for step in steps:
+                tables.append(step(dry_run=dry_run, progress=progress, **shared))
     except IncompleteFetchError as error:
-        _show(error.report, as_json)
+        _show([*tables, error.report], as_json)
         raise
     if dry_run and not as_json:
+        [table] = tables
         for stage, url, query in table.iterrows():
             print(f"-- {stage}: {plain(url)}\n{query}")
         say("\n".join([f"{len(table):,} queries; none was sent.", *table.meta["notes"]]))
     else:
-        _show(table, as_json)
+        _show(tables, as_json)
 
 
-def _show(table: "Table", as_json: bool) -> None:
-    show(table, as_json=as_json)
-    for note in table.meta["notes"]:
-        say(note)
+def _show(tables: list["Table"], as_json: bool) -> None:
+    from astropy.table import vstack
+
+    # JSON is one list, whatever was fetched.
+    for table in [vstack(tables)] if as_json else tables:
+        show(table, as_json=as_json)
+        for note in table.meta["notes"]:
+            say(note)

@@ -34,7 +34,7 @@ def command(
     ] = False,
     charts: Annotated[
         Path | None,
-        Option(metavar="PATH", help="Write finding charts: one PDF file, or a folder of PNG files."),
+        Option(metavar="PATH", help="Finding charts: one PDF file, or a folder of PNG files."),
     ] = None,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace a file that is not an unedited export.")

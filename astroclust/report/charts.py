@@ -62,7 +62,9 @@ def write_charts(targets: "Table", out: Path, *, overwrite: bool, db: CatalogPat
                     pdf.savefig(chart, dpi=_DPI)
         else:
             for result, chart in charts(catalog, targets, db):
-                chart.savefig(Path(scratch, wording.sheet_name(result)).with_suffix(".png"), dpi=_DPI)
+                chart.savefig(
+                    Path(scratch, wording.sheet_name(result)).with_suffix(".png"), dpi=_DPI
+                )
         drafts = sorted(Path(scratch).iterdir())
         for path in (folder / draft.name for draft in drafts):
             if path.exists() and not overwrite:
@@ -86,10 +88,16 @@ def _draw(sheet: Sheet, targets: "Table", figure: Figure) -> str:
     (axes, margin), result = figure.subplots(1, 2, width_ratios=[2.1, 1]), sheet.result
     [sky] = sheet.panels["sky"].plots
     draw_plot(_plain_sky(sky), axes)
-    ra, dec, scale = numbers(targets, "ra"), numbers(targets, "dec"), sky.y.end / sheet.half_width_arcmin
+    ra, dec, scale = (
+        numbers(targets, "ra"),
+        numbers(targets, "dec"),
+        sky.y.end / sheet.half_width_arcmin,
+    )
     east, north = scale * np.array(geometry.to_plane(ra, dec, *sheet.center))
     color = "#ffd23f" if sky.picture else INK
-    axes.scatter(east, north, 150, facecolors="none", edgecolors=color, label="target", gid="target")
+    axes.scatter(
+        east, north, 150, facecolors="none", edgecolors=color, label="target", gid="target"
+    )
     for priority, x, y in zip(targets["priority"], east, north, strict=True):
         axes.annotate(priority, (x, y), (6, 5), textcoords="offset points", color=color)
     reach = max(1.15 * np.abs([east, north]).max(), scale * _LEAST_HALF_WIDTH_ARCMIN)

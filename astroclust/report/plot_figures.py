@@ -91,7 +91,9 @@ def _draw_mark(axes: Axes, mark: Mark, style: dict[str, Any]) -> Any:
         above: dict[str, Any] = {"xytext": (0, 5), "textcoords": "offset points", "ha": "center"}
         return axes.annotate(mark.text, (mark.x[0], mark.y[0]), color=color, weight="bold", **above)
     marker, size, hollow = _SHAPES[mark.shape]
-    sizes = style.get("size", size) if mark.radius is None else 2 * _POINTS_PER_SVG_UNIT * mark.radius
+    sizes = (
+        style.get("size", size) if mark.radius is None else 2 * _POINTS_PER_SVG_UNIT * mark.radius
+    )
     look: dict[str, Any] = {"color": color, "linewidths": 0 if marker in ("o", "^", "v") else width}
     if hollow or style.get("hollow"):
         look = {"facecolors": "none", "edgecolors": color, "linewidths": width}
