@@ -14,6 +14,7 @@ from astroclust.report.contents import Contents, rows_of
 from astroclust.report.drawing import Drawing, NothingToDrawError, as_figure, legend
 from astroclust.report.plot import Panel, Plot
 from astroclust.report.plot_figures import draw_plot
+from astroclust.report.rescanning import Scanner
 from astroclust.report.run_figures import run_drawings
 from astroclust.report.sheets import sheets
 from astroclust.reviews.deciding import find_detection
@@ -141,7 +142,8 @@ def _panels(candidate: str, run: int | None, db: CatalogPath) -> dict[str, Panel
         number = find_detection(catalog, record, candidate)["number"]
         results = rows_of(read_results(record.id, number=number, db=db))
         store = SurveyStore.of(db, surveys.all_surveys(catalog)[record.survey])
-        [sheet] = sheets(catalog, store, record, results, color_model(record.id, db=db))
+        model = color_model(record.id, db=db)
+        [sheet] = sheets(catalog, store, record, results, model, Scanner(record, db))
     return sheet.panels
 
 

@@ -11,6 +11,9 @@ from sqlite_utils import Database
 from astroclust.catalog.rows import to_columns
 from astroclust.columns import Columns
 
+#: Redshifts, and the log-likelihood at each.
+Curve = tuple[np.ndarray, np.ndarray]
+
 _OF_SOME = "run_id = ? AND number IN (SELECT value FROM json_each(?))"
 
 
@@ -42,16 +45,15 @@ def peaks_of(db: Database, run_id: int, numbers: Sequence[int]) -> dict[int, lis
     return peaks
 
 
-def curves_of(
-    db: Database, run_id: int, numbers: Sequence[int]
-) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-    """Redshifts and log-likelihoods."""
-    curves = {}
+def curves_of(db: Database, run_id: int, numbers: Sequence[int]) -> dict[int, Curve]:
     sql = f"SELECT number, z_min, z_step, log_likelihood FROM curves WHERE {_OF_SOME}"
-    for number, z_min, z_step, blob in db.execute(sql, [run_id, json.dumps(numbers)]):
-        values = np.frombuffer(blob, "<f4").astype(float)
-        curves[number] = z_min + z_step * np.arange(len(values)), values
-    return curves
+    rows = db.execute(sql, [run_id, json.dumps(numbers)])
+    return {number: decoded_curve(*stored) for number, *stored in rows}
+
+
+def decoded_curve(z_min: float, z_step: float, log_likelihood: bytes) -> Curve:
+    values = np.frombuffer(log_likelihood, "<f4").astype(float)
+    return z_min + z_step * np.arange(len(values)), values
 
 
 def own_columns(db: Database, candidate: str) -> dict[str, Any]:

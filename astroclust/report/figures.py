@@ -197,7 +197,8 @@ def _purity(randoms: Columns, contents: Contents, figure: Figure) -> str:
     kept = table["n_kept"] / np.isfinite(contents["p_false"]).sum()
     left.plot(cut, kept, "s--", color=INK, label="share of candidates kept")
     if contents.run.max_p_false:
-        left.axvline(contents.run.max_p_false, color=GREY, zorder=0)
+        label = f"the run's cut, {contents.run.max_p_false:.3g}"
+        left.axvline(contents.run.max_p_false, color=GREY, zorder=0, label=label)
     left.set(xscale="log", xlabel=r"Cut on $p_\mathrm{false}$", ylabel="Share", ylim=(-0.03, 1.03))
     left.set_xticks(cut, [f"{value:g}" for value in cut])
     left.minorticks_off()

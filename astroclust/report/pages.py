@@ -20,6 +20,7 @@ from astroclust.exports.provenance import provenance
 from astroclust.report import svg, wording
 from astroclust.report.contents import Contents, Result, number_of
 from astroclust.report.drawing import Drawn
+from astroclust.report.rescanning import Scanner
 from astroclust.report.sheets import Sheet, details_of, sheets
 
 #: Holds the templates, and beside them the styles and scripts that pages seek in `assets/`.
@@ -118,7 +119,7 @@ class Pages:
     ) -> Iterator[tuple[Result, str]]:
         """Many sheets, in sky order, which is faster than one by one."""
         run, store = self.contents.run, SurveyStore.of(self.db, self.contents.survey)
-        for sheet in sheets(catalog, store, run, results, self.red_sequence):
+        for sheet in sheets(catalog, store, run, results, self.red_sequence, self._scanner):
             own = self._of_sheet(catalog, sheet) | _galaxy_table(sheet)
             yield sheet.result, self.render(template, own | values)
 
@@ -129,6 +130,10 @@ class Pages:
         }
         page = _environment(self.template_packages).get_template(template)
         return page.render(shared | {"run": self.contents.run, "root": ""} | values)
+
+    @cached_property
+    def _scanner(self) -> Scanner:
+        return Scanner(self.contents.run, self.db)
 
     @cached_property
     def _places(self) -> dict[str, int]:

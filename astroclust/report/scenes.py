@@ -51,7 +51,7 @@ class Scene:
     #: With `row`, the place in `galaxies`, or -1 for one beyond the scene.
     members: Columns
     peaks: list[dict[str, Any]]
-    curve: tuple[np.ndarray, np.ndarray] | None
+    curve: reporting.Curve | None
     backdrop: Backdrop
 
     def __getitem__(self, name: str) -> float:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from astroclust.report.contents import Result
 from astroclust.report.nearby_panels import half_width_arcmin, nearby_panels
 from astroclust.report.panels import panels
 from astroclust.report.plot import Panel
+from astroclust.report.rescanning import Scanner
 from astroclust.report.scenes import LISTED_GALAXIES, Scene, scenes
 from astroclust.science.spectroscopy import rest_frame_velocity
 from astroclust.sky import geometry
@@ -67,13 +68,16 @@ def sheets(
     run: Run,
     results: Sequence[Result],
     model: ColorModel | None,
+    scanner: Scanner | None = None,
 ) -> Iterator[Sheet]:
     """A sheet for each result, in any order."""
     if run.kind.uses_velocities:
         for result in results:
             yield _nearby_sheet(catalog, run, result)
         return
-    for scene in scenes(catalog, store, run, results, model):
+    curves = scanner.curves(results) if scanner else {}
+    for stored in scenes(catalog, store, run, results, model):
+        scene = replace(stored, curve=stored.curve or curves.get(stored.result["number"]))
         name, n_likely = scene.result["candidate"], len(scene.members["ra"])
         yield Sheet(
             result=scene.result,
