@@ -61,8 +61,8 @@ def tables_of(
     }
     if magnitude := brightness(dict.fromkeys(field)):
         members["mag"] = field[magnitude]
-    claimed = is_member | (probability >= _LEAST_PROBABILITY)
-    listed, strength, coverage = claimed | list_all, np.zeros(len(field)), np.nan
+    listed = is_member | (probability >= _LEAST_PROBABILITY)
+    strength, coverage = np.zeros(len(field)), np.nan
     if is_member.any():
         sigma_v = np.nan_to_num(values["sigma_v"], nan=TYPICAL_SIGMA_KM_S)
         size_mpc = np.nan_to_num(r200_mpc, nan=frame.r200_mpc(sigma_v))
@@ -103,8 +103,8 @@ def tables_of(
     claims = {name: members[name] for name in ("number", "galaxy", "probability", "is_member")}
     return {
         "detections": {k: np.array([v], object if k in _TEXT else None) for k, v in values.items()},
-        "members": _rows(members, listed),
-        "claims": _rows(claims | {"log_strength": strength}, claimed),
+        "members": _rows(members, listed | list_all),
+        "claims": _rows(claims | {"log_strength": strength}, listed & (is_member | (probability > 0))),
     }
 
 

@@ -191,5 +191,5 @@ def sharpened(
     moved = abs(float(rest_frame_velocity(np.array(z_best), z_start)))
     searched = rough_km_s if moved < rough_km_s else _BLIND_RANGE_KM_S
     if is_listed and moved < _AGREEING_KM_S:
-        return start
+        searched = 2 * _AGREEING_KM_S
     return replace(start, cz_km_s=z_best * C_KM_S, cz_range_km_s=searched)

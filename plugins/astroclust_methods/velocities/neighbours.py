@@ -49,7 +49,7 @@ def apart_from_neighbours(sample: Sample) -> tuple[Sample, Halo, float]:
 
 
 def _trials(sample: Sample, alone: np.ndarray, typical: Halo) -> Iterator[Halo]:
-    """Where another halo could be: at a peak of density, or at a clump of velocities in the core."""
+    """Where another halo could be: at a peak of density, or at a clump of velocities in line."""
     typical = typical._replace(log_contrast=alone[0, 2] - 1)
     for east, north, velocity in other_peaks(sample.xy_mpc, sample.velocity, _MOST_PEAKS):
         yield typical._replace(east_mpc=east, north_mpc=north, velocity_1000=velocity / 1000)

@@ -156,14 +156,17 @@ def _posterior(sample: Sample, best: Halo, r200_mpc: float) -> _Posterior:
     log_sum = float(logsumexp(log_p))
     weight = np.exp(log_p - log_sum)
     of_contrast, of_velocity, of_sigma = (weight.sum(axis=k) for k in ((1, 2), (0, 2), (0, 1)))
-    sigma = np.exp(of_sigma @ log_sigma)
+    # Percentiles, because a galaxy that may be an interloper gives the posterior a long tail.
+    edges = np.append(log_sigma, 2 * log_sigma[-1] - log_sigma[-2]) - np.diff(log_sigma)[0] / 2
+    low, middle, high = np.interp([0.16, 0.5, 0.84], np.append(0, of_sigma.cumsum()), edges)
+    sigma = np.exp(middle)
     cell = np.prod([axis[1] - axis[0] for axis in (log_contrast, velocity, log_sigma)])
     return _Posterior(
         log_contrast=float(of_contrast @ log_contrast),
         velocity=float(of_velocity @ velocity),
         velocity_err=_spread(velocity, of_velocity),
         sigma=float(sigma),
-        sigma_err=float(sigma * _spread(log_sigma, of_sigma)),
+        sigma_err=float(sigma * (high - low) / 2),
         log_evidence=log_sum + float(np.log(cell)),
     )
 
