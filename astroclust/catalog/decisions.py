@@ -48,6 +48,17 @@ def standing_of(db: Database, command: str, reviewer: str) -> list[Decision]:
     return list(db.query(query, [command, reviewer]))
 
 
+def verdicts_by_name(db: Database, run_id: int, reviewer: str) -> list[tuple[int, str | None]]:
+    """The result and verdict of each of a reviewer's standing decisions, oldest first."""
+    query = (
+        "SELECT number, verdict FROM decisions AS x "
+        "CROSS JOIN detections AS d ON d.run_id = :run AND d.candidate = x.candidate "
+        "WHERE command = (SELECT command FROM runs WHERE id = :run) AND reviewer = :reviewer "
+        "AND undone_at IS NULL ORDER BY x.id"
+    )
+    return db.execute(query, {"run": run_id, "reviewer": reviewer}).fetchall()
+
+
 def disputed(db: Database, run_id: int) -> set[int]:
     """The results of a run on which the reviewers have not agreed."""
     query = "SELECT number FROM reviews WHERE run_id = ? AND dispute IS NOT NULL"

@@ -8,7 +8,6 @@ import numpy as np
 from sqlite_utils import Database
 
 from astroclust.catalog import decisions
-from astroclust.catalog.decisions import Decision
 from astroclust.catalog.rows import to_column
 from astroclust.catalog.runs import Run
 from astroclust.engine.results import with_physics
@@ -24,16 +23,18 @@ _HIDDEN_COUNTS = ("n_accept", "n_reject", "n_unsure")
 _OUTCOME = re.compile(r"^(accepted|rejected|disputed|unsure|noted)(, )?")
 
 
-def own_decisions(db: Database, run: Run, reviewer: str) -> list[tuple[int, Decision]]:
-    """A reviewer's standing decisions that apply to a run, oldest first, each with its result."""
+def own_verdicts(db: Database, run: Run, reviewer: str) -> list[tuple[int, str | None]]:
+    """The result and verdict of each standing decision of a reviewer in a run, oldest first."""
+    if not run.kind.is_blind:
+        return decisions.verdicts_by_name(db, run.id, reviewer)
     made = decisions.standing_of(db, run.command, reviewer)
     pairs = zip(numbers_decided_on(db, run, made), made, strict=True)
-    return [(number, decision) for number, decision in pairs if number is not None]
+    return [(number, decision["verdict"]) for number, decision in pairs if number is not None]
 
 
 def votes_of(db: Database, run: Run, reviewer: str) -> dict[int, str]:
     """A reviewer's vote on each result that has one."""
-    return {number: d["verdict"] for number, d in own_decisions(db, run, reviewer) if d["verdict"]}
+    return {number: verdict for number, verdict in own_verdicts(db, run, reviewer) if verdict}
 
 
 def read_for(

@@ -9,7 +9,7 @@ from sqlite_utils import Database
 
 from astroclust.catalog import decisions
 from astroclust.catalog.runs import Run, read_rows
-from astroclust.reviews.blind import own_decisions, read_for
+from astroclust.reviews.blind import own_verdicts, read_for
 from astroclust.reviews.doubts import doubts, most_doubtful_first
 from astroclust.science.columns import texts
 
@@ -38,8 +38,8 @@ class Standing:
 
     @classmethod
     def read(cls, catalog: Database, run: Run, reviewer: Reviewer) -> "Standing":
-        made = own_decisions(catalog, run, reviewer.name)
-        voted = [(number, decision["verdict"]) for number, decision in made if decision["verdict"]]
+        made = own_verdicts(catalog, run, reviewer.name)
+        voted = [(number, verdict) for number, verdict in made if verdict]
         votes, disputed = dict(voted), decisions.disputed(catalog, run.id)
         return cls(
             votes=votes,
