@@ -84,7 +84,7 @@ class Site:
         return self.worklist.following(number, wanted)
 
     def _page(self, template: str, **values: Any) -> str:
-        return self._pages._render(template, {"root": "/", **values})
+        return self._pages.render(template, values)
 
     def welcome(self, reviewer: Reviewer) -> str:
         return self._page("welcome.html", reviewer=reviewer)
