@@ -19,6 +19,8 @@ from astroclust.sky.cosmology import Cosmology
 
 # These are our own choices for display, and change no result.
 _PICTURE_PIXELS = (512, 1280)
+#: An image that fills this share of the panel shows the other galaxies itself.
+_SHARE_THAT_NEEDS_NO_DOTS = 0.5
 _MAP_PIXELS = 160
 _BEYOND_THE_IMAGE = "#2b313a"
 #: The sigma of the smoothing, as a share of the panel's half-width: 50 kpc, as a rule.
@@ -40,6 +42,8 @@ class Backdrop:
     """Lines and outlines have shape (n, 2), in half-widths east and north, with NaN at breaks."""
 
     picture: Image.Image | None = None
+    #: How much of the panel the picture fills.
+    pictured_share: float = 0.0
     contours: dict[str, np.ndarray] = field(default_factory=dict)
     mask: np.ndarray | None = None
     notes: list[str] = field(default_factory=list)
@@ -48,7 +52,7 @@ class Backdrop:
         if self.picture:
             plot.picture = self.picture
             plot.legend["picture"] = "image"
-            # The image shows the other galaxies itself.
+        if self.pictured_share > _SHARE_THAT_NEEDS_NO_DOTS:
             plot.hidden.add("field")
         if self.mask is not None:
             plot.area("mask", *plot.y.end * self.mask.T, key="masked")
@@ -116,7 +120,7 @@ def _add_picture(
                 unfilled &= ~filled
                 sources.append(image["source"])
     if sources:
-        backdrop.picture = picture
+        backdrop.picture, backdrop.pictured_share = picture, 1 - unfilled.mean()
         backdrop.notes.append(f"Image: {', '.join(sources)}.")
 
 

@@ -85,7 +85,7 @@ def _plain_sky(sky: Plot) -> Plot:
 
 
 def _draw(sheet: Sheet, targets: "Table", figure: Figure) -> str:
-    (axes, margin), result = figure.subplots(1, 2, width_ratios=[2.1, 1]), sheet.result
+    (axes, margin), result = figure.subplots(1, 2, width_ratios=[1.8, 1]), sheet.result
     [sky] = sheet.panels["sky"].plots
     draw_plot(_plain_sky(sky), axes)
     ra, dec, scale = (

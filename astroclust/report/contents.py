@@ -99,6 +99,13 @@ class Contents:
         seen = self.status != "no_data"
         return redshift_scores(self["z_phot"][seen], self[truth][seen])
 
+    def next_step(self) -> str | None:
+        """What the run still needs before it has verdicts."""
+        if not self.run.kind.null_sample or self.run.rule is not None:
+            return None
+        state = "has no verdicts" if self.calibration else "is not calibrated"
+        return f"The run {state} yet: run `astroclust confirm --run {self.run.id}`."
+
     def facts(self) -> list[str]:
         """The run in a few sentences."""
         if self.is_nearby:
@@ -111,9 +118,7 @@ class Contents:
                 for row in self.purity
                 if row["max_p_false"] == run.max_p_false and row["n_kept"]
             ]
-        if run.kind.null_sample and run.rule is None:
-            state = "has no verdicts" if self.calibration else "is not calibrated"
-            facts.append(f"The run {state} yet: run `astroclust confirm --run {run.id}`.")
+        facts += filter(None, [self.next_step()])
         if (scores := self.agreement("z_known"))["n"]:
             facts.append(f"z_phot against z_known: {agreement_text(scores)}.")
         # Spectra are sought near z_phot, so a count of outliers against them could hardly fail.

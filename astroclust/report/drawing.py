@@ -127,7 +127,8 @@ def legend(figure: Figure, *axes: Any) -> None:
         for handle, label in zip(*each.get_legend_handles_labels(), strict=True)
     }
     if entries:
-        made = figure.legend(entries.values(), entries, loc="outside upper center", ncols=4)
+        columns = 4 if figure.get_figwidth() >= 6 else 3
+        made = figure.legend(entries.values(), entries, loc="outside upper center", ncols=columns)
         for handle in made.legend_handles:
             if isinstance(handle, Line2D):
                 handle.set_markersize(5)
@@ -154,7 +155,16 @@ def label_sky(axes: Any) -> None:
 
 
 def keep_shapes(axes: Any, dec: np.ndarray, *, adjustable: str = "datalim") -> None:
-    """Make a degree as long in RA as in Dec, unless the plot is a long strip or near a pole."""
+    """Make a degree as long in RA as in Dec, unless the plot is a long strip or near a pole.
+
+    With `adjustable` as "box", the figure takes the shape of the sky, and is not left half empty.
+    """
     squeeze = np.cos(np.radians(np.median(dec)))
-    if squeeze > 0.1 and axes.dataLim.width * squeeze <= 6 * axes.dataLim.height < 6 * 60:
-        axes.set_aspect(1 / squeeze, adjustable=adjustable)
+    width, height = axes.dataLim.width * squeeze, axes.dataLim.height
+    if not (squeeze > 0.1 and 0 < width <= 6 * height < 6 * 60):
+        return
+    if adjustable == "box":
+        shape = np.clip(width / height, 0.85, 3)
+        across = min(4.6 * shape, 7.3)
+        axes.figure.set_size_inches(across + 0.7, across / shape + 0.9)
+    axes.set_aspect(1 / squeeze, adjustable="datalim")

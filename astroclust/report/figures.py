@@ -10,11 +10,13 @@ from sqlite_utils import Database
 
 from astroclust.catalog import reporting
 from astroclust.columns import Columns
+from astroclust.engine.miscentering import miscentering_of
 from astroclust.engine.null_samples import read_null_sample
 from astroclust.report import drawing
 from astroclust.report.contents import Contents, agreement_text
 from astroclust.report.drawing import BLUE, GREEN, GREY, INK, RED, Drawing, legend, need, points
 from astroclust.science.accuracy import OUTLIER
+from astroclust.science.columns import numbers
 from astroclust.science.spectroscopy import rest_frame_velocity
 from astroclust.sky import geometry
 
@@ -81,7 +83,7 @@ def _sky(randoms: Columns, contents: Contents, figure: Figure) -> str:
     if len(ra) == 1 and not len(random_ra):
         axes.update_datalim([(ra[0] - 0.5, dec[0] - 0.5), (ra[0] + 0.5, dec[0] + 0.5)])
     drawing.label_sky(axes)
-    drawing.keep_shapes(axes, dec)
+    drawing.keep_shapes(axes, dec, adjustable="box")
     legend(figure, axes)
     if not len(random_ra):
         return "The candidates by status."
@@ -136,6 +138,12 @@ def _offsets(contents: Contents, figure: Figure) -> str:
         f"From the candidate's position to the optical centre, for the {called} "
         f"({np.isfinite(arcmin).sum():,}). The median is {', or '.join(medians)}."
     )
+    if fit := miscentering_of(contents.run, contents.results):
+        caption += (
+            f" The fit finds {fit.centered_share:.0%} ± {fit.centered_share_err:.0%} well centred; "
+            f"the others scatter by {fit.sigma_miscentered_kpc:.0f} ± "
+            f"{fit.sigma_miscentered_kpc_err:.0f} kpc on each axis."
+        )
     if unknown := np.isnan(arcmin).sum():
         caption += f" Left out, with no central galaxy: {unknown:,}."
     return caption
@@ -152,8 +160,10 @@ def _redshifts(contents: Contents, figure: Figure) -> str:
         (known, "with z_known", {"color": RED, "histtype": "step", "hatch": "///"}),
     ):
         if len(values := z[rows & which & np.isfinite(z)]):
-            left.hist(values, edges, label=label, **style)
-            counts.append(f"{len(values):,} {label} (median {np.median(values):.2f})")
+            # With no z_known at all there is nothing to tell apart.
+            left.hist(values, edges, label=label if known.any() else None, **style)
+            number = f"{len(values):,} {label}" if known.any() else f"{len(values):,}"
+            counts.append(f"{number} (median {np.median(values):.2f})")
     _count_on(left, r"$z_\mathrm{best}$")
     _by_status(right, contents, z, contents["richness"])
     right.set(xlabel=r"$z_\mathrm{best}$", ylabel="Richness", xlim=edges[[0, -1]], ylim=(0, None))
@@ -193,7 +203,8 @@ def _purity(randoms: Columns, contents: Contents, figure: Figure) -> str:
     need(np.isfinite(contents["p_false"]).any(), "No candidate has a p_false.")
     left, right = figure.subplots(1, 2)
     cut = np.asarray(table["max_p_false"])
-    left.plot(cut, table["purity"], "o-", color=GREEN, label="purity")
+    if np.isfinite(purity := numbers(table, "purity")).any():
+        left.plot(cut, purity, "o-", color=GREEN, label="purity")
     kept = table["n_kept"] / np.isfinite(contents["p_false"]).sum()
     left.plot(cut, kept, "s--", color=INK, label="share of candidates kept")
     if contents.run.max_p_false:
@@ -209,7 +220,8 @@ def _purity(randoms: Columns, contents: Contents, figure: Figure) -> str:
     ):
         ranked = -np.sort(-score[np.isfinite(score)])
         share = np.arange(1, len(ranked) + 1) / len(score)
-        right.step(ranked, share, where="post", color=color, label=label)
+        if len(ranked):
+            right.step(ranked, share, where="post", color=color, label=label)
     right.set(xlabel="Score", ylabel="Share with at least this score", ylim=(-0.03, 1.03))
     legend(figure, left, right)
     return (

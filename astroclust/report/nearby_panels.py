@@ -72,15 +72,16 @@ def nearby_panels(
 def _draw(plot: Plot, galaxies: Columns, x: np.ndarray, y: np.ndarray, others: np.ndarray) -> None:
     plot.symbols("field size1", x[others], y[others], rows=others, key="other")
     is_member, group = galaxies["is_member"] > 0, np.nan_to_num(galaxies["subcluster"]).astype(int)
-    groups = np.unique(group[is_member])
-    for number in groups:
-        rows = np.flatnonzero(is_member & (group == number))
-        style, key = "member unlisted", "member"
-        if number and len(groups[groups > 0]) > 1:
-            style, key = f"group{min(number, _SUBCLUSTER_STYLES)}", f"subcluster {number}"
-            if number > _SUBCLUSTER_STYLES:
-                key = f"subclusters {_SUBCLUSTER_STYLES} to {number}"
-        plot.symbols(style, x[rows], y[rows], rows=rows, key=key)
+    subclusters = np.unique(group[is_member & (group > 0)])
+    if len(subclusters) < 2:
+        subclusters = subclusters[:0]
+    # The styles follow the same order as the colours of the run's figures.
+    named = subclusters[: _SUBCLUSTER_STYLES - 1]
+    parts = [(group == number, f"subcluster {number}") for number in named]
+    parts.append((~np.isin(group, named), "other members" if len(named) else "member"))
+    for index, (among, key) in enumerate(parts, 1):
+        rows = np.flatnonzero(is_member & among)
+        plot.symbols(f"group{index}", x[rows], y[rows], rows=rows, key=key)
 
 
 def _histogram(cz: np.ndarray, member_cz: np.ndarray, window: tuple[float, float]) -> Panel:

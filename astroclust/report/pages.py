@@ -16,6 +16,7 @@ from astroclust.catalog.database import CatalogPath
 from astroclust.colors.model import ColorModel
 from astroclust.column_table import COLUMNS, MEMBERSHIPS, RESULTS
 from astroclust.engine.tiles import SurveyStore
+from astroclust.exports.methods_paragraph import paragraph_of
 from astroclust.exports.provenance import provenance
 from astroclust.report import svg, wording
 from astroclust.report.contents import Contents, Result, number_of
@@ -37,7 +38,7 @@ _NEARBY_INDEX_COLUMNS = (
 )
 _KEY_NUMBERS = (
     *("z_phot", "z_spec", "z_known", "richness", "sigma_v", "p_false", "p_real", "n_members"),
-    *("center_offset_kpc", "lx_erg_s", "m500_lx_msun"),
+    *("center_offset_kpc", "lx_erg_s", "m500_lx_msun", "m500_richness_msun", "m500_sigma_msun"),
 )
 _NEARBY_KEY_NUMBERS = (
     *("n_members", "cz", "sigma_v", "r200_kpc", "m200_msun"),
@@ -96,9 +97,13 @@ class Pages:
         contents, is_one = self.contents, self.contents.run.kind.is_one_cluster
         names = _NEARBY_INDEX_COLUMNS if contents.is_nearby else _INDEX_COLUMNS
         columns = [n for n in names if any(r.get(n) is not None for r in self.listed)]
+        if contents.run.kind.is_blind:
+            # A search has no other position than its centres.
+            columns = [name for name in columns if name != "center_offset_kpc"]
         own = {
             "columns": columns,
             "details": details_of(contents.rows([0])[0]) if is_one else {},
+            "methods": paragraph_of(contents.run, contents.results, self.db),
             "provenance": provenance(contents.run.id, table=contents.results, db=self.db),
         }
         return self.render(template, own | values)
@@ -164,8 +169,8 @@ class Pages:
 
 def _key_numbers(result: Result) -> list[str]:
     names = _KEY_NUMBERS if result["cz"] is None else _NEARBY_KEY_NUMBERS
-    set_by_eye = ["z_best"] if result["z_best_origin"] == "review" else []
-    return set_by_eye + [name for name in names if result.get(name) is not None]
+    not_measured = ["z_best"] if result["z_best_origin"] in ("review", "known") else []
+    return not_measured + [name for name in names if result.get(name) is not None]
 
 
 def _galaxy_table(sheet: Sheet) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from astroclust.science.spectroscopy import rest_frame_velocity
 # These are our own choices for display, and change no result.
 _WINDOW_KM_S = 5000.0
 #: A peak is said to be off the curve's top if the curve is this much higher nearby, in ln odds.
-_NOTABLE_DROP = 1.0
+_NOTABLE_DROP = 2.0
 _NEARBY_DZ = 0.04
 # The redshift at which the 4000 A break leaves each band for the next.
 _BREAK_LEAVES = {"g": 0.38, "r": 0.74, "i": 1.1, "z": 1.4}

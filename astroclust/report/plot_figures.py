@@ -11,7 +11,7 @@ from astroclust.report.drawing import BLUE, GREEN, GREY, INK, ORANGE, RED
 from astroclust.report.plot import Mark, Plot, pieces
 
 _VIOLET = "#8a3fc0"
-_GROUPS = (BLUE, GREEN, ORANGE, _VIOLET, "#6b4a2f", "#17a5b8")
+_GROUPS = (RED, BLUE, GREEN, ORANGE, _VIOLET, "#6b4a2f")
 #: For each CSS class: its colour, and where it is not the usual, its size or width in points.
 _STYLES: dict[str, dict[str, Any]] = {
     "field": {"color": GREY},

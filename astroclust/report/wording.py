@@ -29,7 +29,9 @@ _HEADINGS = {
     "r200_kpc": "R200, kpc",
     "size_kpc": "size, kpc",
     "lx_erg_s": "L_X, erg/s",
-    "m500_lx_msun": "M500, M\N{SUN}",
+    "m500_lx_msun": "M500 by L_X, M\N{SUN}",
+    "m500_richness_msun": "M500 by richness, M\N{SUN}",
+    "m500_sigma_msun": "M500 by sigma_v, M\N{SUN}",
     "m200_msun": "M200, M\N{SUN}",
 }
 
@@ -47,7 +49,7 @@ def plain(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return f"{value:.10g}"
+        return f"{value:.8g}"
     return UNKNOWN if value is None else str(value)
 
 

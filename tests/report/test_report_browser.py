@@ -1,21 +1,31 @@
 """The report in headless Chromium, opened from disk."""
 
+import io
 import os
 import shutil
 import subprocess
 import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
 import numpy as np
 import pytest
+from astropy.io import fits
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import astroclust
 from astroclust.api.report import write_report
+from astroclust.catalog.database import open_catalog
+from astroclust.report.contents import Contents
+from astroclust.report.pages import Pages
 from astroclust.reviews.doubts import doubts
 from astroclust.sky import geometry
+from image_tools import blob, centroid, small_catalog, wcs_at
 
 MARKUP = "</title><script>alert(1)</script><img src=x>"
 SHELL = 'it\'s $(echo no) `echo "no"`'
@@ -107,9 +117,12 @@ def test_the_index_sorts_and_filters(page, report):
     assert set(listed(page)) == set(names[(z >= 0.3) & (z <= 0.6)]) != set()
     page.fill("[name=low]", "")
     page.fill("[name=high]", "")
-    page.fill("[name=text]", "A_B%")
+    page.fill("[name=text]", "A_B% ")
     assert "a_b%&" in listed(page)
     assert "=1+1" not in listed(page)
+    page.get_by_role("button", name="Clear").click()
+    expect(page.locator("#listing tbody tr")).to_have_count(len(names))
+    assert page.eval_on_selector(".scroll", "table => table.scrollWidth <= table.clientWidth")
 
 
 def test_every_figure_loads_and_has_a_pdf(page, report):
@@ -242,3 +255,108 @@ def test_copied_commands_review_their_own_candidate(page, report):
     press(page, "ArrowRight")
     assert page.text_content(".title .badge") == "rejected"
     assert "--undo" in page.text_content("#review")
+
+
+def test_a_long_index_shows_a_part_and_searches_all(page, report):
+    with open_catalog(report.db) as catalog:
+        contents = Contents.read(catalog, None, report.db)
+    [first] = contents.rows([0])
+    rows = [first | {"candidate": f"</noscript>{n}", "number": n} for n in range(450)]
+    index = Pages(contents=contents, listed=rows, figures=[], db=report.db).index()
+    (report.out / "long.html").write_text(index, "utf-8")
+    page.goto((report.out / "long.html").as_uri())
+    expect(page.locator("#count")).to_have_text("450 of 450")
+    assert len(listed(page)) == 200
+    page.locator("#listing tbody tr").last.scroll_into_view_if_needed()
+    page.locator("#more").scroll_into_view_if_needed()
+    expect(page.locator("#listing tbody tr").nth(399)).to_be_attached()
+    page.fill("[name=text]", ">449")
+    assert listed(page) == ["</noscript>449"]
+
+
+@pytest.fixture(scope="module")
+def pictured(tmp_path_factory):
+    """The report of one candidate, whose central galaxy is drawn into a turned, flipped image."""
+    folder = tmp_path_factory.mktemp("pictured")
+    db, galaxy = small_catalog(folder, 0.002, 80.0)
+    wcs = wcs_at(0.002, 80.0, (700, 700), 1.0, 50, True)
+    fits.writeto(folder / "o.fits", blob(wcs, (700, 700), *galaxy, 2), wcs.to_header())
+    astroclust.import_image(folder / "o.fits", kind="optical", db=db)
+    write_report(folder / "out", db=db)
+    return SimpleNamespace(db=db, out=folder / "out", sheet=folder / "out/sheets/0-c.html")
+
+
+def middle(locator):
+    box = locator.bounding_box()
+    return np.array([box["x"] + box["width"] / 2, box["y"] + box["height"] / 2])
+
+
+def test_the_image_stays_under_the_marks_as_the_sky_zooms(browser, pictured):
+    with browser.new_context(offline=True) as context:
+        page, requests = context.new_page(), []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(pictured.sheet.as_uri())
+        marker, origin = (page.locator(f"#sky .{name}") for name in ("center", "position"))
+        before = middle(marker) - middle(origin)
+        page.keyboard.press("+")
+        x, y = at = middle(marker)
+        np.testing.assert_allclose(at - middle(origin), 2 * before, atol=0.5)
+        for name in ("member", "optical centre"):
+            page.locator("#sky label").get_by_text(name, exact=True).click()
+        expect(marker).to_be_hidden()
+        clip = {"x": round(x) - 12, "y": round(y) - 12, "width": 24, "height": 24}
+        seen = np.array(centroid(Image.open(io.BytesIO(page.screenshot(clip=clip))).convert("RGB")))
+        np.testing.assert_allclose(24 * seen + (clip["x"], clip["y"]), at, atol=1)
+        assert all(url.startswith((pictured.out.as_uri(), "data:")) for url in requests)
+
+
+@pytest.mark.parametrize("touch", [False, True])
+def test_any_galaxy_can_be_picked_and_a_tap_copies_nothing(browser, pictured, touch):
+    permissions = ["clipboard-read", "clipboard-write"]
+    with browser.new_context(offline=True, has_touch=touch, permissions=permissions) as context:
+        page = context.new_page()
+        page.goto(pictured.sheet.as_uri())
+        page.evaluate("navigator.clipboard.writeText('mine')")
+        frame = page.locator("#sky .frame").first.bounding_box()
+        half = float(page.get_attribute("#sky .map", "data-half"))
+        east, north = 2.5, 3.0
+        x = frame["x"] + frame["width"] * (1 - east / half) / 2
+        y = frame["y"] + frame["height"] * (1 - north / half) / 2
+        (page.touchscreen.tap if touch else page.mouse.click)(x, y)
+        expect(page.locator("#centre")).to_be_visible()
+        picked = [float(word) for word in page.text_content("#centre b").split()[1:]]
+        name = page.text_content("#tip").split()[1]
+        [galaxy] = astroclust.sql(f"SELECT * FROM galaxies WHERE id = '{name}'", db=pictured.db)
+        assert picked == pytest.approx([galaxy["ra"], galaxy["dec"]], abs=1e-5)
+        assert galaxy["z_phot"] == pytest.approx(0.9)
+        assert geometry.to_plane(*picked, 0.002, 80.0) == pytest.approx((east, north), abs=0.4)
+        assert (page.evaluate("navigator.clipboard.readText()") == "mine") == touch
+
+        page.locator("#galaxies tbody tr").first.hover()
+        expect(page.locator("#sky circle.lit")).to_have_count(1)
+
+
+class Caching(SimpleHTTPRequestHandler):
+    def end_headers(self):
+        self.send_header("Cache-Control", "max-age=3600")
+        super().end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+def test_a_served_report_shows_no_sheet_of_the_one_before(browser, pictured):
+    handler = partial(Caching, directory=pictured.out)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server, browser.new_context() as context:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            page, address = context.new_page(), f"http://127.0.0.1:{server.server_port}"
+            page.goto(f"{address}/sheets/0-c.html")
+            expect(page.locator(".title .badge")).to_have_text("unjudged")
+            page.goto("about:blank")
+            astroclust.review("c", verdict="reject", db=pictured.db)
+            write_report(pictured.out, db=pictured.db)
+            page.goto(f"{address}/sheets/0-c.html", wait_until="commit")
+            expect(page.locator(".title .badge")).to_have_text("rejected", timeout=20_000)
+        finally:
+            server.shutdown()

@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
+from astropy.coordinates import SkyCoord
 from astropy.table import Table
 
 import astroclust
 from astroclust.api.review import review
 from astroclust.api.targets import targets
+from astroclust.report.charts import write_charts
 from astroclust.reviews.spacing import well_spaced
+from astroclust.reviews.targets import sexagesimal
 from astroclust.sky import geometry
 from review_tools import judged, tables
 
@@ -68,3 +71,24 @@ def test_astropy_writes_the_tables_without_a_warning(cli):
     for table in (astroclust.results(db=db), matched, astroclust.targets(db=db)):
         table.write(cli.folder / "own.fits", overwrite=True)
         assert Table.read(cli.folder / "own.fits").meta["RUN"] == 1
+
+
+def test_sexagesimal_positions_and_finding_charts(cli):
+    rows = cli.json("targets", "--sexagesimal", "--per-cluster", 4, "--charts", "charts")
+    table = Table(rows)
+    read = SkyCoord(table["ra_hms"], table["dec_dms"], unit=("hourangle", "deg"))
+    assert read.separation(SkyCoord(table["ra"], table["dec"], unit="deg")).arcsec.max() < 0.02
+    edge = sexagesimal(np.array([359.9999999]), np.array([-0.5]))
+    assert np.ravel(edge).tolist() == ["00:00:00.000", "-00:30:00.00"]
+    assert len(list(cli.folder.glob("charts/*.png"))) == 2
+
+    chosen = targets(candidates=["pair"], per_cluster=4, db=cli.db)
+    axes = astroclust.finding_charts(chosen, db=cli.db)["pair"].axes[0]
+    [rings] = (each for each in axes.collections if each.get_gid() == "target")
+    expected = geometry.to_plane(chosen["ra"], chosen["dec"], 359.999, -0.1)
+    np.testing.assert_allclose(rings.get_offsets().T, expected, atol=1e-6)
+    assert [text.get_text() for text in axes.texts] == ["1", "2", "3", "4"]
+
+    write_charts(chosen, cli.folder / "a.pdf", overwrite=False, db=cli.db)
+    with pytest.raises(astroclust.AstroclustError, match="--overwrite"):
+        write_charts(chosen, cli.folder / "a.pdf", overwrite=False, db=cli.db)
