@@ -24,11 +24,14 @@ USUAL_POSITION_ERR_ARCSEC = 15.0
 # In Mpc/h, one sigma on each axis: the offset of a miscentred source from its central galaxy.
 _MISCENTERING = 0.15
 # Clusters that share a copy of a tile lie this many of the larger one's richness radii apart.
+# Those further apart than `_LIKE_Z` cannot pass for each other's members, and may lie nearer.
 _SPACING = 2.0
+_UNLIKE_SPACING = injected.EXTENT
+_LIKE_Z = 0.15
 # Members are drawn to this many mag past the survey's end, since noise brings some in.
 _SPARE_MAG = 0.7
 # This bounds the memory of a job.
-_CLUSTERS_A_JOB = 2500
+_CLUSTERS_A_JOB = 5000
 _MEASURED = ("score", "z_phot", "richness")
 
 
@@ -75,7 +78,7 @@ def _inject_tile(injector: Injector, job: _Job, threads: int) -> Tables:
     rng = np.random.default_rng([injector.seed, job.pixel, int(clusters["number"][0])])
     sources = Positions(clusters["ra"], clusters["dec"], clusters["position_err_arcsec"])
     centers, galaxies, owner = _galaxies(injector, rng, tile, clusters)
-    batch = _batches(centers, _SPACING * _radius_arcmin(task, clusters))
+    batch = _batches(centers, _radius_arcmin(task, clusters), clusters["z_true"])
     parts = []
     for index in range(batch.max() + 1):
         rows, added = np.flatnonzero(batch == index), batch[owner] == index
@@ -112,11 +115,12 @@ def _galaxies(
     return centers, *observing.observe(rng, tile, members, centers)
 
 
-def _batches(places: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+def _batches(places: np.ndarray, radius: np.ndarray, z: np.ndarray) -> np.ndarray:
     """For each cluster, the first copy of the tile that has room. The largest come first."""
     batch = np.zeros(len(places), int)
     for index in range(1, len(places)):
-        taken = batch[:index][np.abs(places[:index] - places[index]) < spacing[:index]]
+        spacing = np.where(np.abs(z[:index] - z[index]) < _LIKE_Z, _SPACING, _UNLIKE_SPACING)
+        taken = batch[:index][np.abs(places[:index] - places[index]) < spacing * radius[:index]]
         batch[index] = np.argmin(np.bincount(taken, minlength=taken.max(initial=0) + 2))
     return batch
 

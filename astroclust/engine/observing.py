@@ -105,7 +105,7 @@ class Observing:
             place.real, place.imag, tile.ra, tile.dec
         )
         faint = _nearest(tile, ranked[len(ranked) // 2 :], place, 1)[:, 0]
-        bright = _nearest(tile, ranked[: 1 + len(ranked) // 4], place, 1)[:, 0]
+        bright = _nearest(tile, ranked[: 1 + len(ranked) // 4], centers, 1)[members["cluster"], 0]
         noise = {}
         for band in bands_in(real):
             name = f"mag_{band}"

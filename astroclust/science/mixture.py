@@ -22,6 +22,9 @@ _POWERS = np.array([-0.45, -0.3, -0.15, 0.01, 0.15, 0.3, 0.5, 0.75, 1.0, 1.5, 2.
 _VISIBLE_P_FALSE = 0.05
 _LEAST_VISIBLE_SHARE = 0.6
 _BINS = 24
+# The faintest real counterparts blend into the false candidates, so the real share is uncertain
+# by this part of itself however long the list. It is the bias seen with other shapes of u.
+_SHAPE_ERROR = 0.03
 # A list may be split at these quantiles of depth or position error, into parts of this size.
 _SPLIT_QUANTILES = (0.25, 0.5, 0.75)
 _FEWEST_IN_A_PART = 30
@@ -141,6 +144,7 @@ def fit_mixture(
         share, weight = grid.real_share.ravel() * len(rows) / len(u), posterior.sum(axis=1)
         real += weight @ share
         variance += weight @ (share - weight @ share) ** 2
+    variance += (_SHAPE_ERROR * real) ** 2
     log_edges = np.log(grid.edges[1:])
     log_u = np.append(log_edges[0], (log_edges[1:] + log_edges[:-1]) / 2)
     counterpart, none = np.transpose(curves, (1, 0, 2))
