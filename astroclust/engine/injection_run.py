@@ -8,7 +8,7 @@ import numpy as np
 from astroclust import defaults
 from astroclust.catalog import injections, models, runs
 from astroclust.catalog.database import open_catalog, writing
-from astroclust.colors import REDSHIFTS, ColorModel
+from astroclust.colors import REDSHIFTS, ColorModel, with_total_band
 from astroclust.columns import Columns
 from astroclust.engine.injections import Injector, measure_injections
 from astroclust.engine.null_samples import read_null_sample
@@ -90,7 +90,7 @@ def _red_sequence(run: runs.Run, options: RunOptions, setup: Setup) -> ColorMode
             raise AstroclustError(f"Injected clusters need a red sequence. {error}") from error
     if not isinstance(model, ColorModel):
         raise AstroclustError(f"The red_sequence of the method {name!r} is not a ColorModel.")
-    return model.for_bands(setup.survey.bands)
+    return with_total_band(model.for_bands(setup.survey.bands), setup.survey)
 
 
 def _clusters(grid: Grid, observing: Observing, randoms: Columns, cosmology: Cosmology) -> Columns:

@@ -27,8 +27,6 @@ _COUNT_STEP_MAG = 0.1
 _LIMIT_QUANTILE = 0.9
 _LIMIT_NEIGHBOURS = 100
 _LIMIT_NOISE_MAG = 0.08
-# A total magnitude that is fainter than the reference band's by this much is of a bluer band.
-_FAINTER_TOTAL_MAG = 0.15
 
 
 @dataclass(frozen=True)
@@ -62,11 +60,7 @@ class Observing:
         # The counts end most sharply in the band that the survey was cut in.
         usual = [name for name, values in known.items() if len(values) > 0.9 * len(reference)]
         cut = min(usual, key=lambda name: np.ptp(np.quantile(known[name], [0.8, 0.99])))
-        total = sample.get("mag_total", sample[f"mag_{model.reference_band}"])
-        gaps = {band: _median(sample[f"mag_{band}"] - total) for band in model.bands}
-        band = model.reference_band
-        if gaps[band] < -_FAINTER_TOTAL_MAG:
-            band = min(gaps, key=lambda each: abs(gaps[each]))
+        band = model.total_band or model.reference_band
         curves = {
             each: _error_curve(sample[f"mag_{each}"], sample[f"mag_{each}_err"])
             for each in bands_in(sample)
@@ -76,7 +70,7 @@ class Observing:
             model=model,
             errors=curves,
             total_band=band,
-            aperture_mag=gaps[band],
+            aperture_mag=_median(sample[f"mag_{band}"] - sample.get("mag_total", np.nan)),
             cut_column=cut,
             limit_mag=float(np.quantile(known[cut], _LIMIT_QUANTILE)),
             detected=_detected_share(known[cut]),
@@ -176,8 +170,8 @@ def _error_curve(mag: np.ndarray, error: np.ndarray) -> tuple[np.ndarray, np.nda
     known = np.isfinite(mag) & (error > 0)
     order = np.flatnonzero(known)[np.argsort(mag[known])]
     bins = np.split(order, np.unique(np.ceil(_ERROR_QUANTILES[1:] * len(order)).astype(int)))
-    mags, errors = (np.array([np.median(v[rows]) for rows in bins]) for v in (mag, np.log(error)))
-    errors = np.maximum.accumulate(errors)
+    mags, errors = (np.array([np.median(v[rows]) for rows in bins]) for v in (mag, error))
+    errors = np.maximum.accumulate(np.log(errors))
     # Fainter still, the sky's noise is all: the error grows as the flux falls.
     return np.append(mags, mags[-1] + 10), np.append(errors, errors[-1] + 10 / _MAG_PER_LN_FLUX)
 
