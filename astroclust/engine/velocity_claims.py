@@ -48,7 +48,7 @@ class Settlement:
         number, n = claims["number"], len(owner)
         found["richness"] += np.bincount(number, probability - claims["probability"], n)
         found["n_members"] = found["n_spec"] = np.bincount(number[is_member], minlength=n)
-        for row in repeats:
+        for row in repeats.tolist():
             _give_way(found, row, found["candidate"][owner[row]])
         rows = np.flatnonzero(
             (probability != claims["probability"]) | (is_member != claims["is_member"])

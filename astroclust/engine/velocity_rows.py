@@ -104,7 +104,9 @@ def tables_of(
     return {
         "detections": {k: np.array([v], object if k in _TEXT else None) for k, v in values.items()},
         "members": _rows(members, listed | list_all),
-        "claims": _rows(claims | {"log_strength": strength}, listed & (is_member | (probability > 0))),
+        "claims": _rows(
+            claims | {"log_strength": strength}, listed & (is_member | (probability > 0))
+        ),
     }
 
 

@@ -67,7 +67,7 @@ def _measure_one(start: Start, others: Sequence[Start], setup: Setup, runner: Ru
     places = _positions(others)
     separation = geometry.separation_arcmin(places.ra, places.dec, start.ra, start.dec)
     near = np.flatnonzero(separation < _reach_arcmin(start, task.cosmology))
-    rivals = _fit_all([others[row] for row in near], task, runner, first=1)
+    rivals = _fit_all([others[row] for row in near.tolist()], task, runner, first=1)
     settlement = Settlement.of([own, *rivals.only("detections", "claims")], task.cosmology)
     tables = {
         "detections": {name: values[:1] for name, values in settlement.detections.items()},

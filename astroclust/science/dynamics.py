@@ -174,7 +174,8 @@ class Frame:
         """The covered share of the sky at points of shape (n, 2); 1 where there is no footprint."""
         if self.field.footprint is None:
             return np.ones(len(xy_mpc))
-        place = geometry.from_plane(*xy_mpc.T / self.mpc_per_arcmin, self.ra, self.dec)
+        east, north = xy_mpc.T / self.mpc_per_arcmin
+        place = geometry.from_plane(east, north, self.ra, self.dec)
         return np.asarray(self.field.footprint(*place), float)
 
     def coverage(self, r200_mpc: float) -> tuple[float, float]:

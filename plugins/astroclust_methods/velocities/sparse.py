@@ -140,7 +140,7 @@ def _posterior(sample: Sample, best: Halo, r200_mpc: float) -> _Posterior:
     velocity = 1000 * best.velocity_1000 + reach * np.linspace(-1, 1, _GRID[1])
     reach = 4 / np.sqrt(n_in) + 0.1
     limits = np.clip(best.log_sigma + np.array([-reach, reach]), *np.log(SIGMA_RANGE_KM_S))
-    log_sigma = np.linspace(*limits, _GRID[2])
+    log_sigma = np.linspace(limits[0], limits[1], _GRID[2])
 
     r = np.hypot(*sample.xy_mpc.T) / r200_mpc
     total = np.outer(np.exp(log_contrast), surface_density(r))
