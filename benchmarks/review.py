@@ -56,6 +56,12 @@ def cpu_ms(server: subprocess.Popen) -> float:
     return 1000 * sum(psutil.Process(server.pid).cpu_times()[:2])
 
 
+def page_cpu_ms(tools) -> float:
+    """The CPU time of the page's main thread, which other work on the machine does not inflate."""
+    metrics = tools.send("Performance.getMetrics")["metrics"]
+    return 1000 * next(metric["value"] for metric in metrics if metric["name"] == "ThreadTime")
+
+
 with scratch() as folder, sync_playwright() as playwright:
     kept, db = Path(sys.argv[1]) if sys.argv[1:] else folder / "kept.db", folder / "sky.db"
     if not kept.exists():
@@ -82,8 +88,10 @@ with scratch() as folder, sync_playwright() as playwright:
             )
             with page.expect_navigation():
                 page.keyboard.press("ArrowRight")
+            tools = page.context.new_cdp_session(page)
+            tools.send("Performance.enable")
             for look_ms in LOOKS_MS:
-                times, before = [], cpu_ms(server)
+                times, before, page_before = [], cpu_ms(server), page_cpu_ms(tools)
                 for _ in range(DECISIONS):
                     page.wait_for_timeout(look_ms)
                     times.append(page.evaluate(TIMED_KEY))
@@ -91,7 +99,8 @@ with scratch() as folder, sync_playwright() as playwright:
                     f"key to next sheet after a look of {look_ms} ms: median "
                     f"{np.median(times):.0f} ms, 90% under {np.percentile(times, 90):.0f} ms "
                     f"(target: 150), {(cpu_ms(server) - before) / DECISIONS:.0f} ms of the "
-                    "server's CPU"
+                    f"server's CPU, {(page_cpu_ms(tools) - page_before) / DECISIONS:.0f} ms of "
+                    "the page's"
                 )
             if len(astroclust.decisions(db=db)) != DECISIONS * len(LOOKS_MS):
                 sys.exit("Not every key stored a decision.")

@@ -66,6 +66,7 @@ def record_decision(
     db: CatalogPath, run: runs.Run, found: Row, choice: Choice, reviewer: str | None
 ) -> None:
     """Log a decision on a detection of `run`, and apply it to every run."""
+    reviewer = reviewer_name(reviewer)
     decision = {key: found[key] for key in ("candidate", "ra", "dec")} | {
         "command": run.command,
         "seen_run": run.id,
@@ -75,13 +76,13 @@ def record_decision(
         "z": choice.z,
         "z_err": choice.z_err,
         "note": choice.note or None,
-        "reviewer": reviewer_name(reviewer),
+        "reviewer": reviewer,
         "settles": choice.settle,
     }
     with open_catalog(db) as catalog, writing(catalog):
         # The run may have been deleted since it was looked at.
         runs.find_run(catalog, run.id)
-        _require_seen(catalog, run, found, choice, decision["reviewer"])
+        _require_seen(catalog, run, found, choice, reviewer)
         if choice.peak is not None:
             decision |= _peak(catalog, found, choice.peak)
         if choice.center is not None:

@@ -52,7 +52,8 @@ def _listen(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=family)
     except OSError as error:
+        cause = str(error.strerror).partition(" (")[0]
         raise AstroclustError(
-            f"The server cannot listen on {host}, port {port}: {error.strerror.split(' (')[0]}. "
+            f"The server cannot listen on {host}, port {port}: {cause}. "
             "Choose another --port or --host."
         ) from error
