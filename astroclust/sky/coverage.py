@@ -23,6 +23,8 @@ _MOST_CELLS_A_SIDE = 3000
 _LARGEST_CELL_ARCMIN = 0.22
 # The outermost galaxies lie inside the true edge, on average by this share of their spacing.
 _EDGE_SPACINGS = 0.4
+# The galaxies of a cluster, where a richness is counted, come nearer to the edge of a hole.
+_HOLE_EDGE_SPACINGS = 0.2
 # The distance to the neighbour of this rank measures the density round a probe galaxy.
 _NEIGHBOUR = 8
 # There is one probe in each square of this side, so that a dense clump has few of them.
@@ -62,7 +64,7 @@ class Coverage:
         That size follows the local density of galaxies. Sky off the `footprint` is never covered.
         Without `find_holes`, the footprint is trusted to show all but the largest gaps.
         """
-        from scipy.ndimage import distance_transform_edt
+        from scipy.ndimage import distance_transform_edt, label
 
         if len(east) < 2:
             return cls(np.zeros((1, 1), bool), 0.0, 0.0, 1.0, np.zeros((1, 1), bool))
@@ -98,9 +100,10 @@ class Coverage:
             covered[i, j] = share > (i * _DITHER[0] + j * _DITHER[1]) % 1
         if not find_holes:
             return cls(covered, west, south, cell, covered)
-        # A cluster's galaxies come nearer an edge than the field's.
         likely = _hole_radius(spacing, _GALAXIES_IN_LIKELY_HOLE).clip(_LEAST_LIKELY_RADIUS_ARCMIN)
-        unbroken = covered & outside_holes(np.minimum(likely, radius), _EDGE_SPACINGS / 2)
+        gaps, _ = label(~outside_holes(np.minimum(likely, radius), _HOLE_EDGE_SPACINGS))
+        # The gap that holds the map's corner is the sky round the survey, and no hole.
+        unbroken = covered & ((gaps == 0) | (gaps == gaps[0, 0]))
         return cls(covered, west, south, cell, unbroken)
 
     def contains(self, east: np.ndarray, north: np.ndarray) -> np.ndarray:

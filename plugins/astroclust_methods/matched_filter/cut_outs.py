@@ -16,7 +16,7 @@ from astroclust.survey import Sample
 # All of these are our own choices.
 _ROUNDS = 3
 # No members also solves the problem, so the first round takes the field for this much thinner.
-_FIRST_THINNING = 2.0
+_FIRST_THINNING = 1.5
 # The members of a peak below this score stay in the field.
 _LEAST_SCORE = 0.0
 # The position error, in arcsec, of a candidate that has none.
