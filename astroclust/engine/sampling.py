@@ -22,10 +22,14 @@ _AVOIDED_ARCMIN = 3.0
 _NEGLIGIBLE_SHARE = 0.08
 _LEAST_CLEAR_SHARE = 0.3
 _LEAST_CLEAR_ARCMIN2 = 360.0
+# It then keeps only this far from them, where the cores are, if so many galaxies remain.
+_CORE_ARCMIN = 1.2
+_LEAST_CLEAR_GALAXIES = 40
 # With less than this share of the sky clear, the clusters' outskirts still weigh on the field.
 _CROWDED_CLEAR_SHARE = 0.6
 # An area is measured on the centres of pixels this many orders finer.
 _GRID_ORDERS = 6
+_POINT_ARCMIN2 = pixels.area_arcmin2(PATCH_ORDER + _GRID_ORDERS)
 # So many of those are kept to stand for the sample's sky.
 _MOST_POINTS = 4000
 
@@ -55,25 +59,16 @@ def draw_sample(
         grids.append(_covered_points(tile, patch, PATCH_ORDER))
         if sum(map(len, rows)) >= _MOST_GALAXIES:
             break
-    point_area = pixels.area_arcmin2(PATCH_ORDER + _GRID_ORDERS)
-    area, clear_share = sum(len(grid["ra"]) for grid in grids) * point_area, 1.0
+    radius, crowded = _clearance(tiles, rows, grids, avoid) if avoid else (0.0, False)
     set_aside = None
-    if avoid is not None and area:
-        clear_grids = [_take(grid, _is_clear(grid, avoid)) for grid in grids]
-        clear_share = sum(len(grid["ra"]) for grid in clear_grids) * point_area / area
-        is_enough = clear_share > _LEAST_CLEAR_SHARE and clear_share * area > _LEAST_CLEAR_ARCMIN2
-        if is_enough and clear_share < 1 - _NEGLIGIBLE_SHARE:
-            grids, area = clear_grids, area * clear_share
-            kept = [r[_is_clear(t.columns, avoid)[r]] for t, r in zip(tiles, rows, strict=True)]
-            set_aside = _galaxies(tiles, list(map(np.setdiff1d, rows, kept)))
-            rows = kept
-        elif clear_share < 1 - _NEGLIGIBLE_SHARE:
-            clear_share = 0.0
+    if avoid and radius:
+        kept = [r[_is_clear(t.columns, avoid, radius)[r]] for t, r in zip(tiles, rows, strict=True)]
+        set_aside = _galaxies(tiles, list(map(np.setdiff1d, rows, kept)))
+        rows, grids = kept, [_take(grid, _is_clear(grid, avoid, radius)) for grid in grids]
     stride = max(1, -(-sum(len(grid["ra"]) for grid in grids) // _MOST_POINTS))
-    crowded = avoid is not None and clear_share < _CROWDED_CLEAR_SHARE
     return Sample(
         _galaxies(tiles, rows),
-        area,
+        sum(len(grid["ra"]) for grid in grids) * _POINT_ARCMIN2,
         points=concatenate([_points(t, g, stride) for t, g in zip(tiles, grids, strict=True)]),
         crowded=_crowded_patches(tiles, rows, avoid) if avoid and crowded else (),
         set_aside=set_aside,
@@ -94,9 +89,23 @@ def _galaxies(tiles: list[Tile], rows: list[np.ndarray]) -> Columns:
     return concatenate([_take(t.columns, r) for t, r in zip(tiles, rows, strict=True)])
 
 
-def _is_clear(places: ReadColumns, avoid: Positions) -> np.ndarray:
+def _clearance(
+    tiles: list[Tile], rows: list[np.ndarray], grids: list[Columns], avoid: Positions
+) -> tuple[float, bool]:
+    """How far the sample keeps from the candidates, in arcmin, and whether it is still crowded."""
+    clear = _is_clear(concatenate(grids), avoid, _AVOIDED_ARCMIN)
+    if not len(clear) or clear.mean() > 1 - _NEGLIGIBLE_SHARE:
+        return 0.0, False
+    if clear.mean() > _LEAST_CLEAR_SHARE and clear.sum() * _POINT_ARCMIN2 > _LEAST_CLEAR_ARCMIN2:
+        return _AVOIDED_ARCMIN, bool(clear.mean() < _CROWDED_CLEAR_SHARE)
+    outside = _is_clear(_galaxies(tiles, rows), avoid, _CORE_ARCMIN)
+    is_enough = outside.sum() >= _LEAST_CLEAR_GALAXIES and outside.mean() > _LEAST_CLEAR_SHARE
+    return _CORE_ARCMIN if is_enough else 0.0, True
+
+
+def _is_clear(places: ReadColumns, avoid: Positions, radius_arcmin: float) -> np.ndarray:
     ra, dec = places["ra"], places["dec"]
-    return geometry.nearest_within(ra, dec, avoid.ra, avoid.dec, _AVOIDED_ARCMIN) < 0
+    return geometry.nearest_within(ra, dec, avoid.ra, avoid.dec, radius_arcmin) < 0
 
 
 def _covered_points(tile: Tile, pixel: int, order: int) -> Columns:

@@ -17,6 +17,9 @@ from astroclust.survey import Sample
 _ROUNDS = 3
 # No members also solves the problem, so the first round takes the field for this much thinner.
 _FIRST_THINNING = 1.5
+# The field of a whole survey holds its share of cluster galaxies, so some members stay in this one.
+# The share that leaves was set by benchmarks/richness.py.
+_LEAVING_SHARE = 0.8
 # The members of a peak below this score stay in the field.
 _LEAST_SCORE = 0.0
 # The position error, in arcsec, of a candidate that has none.
@@ -49,7 +52,7 @@ def without_members(
             counted &= found.values["score"][members["position"]] > _LEAST_SCORE
             np.maximum.at(probability, row[counted], members["probability"][counted])
         spare = max(np.isfinite(mag).sum() - _LEAST_LEFT, 0)
-        probability *= min(1.0, spare / max(probability.sum(), 1.0))
+        probability *= min(_LEAVING_SHARE, spare / max(probability.sum(), 1.0))
         leaves = np.zeros(len(order), bool)
         leaves[order] = np.diff(np.round(np.cumsum(probability[order])), prepend=0) > 0
         cleared = replace(sample, columns={k: v[~leaves] for k, v in sample.columns.items()})

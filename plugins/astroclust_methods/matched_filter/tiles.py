@@ -1,6 +1,5 @@
 """The filter of one survey, applied to the positions of a tile."""
 
-import logging
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -27,7 +26,7 @@ from .peaks import find_peaks
 from .photometry import Photometry
 from .profiles import FAINTEST_DMAG, RAMP_MAG
 from .scan import unclaimed_positions
-from .survey_colors import SurveyColors, colors_of
+from .survey_colors import SurveyColors
 from .tables import (
     LIMIT_SHIFTS,
     Z_STEP,
@@ -43,7 +42,7 @@ _SEARCH_OVERSHOOT_Z = 0.05
 # The scan reaches sky that is this much deeper, in magnitudes, than any that the sample showed.
 _UNSAMPLED_DEPTH_MAG = 0.5
 # Raise this whenever the local fields' fit changes, so that those kept in catalogs are made afresh.
-_FIT_VERSION = 1
+_FIT_VERSION = 2
 # Past this a position says too little to pick one cluster, and the tile's margin ends.
 _LARGEST_ERROR_ARCMIN = 4.0
 
@@ -54,18 +53,6 @@ class Filter:
     fields: LocalFields
     z: np.ndarray
     blue_share: float
-
-    @classmethod
-    def for_survey(cls, survey: Survey, z_min: float, z_max: float, blue_share: float) -> "Filter":
-        colors = colors_of(survey)
-        if colors.flattening and not survey.trained_model:
-            logging.getLogger("astroclust").warning(
-                "The colours of %s vary over the sky by %.2f mag, so they are flattened and the "
-                "redshifts' errors widened. `astroclust train` would fit the model to them.",
-                survey.name,
-                colors.flattening.spread_mag,
-            )
-        return cls.for_colors(survey, colors, z_min, z_max, blue_share)
 
     @classmethod
     def for_colors(
@@ -180,8 +167,7 @@ class Filter:
 
 def _local_fields(survey: Survey, colors: SurveyColors, blue_share: float) -> LocalFields:
     """The survey's fields under this model, fitted once and then kept."""
-    key = f"local fields {_FIT_VERSION} {colors.model().fingerprint()} {colors.flattening is None}"
-    key += f" {blue_share} {survey.sample_key}"
+    key = f"local fields {_FIT_VERSION} {colors.field_key()} {blue_share} {survey.sample_key}"
     if key in survey.cache:
         return LocalFields.from_json(survey.cache[key])
     whole = survey.sample()

@@ -112,7 +112,8 @@ def test_one_position_on_one_cut_out(cli, galaxies, places, clean):
         astroclust.cluster(at=(10, 95), db=cli.db)
 
 
-def test_one_position_on_a_survey_gets_its_verdict(cli, galaxies, places, clean):
+def test_one_position_on_a_survey_gets_its_verdict(cli, galaxies, places, clean, monkeypatch):
+    monkeypatch.setitem(astroclust.calibrate.__kwdefaults__, "randoms", 200)
     ra, dec = (values[[np.argmax(clean["score"])]] for values in places)
     astroclust.import_galaxies(galaxies[near(galaxies, ra, dec, 20)], survey="sdss", db=cli.db)
     assert astroclust.cluster(at=(*ra, *dec), workers=1, db=cli.db)["status"] == ["confirmed"]
