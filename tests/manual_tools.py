@@ -1,6 +1,7 @@
 """Simulated files and archives under the names that the manual's examples use."""
 
 import numpy as np
+from astropy.io import fits
 from astropy.table import Table, vstack
 
 import astroclust
@@ -37,6 +38,10 @@ def write_files(folder, sky):
     near["id", "ra", "dec", "cz"].write(folder / "velocities.csv")
     near["id", "MemIn"].write(folder / "evcc.csv")
     near[near["MemIn"] == "M"]["ra", "dec"].write(folder / "members.csv")
+    for name, level in (("footprint.fits", 1.0), ("depth.fits", 24.0)):
+        whole_sky = fits.table_to_hdu(Table({"SIGNAL": np.full(12, level)}))
+        whole_sky.header["ORDERING"] = "NESTED"
+        whole_sky.writeto(folder / name)
 
 
 def judge(folder, sky):

@@ -10,7 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 METHODS = ROOT / "plugins" / "astroclust_methods"
-PUBLIC_PARTS = {"method", "colors", "science", "sky"}
+PUBLIC_PARTS = {"method", "colors", "science", "sky", "survey"}
 
 
 def nodes(folder):
