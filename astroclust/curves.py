@@ -27,6 +27,8 @@ _DUST_EXTINCTIONS = (0, 0.265, 0.829, 2.688, 3.055, 3.806, 4.315, 6.265, 6.591)
 # source that the coefficients are for (Schlafly & Finkbeiner 2011, ApJ 737, 103).
 _EXTINCTION_AT_1_MICRON = 0.78 * 1.32
 _SOURCE_KELVIN = 7000.0
+# The f_lambda of AB magnitude 0, times the squared wavelength: 3631 Jy times c, in erg Å/s/cm².
+_AB_ZERO_POINT = 3631e-23 * 2.99792e18
 # h c / k, in Å K.
 _SECOND_RADIATION_CONSTANT = 1.43878e8
 
@@ -209,6 +211,10 @@ def _extinction(wavelength: np.ndarray, response: np.ndarray) -> float:
 
 def _vega_offset(wavelength: np.ndarray, response: np.ndarray) -> float:
     """The AB magnitude of Vega."""
-    from sedpy.observate import Filter
+    from sedpy.reference_spectra import vega
 
-    return -float(Filter("curve", data=(wavelength, response)).ab_to_vega)
+    vega_wavelength, f_lambda = vega.T
+    weight = np.interp(vega_wavelength, wavelength, response, left=0, right=0) / vega_wavelength
+    f_nu = f_lambda * vega_wavelength**2 / _AB_ZERO_POINT
+    mean = np.trapezoid(f_nu * weight, vega_wavelength) / np.trapezoid(weight, vega_wavelength)
+    return float(-2.5 * np.log10(mean))

@@ -359,17 +359,15 @@ def main(data, models):
 
     bands = {band.curve: band for filters in FILTERS for band in filters.bands.values()}
     tracks = {curve: spectrum.tracks(band) for curve, band in bands.items()}
-    # Satellites were measured in SDSS alone. What is left over in DES may be a zero-point, which
-    # they share, or the large apertures of centrals, which they do not; so they get half of it.
-    for preset, galaxies, half_width, shared in (
-        ("sdss", centrals, 0.0125, 1),
-        ("decam", des, 0.02, 0.5),
-    ):
+    for preset, galaxies, half_width in (("sdss", centrals, 0.0125), ("decam", des, 0.02)):
         offsets = leftover(galaxies, spectrum, half_width)
         for band, offset in zip(galaxies.bands, offsets.T, strict=True):
             own = tracks[band.curve]
+            # In SDSS the satellites were measured against these centrals. In DES they were not,
+            # and what is left over may be the centrals' own, so the satellites keep the spectrum.
+            satellite = own.satellite if galaxies is centrals else own.satellite - offset
             tracks[f"{preset} {band.curve}"] = own._replace(
-                central=own.central + offset, satellite=own.satellite - (1 - shared) * offset
+                central=own.central + offset, satellite=satellite
             )
     for name, arrays in (("spectrum", vars(replace(spectrum))), ("tracks", tracks)):
         # Rounded to a power of two, so that the files compress.

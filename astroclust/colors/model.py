@@ -36,6 +36,9 @@ _OFFSET_SCATTERS_MAG = (0.015, 0.03)
 _Z_ERR_FLOORS = (0.005, 0.009)
 # Past z = 1 few galaxies anchor the spectrum, and all three grow by this factor up to z = 1.5.
 _DISTANT_FACTOR = 1.6
+# There, libraries of spectra differ by about this much in redshift, over 1 + z: it is added to the
+# least error between these two redshifts.
+_LIBRARY_Z_ERR = ((0.9, 1.3), (0.0, 0.025))
 # How far a band may be off at all redshifts, in magnitudes: in some presets, and in any other.
 _COLOR_ERRORS_MAG = {"sdss": 0.005, "decam": 0.015}
 _USUAL_COLOR_ERROR_MAG = 0.035
@@ -181,7 +184,7 @@ def model_from_curves(filters: Filters, bands: Iterable[str]) -> ColorModel:
         central_covariances=covariances,
         blue_means=-np.diff(tracks.blue),
         offset_scatters=doubt(_OFFSET_SCATTERS_MAG),
-        z_err_floors=doubt(_Z_ERR_FLOORS),
+        z_err_floors=np.hypot(doubt(_Z_ERR_FLOORS), np.interp(REDSHIFTS, *_LIBRARY_Z_ERR)),
         wavelengths=np.array([band.wavelength for band in used.values()], float),
         extinction=np.array([band.extinction for band in used.values()]),
         ab_minus_vega=np.array([band.vega_offset for band in used.values()]),

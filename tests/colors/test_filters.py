@@ -1,0 +1,198 @@
+"""Presets, users' curves, and the models that come of them."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import speclite.filters
+
+import astroclust
+from astroclust import AstroclustError, Survey, UsageError
+from astroclust.colors import (
+    REDSHIFTS,
+    STUDENT_T_DOF,
+    ColorModel,
+    at_redshift,
+    describe_bands,
+    model_of,
+    shipped_model,
+)
+from astroclust.colors.model import model_from_curves
+from astroclust.colors.spectrum import WAVELENGTHS, photon_weights, tracks_of
+from astroclust.curves import read_band
+from astroclust.photometry import FILTERS, filters_named, filters_of, with_curves
+from astroclust_methods.matched_filter import likelihood
+from astroclust_methods.matched_filter.photometry import measure
+
+TOP_HAT = "4999 0\n5000 1\n6000 1\n6001 0\n"
+
+
+@pytest.mark.parametrize("preset", FILTERS, ids=lambda preset: preset.name)
+def test_a_presets_numbers_and_tables_are_those_of_its_curves(preset):
+    for band in preset.bands.values():
+        computed = read_band(band.curve)
+        assert computed.wavelength == pytest.approx(band.wavelength, rel=0.002)
+        # Some of these are published values, so this also checks the computation.
+        assert computed.extinction == pytest.approx(band.extinction, abs=0.025)
+        assert computed.vega_offset == pytest.approx(band.vega_offset, abs=0.04)
+        assert tracks_of(computed).central == pytest.approx(tracks_of(band).central, abs=0.001)
+    model = shipped_model(preset.name)
+    assert np.linalg.eigvalsh(model.covariances).min() > 0
+    assert model.m_star(2.0) > model.m_star(1.0) > model.m_star(0.5)
+
+
+def test_magnitudes_agree_with_speclite():
+    f_nu = (WAVELENGTHS / 5000) ** 2 * np.where(WAVELENGTHS > 4000, 1, 0.4)
+    observed = WAVELENGTHS * (1 + REDSHIFTS[60])
+    for name in ("hsc2017-r2", "Euclid-J", "wise2010-W1"):
+        f_lambda = f_nu * 3631e-23 * 2.99792e18 / observed**2
+        theirs = speclite.filters.load_filter(name).get_ab_magnitude(f_lambda, observed)
+        ours = -2.5 * np.log10(photon_weights(read_band(name))[60] @ f_nu)
+        assert ours == pytest.approx(theirs, abs=0.003)
+
+
+@pytest.mark.parametrize(
+    ("survey", "preset"),
+    [
+        *[(name, "sdss") for name in ("sdss", "SDSS-DR8", "sdssdr17", "s82_coadd", "stripe82")],
+        *[(name, "decam") for name in ("des_y6", "ls-dr10", "legacy", "legacy_south_dr9")],
+        ("legacy-north", "legacy-north"),
+        ("ps1_dr2", "ps1"),
+        ("hsc-pdr3", "hsc"),
+        ("lsst_dp1", "rubin"),
+        *[(name, None) for name in ("coadd_hsc", "des_wise", "desi", "sdss_like", "cosmos")],
+    ],
+)
+def test_only_a_whole_name_tells_the_filters(survey, preset):
+    assert filters_of(survey) is (preset and filters_named(preset))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "wavelength,response\r\n4999,0\r\n5000,1\r\n6000,1\r\n6001,0\r\n",
+        "\ufeff# per cent, red to blue\n6001\t0\n6000\t100\n5000\t100\n\n4999\t0\n",
+    ],
+)
+def test_curve_files_as_people_save_them(tmp_path, text):
+    (tmp_path / "plain").write_text(TOP_HAT)
+    (tmp_path / "saved").write_text(text, encoding="utf-8")
+    assert replace(read_band(tmp_path / "saved"), curve="plain") == read_band(tmp_path / "plain")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("500 1\n600 1\n", "1 nm is 10 Å"),
+        ("5000 1\n5500 n/a\n6000 1\n", "line 2"),
+        ("5000 1 0.5\n6000 1 0.5\n", "two numbers a line"),
+        ("5000 nan\n6000 1\n", "line 1"),
+        ("5000 0\n6000 0\n", "no light"),
+        ("", "not a text table"),
+    ],
+)
+def test_a_bad_curve_is_refused_with_its_cause(tmp_path, text, cause):
+    (tmp_path / "v.txt").write_text(text)
+    with pytest.raises(UsageError, match=rf"v\.txt.*{cause}"):
+        read_band(tmp_path / "v.txt")
+
+
+def test_curves_stay_in_the_catalog_and_give_redshifts(cli, sky):
+    """The sky's SDSS magnitudes, under other names and with curves that astroclust must read."""
+    galaxies = sky.galaxies["ra", "dec", "mag_total"]
+    options = []
+    # Their names sort in another order than their wavelengths.
+    for ours, band in zip("vbyj", "griz", strict=True):
+        galaxies[f"mag_{ours}"] = sky.galaxies[f"mag_{band}"]
+        galaxies[f"mag_{ours}_err"] = sky.galaxies[f"mag_{band}_err"]
+        np.savetxt(cli.folder / ours, np.transpose(read_band(f"sdss2010-{band}").table()))
+        options += ["--filter", f"{ours}={ours}"]
+    galaxies["mag_u"] = sky.galaxies["mag_u"]
+    galaxies[galaxies["mag_total"] < 22].write(cli.folder / "galaxies.fits")
+    importing = ("import", "galaxies", "galaxies.fits", "--survey", "mine")
+    assert "sdss2010-g" in cli(*importing, "--filter", "v=sdss2010g", status=2).stderr
+    cli(*importing, *options)
+    for name in "vbyj":
+        (cli.folder / name).unlink()
+    truth = sky.clusters[(sky.clusters["z"] < 0.55) & (sky.clusters["projected_with"] == "")]
+    astroclust.import_candidates(truth["name", "ra", "dec"], db=cli.db)
+    said = cli("cluster", "--workers", "1").stderr
+    assert "v, b, y, j, and mag_total is taken as y" in " ".join(said.split())
+    assert "--filter u=CURVE" in " ".join(said.split())
+    miss = (astroclust.results(db=cli.db)["z_phot"] - truth["z"]) / (1 + truth["z"])
+    assert np.median(np.abs(miss)) < 0.015
+
+
+def test_a_curve_is_added_to_a_preset():
+    filters = filters_named(with_curves(filters_named("hsc"), {"W1": "legacy-w1"}).stored)
+    model = model_from_curves(filters, ["w1", "g", "z"])
+    assert model.bands == ("g", "z", "w1")
+    assert model.means[:, 0] == pytest.approx(shipped_model("hsc").for_bands("gz").means[:, 0])
+
+
+@pytest.mark.parametrize("band", "riz")
+def test_the_band_of_the_total_magnitude_is_found(sky, band):
+    columns = {name: np.array(sky.galaxies[name]) for name in sky.galaxies.colnames}
+    columns["mag_total"] += columns[f"mag_{band}"] - columns["mag_i"]
+    survey = Survey.from_columns(columns, name="sdss")
+    model = model_of(survey)
+    assert model.total_band == band
+    assert "u is left out: SDSS" in describe_bands(survey, model)
+    difference = measure(columns, model).mag - sky.galaxies["mag_total"]
+    assert np.nanmedian(np.abs(difference)) < 0.001
+
+
+def twelve_bands():
+    extra = {"ks": "kids-ks", "w1": "des-w1", "w2": "des-w2"}
+    return with_curves(filters_named("euclid"), extra)
+
+
+def test_thirteen_bands_are_refused():
+    filters = with_curves(twelve_bands(), {"b": "bessell-B"})
+    columns = tuple(f"mag_{band}" for band in filters.bands)
+    with pytest.raises(AstroclustError, match="up to 12"):
+        model_of(Survey(name="mine", columns=columns, sample=None, filters=filters))
+
+
+@pytest.mark.parametrize("missing", [(), ("u", "w2"), ("vis", "g"), (*"ugrizyjh", "ks")])
+def test_a_missing_band_of_twelve_costs_only_that_band(missing):
+    from scipy.stats import multivariate_t
+
+    model = model_from_curves(twelve_bands(), twelve_bands().bands)
+    z = np.array([0.75, 0.8, 0.9])
+    mags = 21 + model.band_offsets() @ at_redshift(0.8, model.central_means)
+    columns = {"ra": np.zeros(1)}
+    for band, mag in zip(model.bands, mags, strict=True):
+        columns[f"mag_{band}"] = np.array([np.nan if band in missing else mag])
+        columns[f"mag_{band}_err"] = np.array([0.02])
+    [ours] = likelihood.densities(measure(columns, model), likelihood.centrals(model, z))
+    seen = model.for_bands(set(model.bands) - set(missing))
+    steps = np.diff(np.eye(len(seen.bands)))
+    theirs = np.array(
+        [
+            multivariate_t.pdf(
+                at_redshift(0.8, seen.central_means),
+                at_redshift(each, seen.central_means),
+                at_redshift(each, seen.central_covariances) + 0.02**2 * steps.T @ steps,
+                STUDENT_T_DOF,
+            )
+            for each in z
+        ]
+    )
+    assert ours / ours[1] == pytest.approx(theirs / theirs[1], rel=0.15)
+
+
+def test_a_model_that_version_01_trained_goes_on_to_redshift_2():
+    preset = shipped_model("decam").for_bands("grz")
+    new = ("wavelengths", "extinction", "ab_minus_vega", "color_error_mag", "total_band")
+    values = json.loads(json.dumps(replace(preset, means=preset.means + 0.1).to_json()))
+    old = {
+        k: v if k in ("name", "reference_band") else v[:119]
+        for k, v in values.items()
+        if k not in new
+    }
+    model = ColorModel.from_json(old)
+    assert model.means == pytest.approx(preset.means + 0.1, abs=0.001)
+    assert model.covariances.shape == preset.covariances.shape
+    assert list(model.extinction) == [3.214, 2.165, 1.211]
