@@ -34,10 +34,13 @@ SIMULATED = {
 
 
 def score(title, db, z_true):
-    astroclust.cluster(db=db, workers=1)
-    found = astroclust.confirm(db=db)
+    found = astroclust.cluster(db=db, workers=1)
     say(title, found["z_phot"], z_true, found["z_phot_err"])
-    print(f"  confirmed {np.sum(found['status'] == 'confirmed')}")
+    # A single cut-out has too little sky for a verdict.
+    if len(found) > 1:
+        print(
+            f"  confirmed {np.sum(astroclust.confirm(db=db, workers=1)['status'] == 'confirmed')}"
+        )
     return found
 
 
