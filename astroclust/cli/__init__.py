@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import logging
 import os
 import pkgutil
 import sys
@@ -32,6 +33,13 @@ class _InOrderOfWork(TyperGroup):
     def list_commands(self, ctx: object) -> list[str]:
         first = [name for name in _FIRST if name in self.commands]
         return first + sorted(self.commands.keys() - first)
+
+
+class _ToStderr(logging.Handler):
+    """Looks stderr up for each message, since a progress bar replaces it while it is drawn."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        say(self.format(record))
 
 
 app = typer.Typer(
@@ -82,6 +90,9 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    log = logging.getLogger("astroclust")
+    log.addHandler(_ToStderr())
+    log.setLevel(logging.INFO)
     try:
         try:
             app()
