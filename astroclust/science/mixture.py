@@ -18,12 +18,14 @@ _SHARE_EDGES = np.sin(np.linspace(0, np.pi / 2, 201)) ** 2
 # Real counterparts have a density of u that is level below a knee and a power law above it.
 _KNEES = np.geomspace(1e-5, 0.1, 13)
 _POWERS = np.array([-0.45, -0.3, -0.15, 0.01, 0.15, 0.3, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0])
+# The power law may also be tapered by these powers of 1 - u.
+_TAPERS = np.array([0, 5, 15])
 # A population that mostly fails this cut on u cannot be told from false candidates.
 _VISIBLE_P_FALSE = 0.05
 _LEAST_VISIBLE_SHARE = 0.6
 _BINS = 24
 # The faintest real counterparts blend into the false candidates, so the real share is uncertain
-# by this part of itself however long the list. It is the bias seen with other shapes of u.
+# by this part of itself however long the list.
 _SHAPE_ERROR = 0.03
 # A list may be split at these quantiles of depth or position error, into parts of this size.
 _SPLIT_QUANTILES = (0.25, 0.5, 0.75)
@@ -85,10 +87,11 @@ class _Grid:
     @cached_property
     def beyond(self) -> np.ndarray:
         """For each shape, the share of real counterparts whose u is above each edge."""
-        knee, power = (each.reshape(-1, 1) for each in np.meshgrid(_KNEES, _POWERS))
-        tail = (1 + np.append(self.edges, _VISIBLE_P_FALSE) / knee) ** -power
+        knee, power, taper = (each.reshape(-1, 1) for each in np.meshgrid(_KNEES, _POWERS, _TAPERS))
+        u = np.append(self.edges, _VISIBLE_P_FALSE)
+        tail = (1 + u / knee) ** -power
         end = (1 + 1 / knee) ** -power
-        share = (tail - end) / (1 - end)
+        share = (tail - end) / (1 - end) * (1 - u) ** taper
         return share[share[:, -1] <= 1 - _LEAST_VISIBLE_SHARE, :-1]
 
     @cached_property

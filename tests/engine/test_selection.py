@@ -8,7 +8,7 @@ from astropy.table import Table
 
 import astroclust
 
-SMALL = {"injections": 60, "richness": (5, 60), "redshifts": (0.3, 1.2), "workers": 1}
+SMALL = {"injections": 60, "richness": (5, 60), "redshifts": (0.3, 2.0), "workers": 1}
 
 
 @dataclass(frozen=True)
@@ -61,19 +61,19 @@ def test_injections_are_repeatable_and_follow_the_cut(calibrated):
     cli, everything = calibrated, "SELECT * FROM injections"
     before = cli.rows("SELECT count(*), sum(mag_i) FROM galaxies")
     table = astroclust.completeness(**SMALL | {"injections": 160}, db=cli.db)
-    rich, unseen = table[1], table[2]
-    assert rich["recovered"] > 0.9 > 0.3 > unseen["completeness"]
+    rich, faint = table[1], table[2]
+    assert rich["recovered"] > 0.9 > 0.6 > faint["completeness"]
     assert abs(rich["z_bias"]) < 0.01
     assert abs(rich["ln_richness_bias"]) < 0.25
     rows = cli.rows(everything)
-    grid = ("--injections", 160, "--richness", "5,60", "--redshifts", "0.3,1.2", "--workers", 2)
+    grid = ("--injections", 160, "--richness", "5,60", "--redshifts", "0.3,2", "--workers", 2)
     cli("completeness", *grid, "--out", "selection.fits", "--plot", "selection.png")
     assert cli.rows(everything) == rows
     assert list(Table.read(cli.folder / "selection.fits")["recovered"]) == list(table["recovered"])
     assert (cli.folder / "selection.png").read_bytes().startswith(b"\x89PNG")
     assert cli.rows("SELECT count(*), sum(mag_i) FROM galaxies") == before
     astroclust.confirm(max_p_false=0.9, db=cli.db)
-    assert astroclust.selection_function(db=cli.db)[2]["completeness"] > 0.6
+    assert astroclust.selection_function(db=cli.db)[2]["completeness"] > 0.8
 
 
 def test_a_plugin_with_no_red_sequence_is_measured(filled):

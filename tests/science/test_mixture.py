@@ -24,10 +24,10 @@ def fitted(u, conditions=None, prior=None):
 
 @pytest.mark.parametrize("false_share", [0, 0.1, 0.5, 0.9, 1])
 def test_p_real_is_the_share_that_is_right(false_share):
-    u, right = drawn(false_share, 20_000)
+    u, right = drawn(false_share, 100_000)
     fit, p_real = fitted(u)
     assert abs(fit.false_share - false_share) < 2 * fit.false_share_err + 1e-3 < 0.07
-    assert p_real.sum() == pytest.approx(right.sum(), rel=0.1, abs=20)
+    assert p_real.sum() == pytest.approx(right.sum(), rel=0.1, abs=1e-3 * len(u))
     bins = np.digitize(p_real, [0.2, 0.5, 0.8])
     for rows in (bins == k for k in range(4) if np.sum(bins == k) > 200):
         assert p_real[rows].mean() == pytest.approx(right[rows].mean(), abs=0.07)
