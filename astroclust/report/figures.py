@@ -139,11 +139,8 @@ def _offsets(contents: Contents, figure: Figure) -> str:
         f"({np.isfinite(arcmin).sum():,}). The median is {', or '.join(medians)}."
     )
     if fit := miscentering_of(contents.run, contents.results):
-        caption += (
-            f" The fit finds {fit.centered_share:.0%} ± {fit.centered_share_err:.0%} well centred; "
-            f"the others scatter by {fit.sigma_miscentered_kpc:.0f} ± "
-            f"{fit.sigma_miscentered_kpc_err:.0f} kpc on each axis."
-        )
+        share = f"{fit.centered_share:.0%} ± {fit.centered_share_err:.0%}"
+        caption += f" The fit finds {share} well centred."
     if unknown := np.isnan(arcmin).sum():
         caption += f" Left out, with no central galaxy: {unknown:,}."
     return caption
