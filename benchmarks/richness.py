@@ -7,7 +7,7 @@ import sys
 from itertools import count
 
 import numpy as np
-from astropy.table import Table
+from astropy.table import Table, vstack
 from tools import DATA, scratch
 
 import astroclust
@@ -32,8 +32,6 @@ def near(galaxies, ra, dec, radius_arcmin):
 
 def with_shallower_sky(galaxies, candidates):
     """A copy of the field, 1 mag shallower, joins the survey 20 degrees away."""
-    from astropy.table import vstack
-
     other = galaxies[galaxies["mag_total"] < np.quantile(galaxies["mag_total"], 0.9) - 0.9]
     other["ra"] = (other["ra"] + 20) % 360
     return vstack([galaxies, other])
@@ -43,9 +41,9 @@ def without_errors(galaxies, candidates):
     return galaxies[[n for n in galaxies.colnames if not (n[:4] == "mag_" and n[-4:] == "_err")]]
 
 
-def beside_holes(galaxies, candidates):
+def beside_holes(galaxies, candidates, turn=0.0):
     """A hole of radius 1.5 arcmin ends 0.2 arcmin from each candidate."""
-    step = 1.7 * np.exp(2j * np.pi * np.random.default_rng(1).random(len(candidates)))
+    step = 1.7 * np.exp(2j * np.pi * (turn + np.random.default_rng(1).random(len(candidates))))
     at = (np.array(candidates[name]) for name in ("ra", "dec"))
     return galaxies[~near(galaxies, *geometry.from_plane(step.real, step.imag, *at), 1.5)]
 
@@ -56,8 +54,6 @@ def in_cut_outs(galaxies, candidates):
 
 def with_a_clump(galaxies, candidates):
     """As many sources again as the field has, within 2 arcmin of a place far from candidates."""
-    from astropy.table import vstack
-
     rng, clump = np.random.default_rng(2), galaxies.copy()
     center = galaxies[~near(galaxies, candidates["ra"], candidates["dec"], 10.0)][100]
     step = 2 * np.sqrt(rng.random(len(clump))) * np.exp(2j * np.pi * rng.random(len(clump)))
@@ -67,7 +63,7 @@ def with_a_clump(galaxies, candidates):
     return vstack([galaxies, clump])
 
 
-CASES = (with_shallower_sky, without_errors, beside_holes, in_cut_outs, with_a_clump)
+CASES = (with_shallower_sky, without_errors, in_cut_outs, with_a_clump)
 
 
 def say(title, found, clean):
@@ -83,6 +79,10 @@ def say(title, found, clean):
     )
 
 
+def joined(results):
+    return {name: np.concatenate([one[name] for one in results]) for name in results[0]}
+
+
 def compare(folder, galaxies, candidates, truth):
     galaxies = galaxies[[name for name in galaxies.colnames if name != "id"]]
     clean = measure(folder, galaxies, candidates)
@@ -91,13 +91,17 @@ def compare(folder, galaxies, candidates, truth):
     for case in CASES:
         if case.__name__ in named or not named:
             say(case.__name__, measure(folder, case(galaxies, candidates), candidates), clean)
+    if "beside_holes" in named or not named:
+        # What a hole takes depends much on its side, so four sides are pooled.
+        sides = [beside_holes(galaxies, candidates, turn) for turn in (0, 0.25, 0.5, 0.75)]
+        each = [measure(folder, side, candidates) for side in sides]
+        say("beside_holes", joined(each), joined([clean] * len(sides)))
     if "alone" in named or not named:
         rows = np.argsort(-clean["richness"])[:16]
         each = [
             measure(folder, in_cut_outs(galaxies, candidates[[k]]), candidates[[k]]) for k in rows
         ]
-        found = {name: np.concatenate([one[name] for one in each]) for name in clean}
-        say("alone on one cut-out", found, {name: clean[name][rows] for name in clean})
+        say("alone on one cut-out", joined(each), {name: clean[name][rows] for name in clean})
 
 
 def sdss(folder):
