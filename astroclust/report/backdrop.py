@@ -133,7 +133,7 @@ def _add_contours(
 ) -> None:
     """Of one map, since units differ: the first that covers the centre, else the first at all."""
     read = [(image, resampled(catalog, image, center, half, _MAP_PIXELS)) for image in images]
-    maps = [(image, *map(np.array, found)) for image, found in read if found]
+    maps = [(image, np.array(found[0]), np.array(found[1])) for image, found in read if found]
     if not maps:
         return
     middle = slice(2 * _MAP_PIXELS // 5, 3 * _MAP_PIXELS // 5)
@@ -174,7 +174,8 @@ def _mask(store: SurveyStore, center: tuple[float, float], half: float) -> np.nd
     margin = np.sqrt(2) * half + _MASK_MARGIN_ARCMIN
     tile, _ = store.load(pixel, _MASK_ORDER, margin, Cosmology())
     steps = half * _pixel_centers(_MAP_PIXELS)
-    ra, dec = geometry.from_plane(*np.meshgrid(steps, steps), *center)
+    east, north = np.meshgrid(steps, steps)
+    ra, dec = geometry.from_plane(east, north, *center)
     covered = tile.coverage.contains(*geometry.to_plane(ra, dec, tile.ra, tile.dec))
     if covered.all():
         return None

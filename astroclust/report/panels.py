@@ -6,7 +6,7 @@ import numpy as np
 
 from astroclust.colors.model import ColorModel
 from astroclust.photometry import bands_in
-from astroclust.report.plot import TALL, WIDE, Axis, Panel, Plot, span
+from astroclust.report.plot import TALL, WIDE, Axis, Panel, Plot, Shape, span
 from astroclust.report.scenes import CIRCLE_KPC, Scene
 from astroclust.report.sky_panel import sky_panel
 from astroclust.science.spectroscopy import rest_frame_velocity
@@ -31,10 +31,11 @@ def panels(scene: Scene, model: ColorModel | None) -> dict[str, Panel]:
 
 def _mark_strays(plot: Plot, scene: Scene, x: np.ndarray, y: np.ndarray) -> None:
     """Put the members that lie above or below the frame on its edge."""
-    for shape, edge, beyond in (
+    sides: tuple[tuple[Shape, float, np.ndarray], ...] = (
         ("up", plot.y.end, y > plot.y.end),
         ("down", plot.y.start, y < plot.y.start),
-    ):
+    )
+    for shape, edge, beyond in sides:
         rows = np.flatnonzero(beyond & scene.is_member)
         plot.symbols("stray", x[rows], edge, shape, rows=rows, key="member beyond the axis")
 

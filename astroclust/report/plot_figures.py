@@ -51,7 +51,7 @@ _OVER_AN_IMAGE: dict[str, dict[str, Any]] = {
     "xray": {"color": "#ff7ad1"},
 }
 #: Matplotlib's marker, its size in points, and whether it is hollow.
-_SHAPES = {
+_SHAPES: dict[str, tuple[Any, float, bool]] = {
     "dot": ("o", 5.0, False),
     "box": ("s", 8.5, True),
     "cross": ("+", 16.0, False),

@@ -46,8 +46,8 @@ def resampled(
         pixels = decoded(tile, image["kind"])
         known = Image.new("L", pixels.size, 255)
         if not is_optical:
-            finite = np.isfinite(pixels)
-            pixels = Image.fromarray(np.where(finite, pixels, 0))
+            finite = np.isfinite(numbers := np.asarray(pixels))
+            pixels = Image.fromarray(np.where(finite, numbers, 0))
             known = Image.fromarray(finite * np.uint8(255))
         at = (tile.x - left) // factor, (tile.y - bottom) // factor
         values.paste(pixels.reduce(factor), at)
@@ -70,10 +70,11 @@ def _mesh(
     steps = np.linspace(half_width_arcmin, -half_width_arcmin, CELLS + 1)
     wcs = WCS(fits.Header.fromstring(image["wcs"]), fix=False)
     points = np.dstack(pixels_at(wcs, *geometry.from_plane(*np.meshgrid(steps, steps), *center)))
-    row, column = np.indices((CELLS, CELLS)).reshape(2, -1)
+    row, column = np.divmod(np.arange(CELLS**2), CELLS)
     boxes = np.column_stack([column, row, column + 1, row + 1]) * (side // CELLS)
     # Pillow takes the corners anticlockwise from the upper left.
-    corners = points[row[:, None] + [0, 1, 1, 0], column[:, None] + [0, 0, 1, 1]]
+    down, across = np.array([0, 1, 1, 0]), np.array([0, 0, 1, 1])
+    corners = points[row[:, None] + down, column[:, None] + across]
     low, high = corners.min(axis=1), corners.max(axis=1)
     touches = ((high > 0) & (low < (image["width"], image["height"]))).all(axis=1)
     if touches.any():

@@ -98,7 +98,7 @@ def _galaxies_of(scene: Scene) -> Columns:
     seen, spectra = scene.galaxies, scene.spectra
     z_spec = np.full(len(seen["ra"]) + 1, np.nan)
     z_spec[spectra["row"]] = spectra["z_spec"]
-    others = {name: seen[name] for name in ("ra", "dec", "z_phot") if name in seen}
+    others: Columns = {name: seen[name] for name in ("ra", "dec", "z_phot") if name in seen}
     others |= {"galaxy": seen["id"], "mag": scene.magnitude, "z_spec": z_spec[:-1]}
     galaxies = concatenate([scene.members | {"mag": scene.of_members(scene.magnitude)}, others])
     galaxies["velocity"] = rest_frame_velocity(galaxies["z_spec"], scene["z_spec"])
