@@ -176,7 +176,7 @@ def _band(name: str, source: str, wavelength: np.ndarray, response: np.ndarray) 
         raise UsageError(f"The filter curve {source} lets no light through.")
     ends = np.interp([_NEGLIGIBLE_TAIL, 1 - _NEGLIGIBLE_TAIL], area / area[-1], fine)
     edges = tuple(ends.round(1).tolist())
-    binned = np.diff(np.interp(np.linspace(*ends, _BINS + 1), fine, area))
+    binned = np.diff(np.interp(np.linspace(ends[0], ends[1], _BINS + 1), fine, area))
     wavelength, response = _bin_centers(edges), (binned / binned.max()).round(4)
     mean = np.exp(np.average(np.log(wavelength), weights=response / wavelength))
     if not WAVELENGTH_RANGE[0] <= mean <= WAVELENGTH_RANGE[1]:

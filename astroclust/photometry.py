@@ -56,7 +56,7 @@ def _from_stored(values: dict[str, Any]) -> Filters:
         name: Band(**band | {key: tuple(band[key]) for key in ("edges", "response")})
         for name, band in values["bands"].items()
     }
-    return Filters(**values | {"surveys": (), "bands": bands})
+    return Filters(values["name"], (), bands, values["total_band"], values["left_out"])
 
 
 def filters_of(survey: str) -> Filters | None:

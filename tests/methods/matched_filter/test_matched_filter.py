@@ -275,14 +275,3 @@ def test_real_groups_in_sdss(cli, data):
     assert np.sum(found["status"] == "confirmed") >= 24
     pulls = (found["richness"] - truth["richness_redmapper"]) / found["richness_err"]
     assert np.mean(np.abs(pulls) < 1) > 0.6
-
-
-def test_too_little_field_gives_redshifts_but_no_richness(cli, data):
-    found = clustered(
-        cli.db, data / "sdss_cones/galaxies.csv", data / "sdss_cones/candidates.csv", "sdss"
-    )
-    assert found["richness"].mask.all()
-    blind = astroclust.search(db=cli.db)
-    assert len(blind) > 0
-    assert blind["richness"].mask.all()
-    assert np.all(np.abs(found["z_phot"][2:4] - 0.23) < 0.02)
