@@ -45,7 +45,9 @@ def demo(
         _require_new(kept)
     sky = simulate_sky(seed=seed)
     with _draft(kept) as path:
-        import_.import_galaxies(sky.galaxies, survey="s82-simulated", db=path, progress=progress)
+        import_.import_galaxies(
+            sky.galaxies, survey="s82-simulated", filters="sdss", db=path, progress=progress
+        )
         import_.import_candidates(sky.candidates, db=path)
         import_.import_spectra(sky.spectra, db=path)
         cluster(seed=seed, workers=workers, db=path, progress=progress)

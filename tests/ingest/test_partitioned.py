@@ -15,7 +15,7 @@ from astroclust.sky import pixels
 from scale_tools import Watched, run_rows, write_hats, write_parquet, write_partitions
 
 
-def register(folder, db, survey="sdss-files", **options):
+def register(folder, db, survey="sdss-v2", **options):
     return astroclust.register_galaxies(folder, survey=survey, workers=1, db=db, **options)
 
 
@@ -27,7 +27,7 @@ def read(db, survey, ranges=None):
 def assert_read_alike(db):
     tile = pixels.ranges_with_margin(int(pixels.pixel_of(0.2, 0.0, 8)), 8, 3)
     for ranges in (None, tile):
-        stored, registered = (read(db, name, ranges) for name in ("sdss", "sdss-files"))
+        stored, registered = (read(db, name, ranges) for name in ("sdss", "sdss-v2"))
         assert len(stored["ra"]) > 10
         np.testing.assert_equal(registered, stored)
 
@@ -47,10 +47,10 @@ def test_a_hats_collection_gives_the_rows_of_an_import(cli, sky):
     write_hats(cli.folder / "all/main", galaxies, "east", "north")
     write_hats(cli.folder / "all/margin", galaxies[:50], "east", "north")
     cli.write("all/collection.properties", "hats_primary_table_url=main\n")
-    assert "Registered" in cli("import", "galaxies", "all", "--survey", "s82-hats").stdout
+    assert "Registered" in cli("import", "galaxies", "all", "--survey", "s82-v2").stdout
     copies = "SELECT count(*) FROM galaxies WHERE survey = 's82-hats'"
     assert cli.value(copies) == 0
-    for survey in ("s82", "s82-hats"):
+    for survey in ("s82", "s82-v2"):
         astroclust.cluster(method="spectral", survey=survey, workers=1, db=cli.db)
         astroclust.calibrate(randoms=100, workers=1, db=cli.db)
     assert run_rows(cli, 2) == run_rows(cli, 1)
