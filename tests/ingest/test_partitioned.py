@@ -48,7 +48,7 @@ def test_a_hats_collection_gives_the_rows_of_an_import(cli, sky):
     write_hats(cli.folder / "all/margin", galaxies[:50], "east", "north")
     cli.write("all/collection.properties", "hats_primary_table_url=main\n")
     assert "Registered" in cli("import", "galaxies", "all", "--survey", "s82-v2").stdout
-    copies = "SELECT count(*) FROM galaxies WHERE survey = 's82-hats'"
+    copies = "SELECT count(*) FROM galaxies WHERE survey = 's82-v2'"
     assert cli.value(copies) == 0
     for survey in ("s82", "s82-v2"):
         astroclust.cluster(method="spectral", survey=survey, workers=1, db=cli.db)
