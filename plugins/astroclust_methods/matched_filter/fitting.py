@@ -14,6 +14,7 @@ from astroclust.colors import STUDENT_T_DOF, ColorModel, at_redshift
 
 from . import likelihood, profiles
 from .background import MAGS, Background
+from .other_types import other_types_density, student_t
 from .photometry import Photometry, noise_matrices, to_padded
 from .survey_colors import KNOTS, Adjustment
 
@@ -32,6 +33,10 @@ _WIGGLE_WIDTH_Z = 0.04
 # The extra scatter starts at this, and is held there for so many iterations.
 _FIRST_SCATTER_MAG = 0.12
 _WIDE_ITERATIONS = 5
+# Spectra start with only this share of it, or the red sequence would spread over the other types.
+_SPECTRUM_FIRST_SHARE = 0.03
+# The odds that a galaxy with a spectrum is red are at least these.
+_LEAST_RED_ODDS = 0.3
 # The scatter then moves by this share of each Fisher-scoring step.
 _SCATTER_STEP = 0.6
 # A cluster's galaxies share their errors of calibration, so past this many they add little.
@@ -40,10 +45,6 @@ _FULL_WEIGHT_MEMBERS = 10
 _BLUE_SHARE = 0.35
 # A galaxy is dropped once its share of being red is below this.
 _LEAST_SHARE = 3e-3
-# Galaxies with spectra that are not red: how far each kind lies from the red sequence (0) towards
-# a typical star-forming galaxy (1), and its scatter in each band, in mag. The last is dusty or odd.
-_OTHER_TYPES = ((0.45, 0.04), (0.8, 0.06), (1.2, 0.08), (0.2, 0.15))
-_BLUENESS_SCATTER = 0.15
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,10 @@ class _Roles:
 class AdjustmentFit:
     """What the fits to all the known redshifts, and to all but some, have in common."""
 
-    def __init__(self, base: ColorModel, background: Background, near: Neighbours) -> None:
+    def __init__(
+        self, base: ColorModel, background: Background, near: Neighbours, not_red: np.ndarray
+    ) -> None:
+        """`not_red` is the chance that each galaxy with a spectrum is of another type."""
         self._near, self._mix = near, to_padded(base)
         _, first, self._cluster = np.unique(near.cluster, return_index=True, return_inverse=True)
         self._is_spectrum = near.has_spectrum[first]
@@ -112,8 +116,9 @@ class AdjustmentFit:
         self._blue_odds = _BLUE_SHARE * np.stack([satellite, central]) / counts
         field = background.density(near.photometry) + 1e-30
         odds = np.stack([satellite, central]) / field
-        own = near.has_spectrum
-        odds[0, own] = 1 / (_other_types_density(base, near.take(own)) + 1e-30)
+        spectra = near.take(near.has_spectrum)
+        others = other_types_density(base, spectra.z, spectra.photometry, not_red)
+        odds[0, near.has_spectrum] = 1 / (others + 1e-30)
 
         role, galaxy = np.nonzero(odds > 0)
         z, is_central = near.z[galaxy], role == 1
@@ -149,12 +154,15 @@ class AdjustmentFit:
             # The scatter stays wide at first, so that the means can find a distant sequence.
             if iteration == 0 or iteration > _WIDE_ITERATIONS:
                 extra = modes.T * amounts[1:] @ modes
+                if iteration == 0:
+                    own = self._near.has_spectrum[roles.galaxy, None, None]
+                    extra = np.where(own, _SPECTRUM_FIRST_SHARE, 1) * extra
                 inverse = np.linalg.inv(amounts[0] * roles.intrinsic + extra + roles.noise)
                 peak = np.sqrt(np.linalg.det(inverse))
             residual = roles.departure - roles.basis @ terms @ mix.T
             pulled = np.einsum("nij,nj->ni", inverse, residual)
             chi2 = np.sum(pulled * residual, axis=-1)
-            share = self._shares(roles, peak * _student_t(chi2, roles.n_colors), richness)
+            share = self._shares(roles, peak * student_t(chi2, roles.n_colors), richness)
             tail = (STUDENT_T_DOF + roles.n_colors) / (STUDENT_T_DOF + chi2)
             if iteration >= _WIDE_ITERATIONS - 2:
                 rows = share > _LEAST_SHARE
@@ -165,13 +173,15 @@ class AdjustmentFit:
             satellites = np.bincount(cluster, share * ~roles.is_central, len(richness))
             red = satellites[self._is_spectrum].sum()
             richness = (satellites + 1) / (self._seen + 0.2)
-            richness[self._is_spectrum] = (red + 1) / (n_spectra - red + 2)
+            richness[self._is_spectrum] = max((red + 1) / (n_spectra - red + 2), _LEAST_RED_ODDS)
             weight = share / (1 + np.bincount(cluster, share)[cluster] / _FULL_WEIGHT_MEMBERS)
             weighted = inverse * (weight * tail)[:, None, None]
             terms = _fit_means(roles.basis, mix, weighted, roles.departure, self._precision)
             if iteration >= _WIDE_ITERATIONS:
                 fitted = _fit_scatter(roles, modes, inverse, pulled, weight, tail)
-                amounts += _SCATTER_STEP * (fitted - amounts)
+                amounts += (fitted - amounts) * (
+                    1 if iteration == _WIDE_ITERATIONS else _SCATTER_STEP
+                )
         extra = self._modes.T * amounts[1:] @ self._modes
         adjustment = Adjustment(self._in_z @ terms[:-1], terms[-1], extra, float(amounts[0] ** 0.5))
         return adjustment, np.bincount(roles.galaxy, share, len(kept))
@@ -183,31 +193,6 @@ class AdjustmentFit:
         total = 1 + np.bincount(roles.galaxy, odds, len(each))
         total += each * self._blue_odds[0] + self._blue_odds[1]
         return odds / total[roles.galaxy]
-
-
-def _student_t(chi2: np.ndarray, n_colors: np.ndarray) -> np.ndarray:
-    return (1 + chi2 / STUDENT_T_DOF) ** (-(STUDENT_T_DOF + n_colors) / 2)
-
-
-def _other_types_density(base: ColorModel, spectra: Neighbours) -> np.ndarray:
-    """The colour density of galaxies with spectra, were they anything but red at their redshift."""
-    mix = to_padded(base)
-    gap = at_redshift(spectra.z, base.blue_means - base.means) @ mix.T
-    departure = spectra.colors - at_redshift(spectra.z, base.means) @ mix.T
-    common = noise_matrices(spectra.variances) + at_redshift(
-        spectra.z, mix @ base.covariances @ mix.T
-    )
-    common += _BLUENESS_SCATTER**2 * gap[:, :, None] * gap[:, None]
-    bands = mix @ np.diff(np.eye(len(base.bands)), axis=0)
-    reddening = mix.sum(axis=1)
-    spread = bands @ bands.T + np.outer(reddening, reddening)
-    density = np.zeros(len(gap))
-    for blueness, scatter in _OTHER_TYPES:
-        inverse = np.linalg.inv(common + scatter**2 * spread)
-        residual = departure - blueness * gap
-        chi2 = np.einsum("ni,nij,nj->n", residual, inverse, residual)
-        density += np.sqrt(np.linalg.det(inverse)) * _student_t(chi2, spectra.photometry.n_measured)
-    return density / len(_OTHER_TYPES)
 
 
 def _redshift_terms(z: np.ndarray, sequence: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -261,4 +246,4 @@ def _fit_scatter(
     information[0, 0] += 20
     target[0] += 20
     root = np.linalg.cholesky(information + 1e-6 * np.diag(np.diag(information) + 1))
-    return np.maximum(nnls(root.T, np.linalg.solve(root, target))[0], np.eye(len(target))[0] * 0.25)
+    return np.maximum(nnls(root.T, np.linalg.solve(root, target))[0], np.eye(len(target))[0] * 0.1)

@@ -28,6 +28,8 @@ _MOST_NEIGHBOURS = 15_000
 # A spectrum counts as a cluster's, in the printed accuracy, above this richness and score.
 _SPECTRUM_RICHNESS = 10.0
 _SPECTRUM_SCORE = 1.0
+# How often the spectra are sorted into red and other types before the fit.
+_TYPE_ROUNDS = 3
 # The most red galaxies with spectra at which groups are sought.
 _MOST_TRIED_SPECTRA = 300
 # When two models are compared, no cluster counts as missed by more than this times 1 + z.
@@ -179,7 +181,13 @@ def fit_colors(
             "The known redshifts lie too close together to be left out in turn. "
             "Training needs them spread over 20 arcmin or more."
         )
-    fit = AdjustmentFit(start.base, background, near)
+    # The red sequence and the other types are fitted in turn, each to what the other leaves.
+    spectra = near.take(near.has_spectrum)
+    not_red = np.zeros(len(spectra.z))
+    for _ in range(_TYPE_ROUNDS if len(not_red) else 0):
+        fit = AdjustmentFit(start.base, background, spectra, not_red)
+        not_red = 1 - fit.fit(np.ones(len(not_red), bool))[1]
+    fit = AdjustmentFit(start.base, background, near, not_red)
     whole, share = fit.fit(np.ones(len(cluster), bool))
     held_out = tuple(fit.fit(~out[cluster])[0] if out.any() else whole for out in left_out)
     red = near.cluster[near.has_spectrum & (share > 0.5)]
