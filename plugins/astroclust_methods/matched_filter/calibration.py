@@ -45,6 +45,8 @@ _VEGA = (0.015, 0.03)
 _ZERO_POINTS = ((0.05, 0.05), (0.2, 0.02))
 # Vega is assumed above this probability; between this and its complement, the run stops.
 _SURE = 0.9
+# The user is told of offsets above this, in mag. All are recorded.
+_NOTABLE_OFFSET_MAG = 0.04
 # So much dust varies too much over a field for one correction.
 _MOST_EBV = 0.3
 # A colour further off than this, in mag, is more likely a wrong column or filter.
@@ -199,7 +201,7 @@ def _judge(
             f"magnitudes nor dust explain it. {_CHECK} {_CURES}"
         )
         return replace(found, refusal=refusal)
-    if name == "zero points":
+    if np.abs(steps @ offsets).max() > _NOTABLE_OFFSET_MAG:
         note = f"The colours are off from the model's ({measured}), and are corrected for that."
         return replace(found, note=note)
     return found

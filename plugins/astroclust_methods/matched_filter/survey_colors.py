@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from astroclust import Survey
-from astroclust.colors import REDSHIFTS, ColorModel, model_of, own_photo_z
+from astroclust.colors import REDSHIFTS, ColorModel, own_photo_z
 from astroclust.method import ReadColumns
 from astroclust.sky import pixels
 
@@ -139,8 +139,3 @@ class SurveyColors:
             calibration=values.get("calibration"),
             flattening=values["flattening"] and Flattening.from_json(values["flattening"]),
         )
-
-
-def colors_of(survey: Survey) -> SurveyColors:
-    """The model of the survey's filters as shipped, for `Filter.for_survey`."""
-    return SurveyColors(base=model_of(survey))

@@ -76,14 +76,12 @@ def train(
     ]
     if start.flattening is not None:
         notes.append("Colours vary from place to place, and are flattened on the field's mean.")
-    models["trained"] = trained
+    # It is measured as later runs will read it, rounded.
+    models["trained"] = SurveyColors.from_json(trained.to_json())
     tried = np.flatnonzero(known.is_cluster)
     if len(tried) < FEWEST_FOR_ERRORS:
         tried = np.append(tried, red[:_MOST_TRIED_SPECTRA])
-    found = {
-        name: known.measure(prepare(survey, _as_stored(each)), tried)
-        for name, each in models.items()
-    }
+    found = {name: known.measure(prepare(survey, each), tried) for name, each in models.items()}
     colors, validations, note = _choose(models, found, known)
     return _as_trained(colors, validations, notes + note)
 
@@ -136,11 +134,6 @@ def _first_enough(samples: dict[str, np.ndarray], fewest: int) -> np.ndarray:
     """The first samples that together have so many rows, or else all of them."""
     joined = np.logical_or.accumulate(list(samples.values()))
     return next((rows for rows in joined if rows.sum() >= fewest), joined[-1])
-
-
-def _as_stored(colors: SurveyColors) -> SurveyColors:
-    """The model as later runs will read it, rounded."""
-    return SurveyColors.from_json(colors.to_json())
 
 
 def _as_trained(colors: SurveyColors, validations: list[Validation], notes: list[str]) -> Trained:
