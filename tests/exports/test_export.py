@@ -67,7 +67,10 @@ def assert_same(back, table, form):
         if form == "csv":
             expected = ["'=1+1" if value == "=1+1" else value for value in expected]
         if form == "mrt" and table[name].dtype.kind == "f":
-            style = (column_table.MEMBERSHIPS | column_table.RESULTS)[name].style
+            style = (
+                table[name].meta.get("style")
+                or (column_table.MEMBERSHIPS | column_table.RESULTS)[name].style
+            )
             step = 0.5001 * 10 ** -int(style[1:-1])
             close = {"abs" if "f" in style else "rel": step}
             expected = [value and pytest.approx(value, **close) for value in expected]
@@ -114,7 +117,7 @@ def test_every_column_is_described(judged):
         (astroclust.memberships(db=judged.db), column_table.MEMBERSHIPS),
         (astroclust.densities(db=judged.db), column_table.DENSITIES),
     ):
-        assert set(table.colnames) - set(meanings) == set()
+        assert all(name in meanings or table[name].description for name in table.colnames)
 
 
 @pytest.mark.parametrize("form", FORMATS)
@@ -133,7 +136,7 @@ def test_decisions_and_citations_show_in_every_format(judged, form):
         assert "{a_b%& (rejected)}" in path.read_text()
         assert "{+30 12 (by eye: accepted, redshift set)}" in path.read_text()
     holder = path.with_name("r.csv.json") if form == "csv" else path
-    for word in (b"Mahmoud", b"Annis", b"Piffaretti", b"1958", b"list.csv", b"omega_m"):
+    for word in (b"Mahmoud", b"Annis", b"Chiu", b"1958", b"list.csv", b"omega_m"):
         assert word in holder.read_bytes()
     assert form not in ("mrt", "tex", "reg") or b"private" not in path.read_bytes()
 
