@@ -366,7 +366,7 @@ def _trained(method: Method, n_known: int) -> Mapping[str, typing.Any] | None:
     survey, tile = Survey.from_columns(columns, name="sdss"), Tile(columns, _RA, _DEC, Cosmology())
     positions = Positions(*np.tile([[_RA], [_DEC], [np.nan]], n_known))
 
-    def measure(ready: Method) -> dict[str, np.ndarray]:
+    def measure(ready: Method, rows: np.ndarray | None = None) -> dict[str, np.ndarray]:
         found = plugin_output.checked_values(ready.detect_many(tile, positions), n_known)
         return {**found.values, "has_data": np.ones(n_known, bool)}
 
@@ -374,6 +374,7 @@ def _trained(method: Method, n_known: int) -> Mapping[str, typing.Any] | None:
         positions=positions,
         z=np.full(n_known, _Z),
         is_candidate=np.ones(n_known, bool),
+        is_cluster=np.ones(n_known, bool),
         tiles=lambda _: iter([(tile, np.arange(n_known))] if n_known else []),
         measure=measure,
     )

@@ -26,6 +26,9 @@ _FEWEST_GALAXIES = 30
 _AMPLE_GALAXIES = 1000
 # The measurement's own error in each band, in mag: field galaxies are not quite those of clusters.
 _METHOD_ERROR_MAG = 0.012
+# Colours that vary over the sky are mostly those of PSF magnitudes, which vary with a galaxy's size
+# and so with redshift. The measurement is then uncertain by this many times that variation.
+_PATCHY_FACTOR = 1.5
 # Vega magnitudes are considered only if they raise a galaxy's mean ln likelihood by this much.
 # A small field must show more.
 _LEAST_VEGA_GAIN = 0.3
@@ -127,7 +130,9 @@ def calibrate(
         return replace(plain, refusal=refusal)
     if n_red < _FEWEST_RED and vega_gain < _SMALL_FIELD_VEGA_GAIN:
         return plain
-    error = error + band_covariance(model) * (_METHOD_ERROR_MAG**2 + patchy_mag**2 / 2)
+    error = error + band_covariance(model) * (
+        _METHOD_ERROR_MAG**2 + (_PATCHY_FACTOR * patchy_mag) ** 2
+    )
     return _judge(field, model, _causes(model, in_vega if start is vega else []), colors, error)
 
 
