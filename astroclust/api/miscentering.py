@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.runs import find_run
 from astroclust.engine.miscentering import miscentering_of
@@ -37,4 +39,6 @@ def miscentering(run: int | None = None, *, db: CatalogPath = None) -> "Table":
             f"A miscentring fit needs a `cluster` run with at least {FEWEST_OFFSETS} confirmed "
             f"candidates that have an optical centre, and run {record.id} is not one."
         )
-    return Table([vars(fit)], meta={"run": record.id})
+    return Table(
+        {k: np.ma.masked_invalid([v]) for k, v in vars(fit).items()}, meta={"run": record.id}
+    )

@@ -134,14 +134,18 @@ def _selection(injections: Columns) -> Iterator[str]:
 
 
 def _centers(run: Run, results: "Table") -> Iterator[str]:
-    if fit := miscentering_of(run, results):
-        yield (
-            f"Allowing for the position errors, a share of {fit.centered_share:.2f} +/- "
-            f"{fit.centered_share_err:.2f} of {fit.n:,} optical centres is well centred, with a "
-            f"scatter of {fit.sigma_centered_kpc:.0f} +/- {fit.sigma_centered_kpc_err:.0f} kpc on "
-            f"each axis; the rest scatter by {fit.sigma_miscentered_kpc:.0f} +/- "
-            f"{fit.sigma_miscentered_kpc_err:.0f} kpc."
-        )
+    if not (fit := miscentering_of(run, results)):
+        return
+    yield (
+        f"Allowing for the position errors, a share of {fit.centered_share:.2f} +/- "
+        f"{fit.centered_share_err:.2f} of {fit.n:,} optical centres is well centred."
+    )
+    for which, sigma, error in (
+        ("well-centred", fit.sigma_centered_kpc, fit.sigma_centered_kpc_err),
+        ("miscentred", fit.sigma_miscentered_kpc, fit.sigma_miscentered_kpc_err),
+    ):
+        if np.isfinite(sigma):
+            yield f"The {which} ones scatter by {sigma:.0f} +/- {error:.0f} kpc on each axis."
 
 
 def _masses(run: Run, results: "Table") -> Iterator[str]:

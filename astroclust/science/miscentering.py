@@ -6,8 +6,10 @@ import numpy as np
 
 #: With fewer offsets, three numbers cannot be told apart. Our own choice.
 FEWEST_OFFSETS = 10
+# The clusters that a component needs for its scale to be given. Our own choice.
+_FEWEST_FOR_A_SCALE = 4
 # The flat priors: the well-centred share, and the two scales in kpc. Our own choice.
-_LIMITS = np.array([[0.0, 1.0], [0.0, 300.0], [50.0, 1500.0]])
+_LIMITS = np.array([[0.0, 1.0], [0.0, 300.0], [100.0, 1500.0]])
 # The posterior is taken on a grid of this many points a side, which then closes in on it so often.
 _GRID, _ZOOMS = 24, 3
 # The grid keeps all that is within this of the best ln likelihood.
@@ -18,7 +20,7 @@ _LOG_STEPS = np.array([[0.03], [0.15]])
 
 @dataclass(frozen=True)
 class Miscentering:
-    """The posterior mean and standard deviation of each number of the fit."""
+    """The posterior mean and standard deviation of each number of the fit. Unknown is NaN."""
 
     n: int
     centered_share: float
@@ -70,4 +72,9 @@ def fit_miscentering(offset_kpc: np.ndarray, position_err_kpc: np.ndarray) -> Mi
     for grid in np.meshgrid(*axes, indexing="ij"):
         mean = np.average(grid, weights=weight)
         numbers += [float(mean), float(np.sqrt(np.average((grid - mean) ** 2, weights=weight)))]
-    return Miscentering(int(known.sum()), *numbers)
+    # The scale of a component that holds next to no cluster would be the prior's alone.
+    n = int(known.sum())
+    for share, scale in ((numbers[0], slice(2, 4)), (1 - numbers[0], slice(4, 6))):
+        if n * share < _FEWEST_FOR_A_SCALE:
+            numbers[scale] = [np.nan, np.nan]
+    return Miscentering(n, *numbers)

@@ -27,6 +27,8 @@ def test_the_fit_recovers_simulated_values_within_its_errors(n):
 def test_position_errors_are_not_taken_for_miscentring():
     offset, error = offsets(np.random.default_rng(0), 3000)
     assert fit_miscentering(offset, error * np.nan).sigma_centered_kpc > 55
+    centered = fit_miscentering(*offsets(np.random.default_rng(0), 30, share=1))
+    assert centered.centered_share > 0.85 and np.isnan(centered.sigma_miscentered_kpc)
     assert fit_miscentering(offset[:9], error[:9]) is None
 
 
