@@ -4,7 +4,7 @@ from astropy.table import Table
 
 import astroclust
 from astroclust import AstroclustError
-from astroclust.colors import STUDENT_T_DOF, at_redshift, shipped_model
+from astroclust.colors import STUDENT_T_DOF, at_redshift, shipped_model, with_total_band
 from astroclust.science.accuracy import redshift_scores
 from astroclust.science.columns import numbers
 from astroclust.sky import geometry
@@ -113,7 +113,8 @@ def test_a_missing_band_costs_only_that_band(cli, sky, band):
 def test_a_total_magnitude_in_a_bluer_band_is_converted(sky):
     columns, model = dict(sky.galaxies.items()), shipped_model("sdss")
     in_r = columns | {"mag_total": columns["mag_total"] + columns["mag_r"] - columns["mag_i"]}
-    difference = measure(in_r, model).mag - measure(columns, model).mag
+    settled = with_total_band(model, astroclust.Survey.from_columns(in_r, name="sdss"))
+    difference = measure(in_r, settled).mag - measure(columns, model).mag
     assert np.nanquantile(np.abs(difference), 0.9) < 0.001
 
 
@@ -229,8 +230,9 @@ def test_training_learns_zero_points_and_leaves_each_cluster_out(cli):
     )
     galaxies, known = sky.galaxies.copy(), sky.clusters["name", "ra", "dec", "z"].copy()
     galaxies.remove_columns(["z_phot", "z_phot_err"])
-    before = scores(clustered(cli.db, galaxies, known, survey="sdss"), known["z"])
-    shipped, trained = cli.json("train")
+    as_given = {"calibrate": False}
+    before = scores(clustered(cli.db, galaxies, known, "sdss", parameters=as_given), known["z"])
+    shipped, trained = cli.json("train", "--set", "calibrate=false")
     cli("cluster")
     cli("cluster", "--method", "spectral")
     untrained, after, spectral = cli.json("validate")
@@ -248,7 +250,7 @@ def test_training_learns_zero_points_and_leaves_each_cluster_out(cli):
     first = cli.value("SELECT z_phot FROM results WHERE run_id = 2 AND number = 0")
     known["z"][0] += 0.04
     astroclust.import_candidates(known, db=cli.db)
-    astroclust.train(db=cli.db)
+    astroclust.train(parameters=as_given, db=cli.db)
     assert astroclust.cluster(db=cli.db)["z_phot"][0] == pytest.approx(first, abs=2e-4)
 
 
