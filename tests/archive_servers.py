@@ -1,4 +1,4 @@
-"""Loopback stand-ins for SkyServer, the Stripe 82 server, VizieR and Data Lab.
+"""Loopback stand-ins for SkyServer, the Stripe 82 server, VizieR, Data Lab and MAST.
 
 SQL is run by SQLite on tables with the archives' own names, so a wrong column or constraint
 fails or gives other rows, as it would there.
@@ -24,12 +24,14 @@ PATHS = {
     "/stripe82/en/tools/search/x_sql.asp": "stripe82",
     "/viz-bin/votable": "vizier",
     "/tap/sync": "datalab",
+    "/vo-tap/api/v0.1/ps1dr2/sync": "mast",
 }
 RATE_LIMIT = "ERROR: Maximum 60 queries allowed per minute. Rejected query: SELECT"
 BINNED1 = 0x10000000
 FIRST_COADD_ID = 8647474690312306689
 FIRST_SDSS_ID = 1237652943176138869
 FIRST_LEGACY_ID = 10995128657707009
+FIRST_PS1_ID = 108000000000000001
 FIRST_SPECTRUM_ID = 2**63 + 12345
 
 
@@ -40,6 +42,8 @@ class Reply:
     delay: float = 0.0
     #: Bytes promised but never sent.
     short_by: int = 0
+    #: Where a redirect points.
+    location: str = ""
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,12 @@ def distance_deg(ra1, dec1, ra2, dec2):
     lon, lat1, lat2 = radians(ra1 - ra2), radians(dec1), radians(dec2)
     haversine = sin((lat1 - lat2) / 2) ** 2 + cos(lat1) * cos(lat2) * sin(lon / 2) ** 2
     return degrees(2 * asin(min(1, sqrt(haversine))))
+
+
+def _contains(point, circle):
+    *center, radius = json.loads(circle)
+    assert radius <= 0.25
+    return distance_deg(*json.loads(point), *center) <= radius
 
 
 def info(name, value, text=""):
@@ -80,7 +90,7 @@ def table_xml(name, names, rows, units):
 
 
 class Archives(ThreadingHTTPServer):
-    """All four services on one port, so that the two of SDSS share a host as they really do."""
+    """All the services on one port, so that the two of SDSS share a host as they really do."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -92,16 +102,27 @@ class Archives(ThreadingHTTPServer):
         self.faults = {}
         #: By service: the rows at which it overflows.
         self.caps = {}
+        #: By service: the rows at which it stops without a sign.
+        self.silent_caps = {}
+        #: How TAP replies declare their integers.
+        self.integer_type = "long"
         #: VizieR's tables by id: (columns, units). `_RAJ2000` and `_DEJ2000` must be asked for.
         self.vizier = {}
         self.most_in_flight = dict.fromkeys(PATHS.values(), 0)
         self.in_flight = dict.fromkeys(PATHS.values(), 0)
         self.lock = threading.Lock()
         self.databases = {}
-        for service in ("sdss", "stripe82", "datalab"):
+        for service in ("sdss", "stripe82", "datalab", "mast"):
             self.databases[service] = sqlite3.connect(":memory:", check_same_thread=False)
         datalab = self.databases["datalab"]
-        datalab.executescript("ATTACH ':memory:' AS ls_dr10; ATTACH ':memory:' AS des_dr2")
+        for schema in ("ls_dr9", "ls_dr10", "des_dr2", "desi_dr1"):
+            datalab.execute(f"ATTACH ':memory:' AS {schema}")
+        mast = self.databases["mast"]
+        mast.execute("ATTACH ':memory:' AS dbo")
+        mast.create_function("POINT", 3, lambda frame, *numbers: json.dumps(numbers))
+        mast.create_function("CIRCLE", 4, lambda frame, *numbers: json.dumps(numbers))
+        mast.create_function("CONTAINS", 2, _contains)
+        load_desi(self, {"ra": [], "dec": [], "z_spec": []})
         datalab.create_function(
             "q3c_radial_query", 5, lambda *a: "t" if distance_deg(*a[:4]) <= a[4] else "f"
         )
@@ -127,6 +148,7 @@ class Archives(ThreadingHTTPServer):
     def load(self, service, table, columns):
         database, names = self.databases[service], list(columns)
         arrays = np.broadcast_arrays(*(np.asarray(v) for v in columns.values()))
+        database.execute(f"DROP TABLE IF EXISTS {table}")
         database.execute(f"CREATE TABLE {table} ({', '.join(names)})")
         marks = ", ".join("?" * len(names))
         rows = zip(*(array.tolist() for array in arrays), strict=True)
@@ -138,6 +160,7 @@ class Archives(ThreadingHTTPServer):
         self.databases[service].execute(sql, values)
 
     def _select(self, service, sql, most):
+        most = min(most, self.silent_caps.get(service, most))
         with self.lock, closing(self.databases[service].execute(f"{sql} LIMIT {most}")) as cursor:
             return [name for name, *_ in cursor.description], cursor.fetchall()
 
@@ -160,17 +183,18 @@ class Archives(ThreadingHTTPServer):
             return Reply("\n".join([*lines[:5], "<p>Response Buffer Limit Exceeded</p>"]))
         return Reply("\n".join([*lines, ""]) if rows else "No objects have been found")
 
-    def datalab(self, form):
+    def tap(self, service, form):
         assert (form["REQUEST"], form["LANG"]) == ("doQuery", "ADQL")
         query, most = form["QUERY"], int(form["MAXREC"])
         try:
             if "q3c" in query and not re.search(r"q3c_radial_query\([^)]*\) = 't'", query):
                 raise sqlite3.Error("syntax error")
-            names, rows = self._select("datalab", query, most)
+            names, rows = self._select(service, query, most)
         except sqlite3.Error as error:
             return Reply(votable(info("QUERY_STATUS", "ERROR", str(error))))
-        cap = self.caps.get("datalab", most)
+        cap = self.caps.get(service, most)
         table = table_xml("result", names, rows[:cap], {"ra": "Degrees", "dec": "Degrees"})
+        table = table.replace('datatype="long"', f'datatype="{self.integer_type}"')
         overflow = info("QUERY_STATUS", "OVERFLOW") * (len(rows) > cap)
         return Reply(votable(info("QUERY_STATUS", "OK") + table + overflow))
 
@@ -230,9 +254,8 @@ class _Handler(BaseHTTPRequestHandler):
         if reply is None and service == "vizier":
             reply = server.vizier_reply(text)
         elif reply is None:
-            reply = (
-                server.datalab(form) if service == "datalab" else server.skyserver(service, form)
-            )
+            answer = server.tap if service in ("datalab", "mast") else server.skyserver
+            reply = answer(service, form)
         time.sleep(server.latency + reply.delay)
         with server.lock:
             server.in_flight[service] -= 1
@@ -240,6 +263,8 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             self.send_response(reply.status)
             self.send_header("Content-Length", str(len(body) + reply.short_by))
+            if reply.location:
+                self.send_header("Location", reply.location)
             self.end_headers()
             self.wfile.write(body)
 
@@ -251,7 +276,20 @@ def plain_galaxies(ra, dec, rng):
     for band, color in zip("ugriz", (2.0, 1.0, 0.0, -0.4, -0.7), strict=True):
         columns[f"mag_{band}"] = (r + color + rng.normal(0, 0.1, len(ra))).round(5)
         columns[f"mag_{band}_err"] = rng.uniform(0.01, 0.2, len(ra)).round(5)
+    for band, color in (("w1", -0.5), ("w2", 0.0)):
+        columns |= {
+            f"mag_{band}": columns["mag_z"] + color,
+            f"mag_{band}_err": columns["mag_z_err"],
+        }
     return columns | {"z_phot_err": 0.03 * np.ones(len(ra))}
+
+
+def load_desi(archives, spectra, **changes):
+    """Some of DESI's ids are negative."""
+    held = {"targetid": np.arange(len(spectra["ra"])) - 3, "z": spectra["z_spec"], "zerr": 5e-5}
+    held |= {"mean_fiber_ra": spectra["ra"], "mean_fiber_dec": spectra["dec"], "zwarn": 0}
+    held |= {"spectype": "GALAXY", "zcat_primary": "t", "coadd_fiberstatus": 0}
+    archives.load("datalab", "desi_dr1.zpix", held | changes)
 
 
 def load_surveys(archives, galaxies, spectra, surveys=("s82", "sdss", "legacy", "des")):
@@ -274,13 +312,27 @@ def load_surveys(archives, galaxies, spectra, surveys=("s82", "sdss", "legacy", 
     tractor = ids | place | {"dec": place["dec"] + 0.2 / 3600, "type": "DEV "}
     if "legacy" in surveys:
         tractor |= {"brick_primary": 1, "maskbits": 0, "ebv": 0.03}
-        for band in "griz":
-            flux = 0.9 * 10 ** (0.4 * (22.5 - galaxies[f"mag_{band}"]))
-            weight = (1.0857 / (flux * galaxies[f"mag_{band}_err"])) ** 2
+        for band in (*"griz", "w1", "w2"):
+            # Galaxies that were made without W1 and W2 have no flux there.
+            mag = galaxies.get(f"mag_{band}", np.full(len(number), np.nan))
+            flux = 0.9 * 10 ** (0.4 * (22.5 - mag))
+            weight = (1.0857 / (flux * galaxies.get(f"mag_{band}_err", np.nan))) ** 2
             tractor |= {f"flux_{band}": flux, f"flux_ivar_{band}": weight}
             tractor[f"mw_transmission_{band}"] = 0.9
-    archives.load("datalab", "ls_dr10.tractor", tractor)
-    archives.load("datalab", "ls_dr10.photo_z", ids | {"z_phot_median": z, "z_phot_std": z_err})
+    north = tractor["dec"] > 32.375
+    archives.load("datalab", "ls_dr10.tractor", tractor | {"release": np.where(north, 9011, 10000)})
+    photoz = ids | {"z_phot_median": z, "z_phot_std": z_err}
+    for table, rows in (("ls_dr10.photo_z", ~north), ("ls_dr9.photo_z", north)):
+        archives.load("datalab", table, {name: values[rows] for name, values in photoz.items()})
+    if "ps1" in surveys:
+        ps1 = {"objID": FIRST_PS1_ID + number, "raMean": place["ra"], "decMean": place["dec"]}
+        for band, ours in zip("grizy", "grizz", strict=True):
+            ps1[f"{band}ApMag"] = np.nan_to_num(galaxies[f"mag_{ours}"], nan=-999)
+            ps1[f"{band}ApMagErr"] = np.nan_to_num(galaxies[f"mag_{ours}_err"], nan=-999)
+        ps1 |= {"iKronMag": ps1["iApMag"] - 0.1, "iPSFMag": ps1["iApMag"] + 0.4}
+        archives.load(
+            "mast", "dbo.StackObjectView", ps1 | {"nDetections": 9, "primaryDetection": 1}
+        )
     if "des" in surveys:
         des = {"coadd_object_id": number + 1, **place, "extended_class_coadd": 3}
         for band, ours in zip("grizy", "grizz", strict=True):
@@ -289,4 +341,7 @@ def load_surveys(archives, galaxies, spectra, surveys=("s82", "sdss", "legacy", 
         archives.load("datalab", "des_dr2.main", des | {"flags_i": 0, "imaflags_iso_i": 0})
     ids = np.array([str(FIRST_SPECTRUM_ID + n) for n in range(len(spectra["ra"]))], str)
     held = {"specObjID": ids, "ra": spectra["ra"], "dec": spectra["dec"], "z": spectra["z_spec"]}
+    # Spectra from before BOSS have no fit without quasar templates.
+    held |= {"z_noqso": 0.0, "zErr_noqso": 0.0, "zWarning_noqso": 0, "class_noqso": ""}
+    held["sourceType"] = "GALAXY"
     archives.load("sdss", "SpecObj", held | {"zErr": 1e-4, "zWarning": 0, "class": "GALAXY"})

@@ -30,16 +30,16 @@ def command(
         Option(
             metavar="NAME",
             help="Candidates in the region: mahmoud2016 (the default for s82), takey2016, 3xmm, "
-            "4xmm, mcxc, erass1, psz2 or act. Velocities: 2mrs or evcc. Repeatable. "
-            "Plugins can add others.",
+            "4xmm, mcxc, mcxc2, erass1, rassmcmf, psz2, act, spt, redmapper or wenhan2024. "
+            "Velocities: 2mrs or evcc. Repeatable. Plugins can add others.",
         ),
     ] = None,
     survey: Annotated[
         str | None,
         Option(
             metavar="NAME",
-            help="s82, sdss, legacy, des or a plugin's.  [default: s82 for that region, else the "
-            "one fetched before, else sdss]",
+            help="s82, sdss, legacy, des, ps1 or a plugin's.  [default: s82 for that region, else "
+            "the one fetched before, else sdss]",
         ),
     ] = None,
     radius: Annotated[float, Option(metavar="ARCMIN", help="Of each cone.")] = 10.0,
@@ -56,7 +56,7 @@ def command(
     ] = None,
     galaxies: Annotated[bool, Option(help="Without them, only catalogs are fetched.")] = True,
     photoz: Annotated[bool, Option(help="Legacy Surveys photo-z, for s82 and des.")] = True,
-    spectra: Annotated[bool, Option(help="SDSS spectra.")] = True,
+    spectra: Annotated[bool, Option(help="SDSS and DESI spectra.")] = True,
     images: Annotated[
         bool,
         Option(
@@ -88,7 +88,7 @@ def command(
     from astroclust.ingest.archives.regions import Box, Cone
 
     if check:
-        table = check_archives(timeout_seconds=min(timeout, 30.0))
+        table = check_archives(survey=survey, timeout_seconds=min(timeout, 30.0))
         show(table, as_json=as_json)
         if not table["ok"].all():
             raise AstroclustError(f"No answer from {', '.join(table['service'][~table['ok']])}.")

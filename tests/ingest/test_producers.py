@@ -51,7 +51,7 @@ GALAXIES = {
             **bands("MW_TRANSMISSION_{}", 0.1, ["G", "R", "W1"]),
         ),
         {"mag_r": [20, 17.5], "mag_w1": [20, 17.5], "extinction_r": [2.5, 2.5]},
-        ("bass", True),
+        ("legacy-north", True),
     ),
     "des": (
         table(

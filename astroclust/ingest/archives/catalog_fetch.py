@@ -40,8 +40,9 @@ def cluster_catalog(name: str, region: Region | str = "all") -> Table:
     Returns
     -------
     astropy.table.Table
-        The columns are name, ra, dec and z_known (NaN if unknown), with position_err_arcsec and
-        flux where the list has them. `meta` holds `catalog`, `citation` and `query`.
+        The columns are name, ra, dec and z_known (NaN if unknown), with z_known_kind,
+        position_err_arcsec, flux and luminosity where the list has them. `meta` holds `catalog`,
+        `citation` and `query`.
     """
     region = region_of(region)
     stage = candidate_stage(name)
@@ -50,6 +51,9 @@ def cluster_catalog(name: str, region: Region | str = "all") -> Table:
     columns |= {key: answer.columns[key] for key in ("ra", "dec")}
     columns["z_known"] = np.full(len(columns["ra"]), np.nan)
     columns |= {key: values for key, values in answer.columns.items() if key != "name"}
+    kinds = [kind or "" for kind in columns.pop("z_known_kind", ())]
+    if any(kinds):
+        columns["z_known_kind"] = np.array(kinds)
     query = "\n\n".join(answer.queries)
     return Table(
         columns, meta={"catalog": stage.target, "citation": stage.citation, "query": query}

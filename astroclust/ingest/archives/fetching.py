@@ -19,7 +19,7 @@ from astroclust.ingest.archives import catalog_fetch as lists
 from astroclust.ingest.archives import shipped, vizier
 from astroclust.ingest.archives.lanes import Lane, plan_lanes, run_lanes
 from astroclust.ingest.archives.regions import ALL_SKY, STRIPE_82, Region
-from astroclust.ingest.archives.services import SERVICES, VIZIER, ArchiveError, Client
+from astroclust.ingest.archives.services import SERVICES, STRIPE82, VIZIER, ArchiveError, Client
 from astroclust.ingest.archives.stages import Stage
 from astroclust.ingest.archives.surveys import SURVEYS, survey_named
 from astroclust.ingest.archives.tables import CUTS, ArchiveSurvey
@@ -105,7 +105,8 @@ def run_fetch(
         if lanes and not wanted:
             notes.append("The region holds no candidates, so no galaxies were fetched.")
         elif lanes:
-            notes += _finish(catalog, chosen, centers, complete=not lanes[0].stage.error)
+            complete = not any(s.error for s in stages if s.kind == "galaxies")
+            notes += _finish(catalog, chosen, centers, complete=complete)
     return _report(stages, notes, chosen)
 
 
@@ -157,12 +158,15 @@ def _usual_survey(db: Database, region: Region | None) -> ArchiveSurvey:
     if region == STRIPE_82:
         return SURVEYS["s82"]
     fetched = list(fetches.fetched_surveys(db))
+    if set(fetched) == {part.name for part in SURVEYS["legacy"].parts}:
+        return SURVEYS["legacy"]
     return survey_named(fetched[0] if len(fetched) == 1 else "sdss")
 
 
 def _cuts(db: Database, survey: ArchiveSurvey, asked: str | None) -> str:
     """One survey has one selection, or its random positions would not be like its candidates."""
-    earlier = fetches.fetched_surveys(db).get(survey.name, {}).get("cuts")
+    fetched = fetches.fetched_surveys(db)
+    earlier = next((fetched[p.name].get("cuts") for p in survey.parts if p.name in fetched), None)
     if earlier and asked and asked != earlier:
         raise UsageError(
             f"The galaxies of {survey.name} were fetched with --cuts {earlier}. For --cuts "
@@ -200,15 +204,23 @@ def _finish(db: Database, survey: ArchiveSurvey, centers: Columns, *, complete: 
     """Match the spectra, and say where the survey had nothing."""
     with writing(db):
         matched = match_all_surveys(db)
-    record = surveys.all_surveys(db).get(survey.name)
+    counts = {name: record.n_galaxies for name, record in surveys.all_surveys(db).items()}
+    names = [part.name for part in survey.parts if counts.get(part.name)] or [survey.name]
     notes = [
-        f"Survey {survey.name} holds {record.n_galaxies if record else 0:,} galaxies, "
-        f"{matched.get(survey.name, 0):,} of them with a spectrum."
+        f"Survey {name} holds {counts.get(name, 0):,} galaxies, "
+        f"{matched.get(name, 0):,} of them with a spectrum."
+        for name in names
     ]
+    if survey.north and survey.north.name in names:
+        notes.append(
+            "Other cameras observed the northern sky, so its galaxies are a survey of their own. "
+            f"Run `astroclust cluster --survey {survey.north.name}` for the candidates there."
+        )
     bare = 0
     for start in range(0, len(centers["ra"]), _CENTERS_AT_ONCE):
         ra, dec = (centers[name][start : start + _CENTERS_AT_ONCE] for name in ("ra", "dec"))
-        bare += int(np.sum(galaxies.nearest_stored(db, survey.name, ra, dec, _BARE_ARCSEC) == ""))
+        nearest = [galaxies.nearest_stored(db, name, ra, dec, _BARE_ARCSEC) for name in names]
+        bare += int(np.all([ids == "" for ids in nearest], axis=0).sum())
     if bare and complete:
         notes.append(
             f"{bare:,} of {len(centers['ra']):,} candidates have no galaxy within 2 arcmin, and "
@@ -229,6 +241,13 @@ def _report(stages: Sequence[Stage], notes: list[str], survey: ArchiveSurvey) ->
         "photoz": "The default method needs no photo-z; --no-photoz leaves them out.",
         "spectra": "Photometric redshifts need no spectra; --no-spectra leaves them out.",
     }
+    if survey.galaxies.service is STRIPE82:
+        advice["galaxies"] += (
+            " It covers the stripe too, and needs no other change to the command. Or set "
+            f"{STRIPE82.variable} to a server that answers, or save the coadd's galaxies from "
+            "SDSS CasJobs (context Stripe82) and use `astroclust import galaxies FILE --survey "
+            "s82`."
+        )
     mirror = f"{VIZIER.variable} can name a mirror, such as https://vizier.cfa.harvard.edu."
     if problems := [f"{s.error} {advice.get(s.kind, mirror)}" for s in stages if s.error]:
         again = "All that arrived is stored. The same command again asks only for the rest."

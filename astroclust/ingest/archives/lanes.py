@@ -1,5 +1,6 @@
 """Fetching galaxies, photo-z and spectra box by box, from several services at once."""
 
+import sys
 from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,14 +10,21 @@ from threading import Thread
 
 from sqlite_utils import Database
 
-from astroclust.catalog import fetches
+from astroclust.catalog import fetches, magnitudes, surveys
 from astroclust.columns import Columns
-from astroclust.errors import UsageError
+from astroclust.errors import AstroclustError, UsageError
 from astroclust.ingest.archives import stages
 from astroclust.ingest.archives.regions import Footprint, Patch, Piece, covered, plan
-from astroclust.ingest.archives.services import ArchiveError, Client, TruncatedError, failure_text
+from astroclust.ingest.archives.services import (
+    ArchiveError,
+    Client,
+    TooSlowError,
+    TruncatedError,
+    failure_text,
+    without_login,
+)
 from astroclust.ingest.archives.stages import Stage
-from astroclust.ingest.archives.surveys import SPECTRA
+from astroclust.ingest.archives.surveys import DESI_SPECTRA, SDSS_SPECTRA
 from astroclust.ingest.archives.tables import ArchiveSurvey, ArchiveTable, Faults
 from astroclust.photometry import filters_named, filters_of
 from astroclust.progress import Progress
@@ -26,8 +34,12 @@ from astroclust.progress import Progress
 MOST_REQUESTS = 20_000
 #: A source is given up after this many boxes in a row have failed all their retries.
 _FAILURES_IN_A_ROW = 3
-#: A box whose reply is cut off is halved down to this size.
+#: A box whose reply is cut off, or too slow, is halved down to this size.
 _SMALLEST_SPLIT_DEG = 0.003
+#: A server that is still too slow after this many halvings in a row is down.
+_MOST_SLOW_HALVINGS = 7
+#: About this many requests of an earlier command only counted rows, and left no record.
+_COUNTS_UNRECORDED = 12
 
 
 @dataclass(eq=False)
@@ -41,12 +53,34 @@ class Lane:
     waiting: deque[Piece] = field(default_factory=deque)
     #: The lane that gets each box once this one has stored it.
     follower: "Lane | None" = None
+    #: A lane whose import must begin first, since of two spectra the later import's counts.
+    after: "Lane | None" = None
     running: int = 0
+    #: The failures, and the replies that were too slow, since the last good one.
     failures: int = 0
+    slow: int = 0
+
+    @property
+    def can_ask(self) -> bool:
+        first = self.after
+        if first and first.stage.id is None and (first.running or first.can_ask):
+            return False
+        return bool(self.waiting) and self.failures < _FAILURES_IN_A_ROW
+
+    def should_split(self, piece: Piece, error: Exception) -> bool:
+        if max(piece.box.sides_deg) <= _SMALLEST_SPLIT_DEG:
+            return False
+        if isinstance(error, TooSlowError):
+            return self.slow <= _MOST_SLOW_HALVINGS * self.source.service.in_flight
+        return isinstance(error, TruncatedError)
 
     def add(self, patches: Sequence[Patch]) -> None:
-        sparse = self.source is SPECTRA
-        pieces = plan(self.before.missing(patches), self.source.most_deg2, sparse=sparse)
+        pieces = plan(
+            self.before.missing(patches),
+            self.source.most_deg2,
+            most_radius_deg=self.source.most_radius_deg,
+            sparse=self.source is SDSS_SPECTRA,
+        )
         self.waiting += islice(pieces, MOST_REQUESTS + 1)
         if len(self.waiting) > MOST_REQUESTS:
             raise UsageError(
@@ -77,20 +111,46 @@ def plan_lanes(
         )
         return Lane(stage, source, stage.footprint(db))
 
-    galaxies = lane("galaxies", survey.name, survey.galaxies)
-    galaxies.stage.options["cuts"] = cuts
-    system = filters_named(survey.filters) if survey.filters else filters_of(survey.name)
-    galaxies.stage.filters = system.name if system else None
-    galaxies.add(wanted)
-    lanes = [galaxies]
+    lanes = []
+    for part in survey.parts:
+        galaxies = lane("galaxies", part.name, part.galaxies)
+        galaxies.stage.options["cuts"] = cuts
+        system = filters_named(part.filters) if part.filters else filters_of(part.name)
+        galaxies.stage.filters = system.name if system else None
+        galaxies.add([patch for patch in wanted if patch.box.dec_max > part.lowest_dec])
+        if galaxies.waiting:
+            _require_like_photometry(db, part.name, galaxies.stage.filters)
+        if galaxies.waiting or part is survey:
+            lanes.append(galaxies)
     if photoz and survey.photoz:
-        galaxies.follower = lane("photoz", survey.name, survey.photoz)
-        galaxies.follower.add(galaxies.before.patches)
-        lanes.append(galaxies.follower)
+        follower = lanes[0].follower = lane("photoz", survey.name, survey.photoz)
+        follower.add(lanes[0].before.patches)
+        lanes.append(follower)
     if spectra:
-        lanes.append(lane("spectra", "sdss", SPECTRA))
-        lanes[-1].add(wanted)
+        sdss, desi = lane("spectra", "sdss", SDSS_SPECTRA), lane("spectra", "desi", DESI_SPECTRA)
+        desi.after = sdss
+        sdss.add(wanted)
+        desi.add(wanted)
+        lanes += [sdss, desi]
     return lanes
+
+
+def _require_like_photometry(db: Database, survey: str, filters: str | None) -> None:
+    """Refuse to add to a survey whose magnitudes are raw, or were taken through other filters."""
+    if not (stored := surveys.filled_survey(db, survey)):
+        return
+    if filters and stored.filters and (theirs := filters_named(stored.filters).name) != filters:
+        raise AstroclustError(
+            f"The galaxies stored in {survey} have the filters {theirs}, and the archive's have "
+            f"{filters}. Fetch into another catalog with --db."
+        )
+    is_raw = magnitudes.were_dereddened(db, survey, sys.maxsize) is False
+    if is_raw and (stored.is_registered or magnitudes.any_older(db, survey, sys.maxsize)):
+        raise AstroclustError(
+            f"The archive's magnitudes are dereddened, and those stored in {survey} are as their "
+            "file gave them. Import the file again with --deredden, or with --dereddened if they "
+            "are dereddened already, or fetch into another catalog with --db."
+        )
 
 
 def run_lanes(db: Database, client: Client, lanes: Sequence[Lane], progress: Progress) -> None:
@@ -104,15 +164,16 @@ def run_lanes(db: Database, client: Client, lanes: Sequence[Lane], progress: Pro
             arrived.put((lane, piece, error))
 
     for service in {lane.source.service for lane in lanes}:
-        if ages := fetches.recent_ages_seconds(db, service.address()):
+        addresses = map(without_login, service.urls())
+        if ages := [age for url in addresses for age in fetches.recent_ages_seconds(db, url)]:
             # An interrupted command also had requests in flight.
-            client.remember(service, ages + [min(ages)] * service.in_flight)
+            unrecorded = service.in_flight + min(len(ages), _COUNTS_UNRECORDED)
+            client.remember(service, ages + [min(ages)] * unrecorded)
     busy: Counter[str] = Counter()
     while True:
         for lane in lanes:
             service, stage = lane.source.service, lane.stage
-            alive = lane.failures < _FAILURES_IN_A_ROW
-            while alive and lane.waiting and busy[service.name] < service.in_flight:
+            while lane.can_ask and busy[service.name] < service.in_flight:
                 # Daemons, so that Ctrl-C need not wait for a slow server.
                 Thread(target=ask, args=(lane, lane.waiting.popleft()), daemon=True).start()
                 busy[service.name] += 1
@@ -124,7 +185,8 @@ def run_lanes(db: Database, client: Client, lanes: Sequence[Lane], progress: Pro
         lane, piece, reply = arrived.get()
         busy[lane.source.service.name] -= 1
         lane.running -= 1
-        if isinstance(reply, TruncatedError) and max(piece.box.sides_deg) > _SMALLEST_SPLIT_DEG:
+        lane.slow += isinstance(reply, TooSlowError)
+        if isinstance(reply, Exception) and lane.should_split(piece, reply):
             lane.waiting.extendleft(piece.halves())
         elif isinstance(reply, ArchiveError):
             lane.failures += 1
@@ -132,7 +194,8 @@ def run_lanes(db: Database, client: Client, lanes: Sequence[Lane], progress: Pro
         elif isinstance(reply, Exception):
             raise reply
         else:
-            lane.failures = 0
+            lane.failures = lane.slow = 0
+            lane.stage.address = client.address(lane.source.service)
             _store(db, lane, piece, *reply)
             if lane.follower:
                 lane.follower.waiting.append(piece)

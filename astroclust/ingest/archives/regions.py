@@ -282,8 +282,14 @@ class Piece:
         return [self]
 
 
-def plan(patches: Sequence[Patch], most_deg2: float, *, sparse: bool = False) -> Iterator[Piece]:
-    """Cover the patches with disjoint boxes of at most this area.
+def plan(
+    patches: Sequence[Patch],
+    most_deg2: float,
+    *,
+    most_radius_deg: float = 180.0,
+    sparse: bool = False,
+) -> Iterator[Piece]:
+    """Cover the patches with disjoint boxes of at most this area, and within this radius.
 
     For a `sparse` table a request costs more than empty sky, so a box may span the gaps.
     """
@@ -291,7 +297,10 @@ def plan(patches: Sequence[Patch], most_deg2: float, *, sparse: bool = False) ->
     while stack:
         piece = stack.pop()
         parts = [piece] if sparse else piece.apart()
-        if len(parts) == 1 and piece.box.area_deg2 <= most_deg2:
+        fits = len(parts) == 1 and piece.box.area_deg2 <= most_deg2
+        if fits and most_radius_deg < 180:
+            fits = piece.box.enclosing_cone().radius_arcmin <= 60 * most_radius_deg
+        if fits:
             yield piece
         else:
             stack += reversed(parts if len(parts) > 1 else piece.halves())

@@ -16,13 +16,16 @@ from astroclust.columns import Columns
 from astroclust.ingest.archives.services import (
     ArchiveError,
     RateLimitError,
+    TooSlowError,
     TransientError,
     TruncatedError,
 )
+from astroclust.ingest.files.astropy_tables import with_long_integers
 
-#: Words of an error message which show that the failure may pass.
+#: Words of an error message which show that the query was too slow, or that the failure may pass.
+_TOO_SLOW = re.compile(r"maximum execution time|time[d -]*out", re.I)
 _PASSING = re.compile(
-    r"time[d -]*out|deadlock|not currently reachable|connect|too many|temporar|unavailable", re.I
+    r"deadlock|not currently reachable|connect|too many|temporar|unavailable", re.I
 )
 
 
@@ -36,7 +39,9 @@ def refusal(message: str) -> ArchiveError:
     """The error for what a server said; one that may pass if it speaks of load or an outage."""
     if "queries allowed per minute" in message:
         return RateLimitError(excerpt(message))
-    return (TransientError if _PASSING.search(message) else ArchiveError)(excerpt(message))
+    if _PASSING.search(message):
+        return TransientError(excerpt(message))
+    return (TooSlowError if _TOO_SLOW.search(message) else ArchiveError)(excerpt(message))
 
 
 def check_status(response: Response) -> None:
@@ -46,13 +51,9 @@ def check_status(response: Response) -> None:
     message = f"HTTP {status}: {excerpt(response.text)}"
     if status == 429:
         raise RateLimitError(message)
-    raise (TransientError if status >= 500 or status == 408 else ArchiveError)(message)
-
-
-def check_complete(n_rows: int, most_rows: int) -> None:
-    # A server's own cap may be lower than ours and give no sign, but it will be a round number.
-    if n_rows >= most_rows or (n_rows and n_rows % 1000 == 0):
-        raise TruncatedError(f"the reply stops at {n_rows:,} rows")
+    if status in (408, 504) or "maximum execution time" in message:
+        raise TooSlowError(message)
+    raise (TransientError if status >= 500 else ArchiveError)(message)
 
 
 def read_skyserver(response: Response, names: Sequence[str], text: Collection[str]) -> Columns:
@@ -88,10 +89,12 @@ def read_skyserver(response: Response, names: Sequence[str], text: Collection[st
 def read_votable(response: Response) -> VOTableFile:
     """A VOTable that reports neither an error nor an overflow."""
     try:
-        document = votable.parse(io.BytesIO(response.content), verify="ignore")
+        document = votable.parse(io.BytesIO(with_long_integers(response.content)), verify="ignore")
     except Exception:  # astropy raises many kinds for a damaged document.
         check_status(response)
-        raise TransientError(f"it sent no whole VOTable but: {excerpt(response.text)}") from None
+        said = excerpt(response.text)
+        kind = TooSlowError if "maximum execution time" in said else TransientError
+        raise kind(f"it sent no whole VOTable but: {said}") from None
     infos = list(document.iter_info())
     infos += [info for table in document.iter_tables() for info in table.infos]
     statuses = {info.value: info.content for info in infos if info.name == "QUERY_STATUS"}
@@ -119,7 +122,7 @@ def cells_of(table: TableElement) -> dict[str, np.ma.MaskedArray]:
 
 
 def as_text(values: np.ma.MaskedArray) -> np.ndarray:
-    if values.dtype.kind == "f" and len(values):
+    if values.dtype.kind == "f" and values.count():
         raise ArchiveError("it sent ids as floating-point numbers, which cannot hold them")
     text = np.strings.strip(np.ma.getdata(values).astype(str))
     return np.where(np.ma.getmaskarray(values), "", text).astype(object)

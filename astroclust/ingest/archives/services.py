@@ -39,6 +39,10 @@ class RateLimitError(TransientError):
     """The service wants fewer requests."""
 
 
+class TooSlowError(TransientError):
+    """The query took too long. One for less sky may not."""
+
+
 class TruncatedError(ArchiveError):
     """The reply holds only part of the answer."""
 
@@ -55,10 +59,12 @@ class ArchiveService:
         The environment variable that replaces `host`, as for a mirror.
     host, path
         The two parts of its address, such as "https://example.org" and "/tap/sync".
+    other_hosts
+        Are tried in turn when `host` fails, but never in place of an address in `variable`.
     protocol
         "tap" for a synchronous TAP service, "skyserver" for SDSS's SQL search, or "vizier".
-    has_q3c
-        Whether queries may use the function `q3c_radial_query`.
+    has_q3c, has_contains
+        Whether queries may use the function `q3c_radial_query`, or ADQL's `CONTAINS`.
     in_flight, per_minute
         The most requests at a time, and in a minute.
     """
@@ -67,8 +73,10 @@ class ArchiveService:
     variable: str
     host: str
     path: str
+    other_hosts: tuple[str, ...] = ()
     protocol: Literal["tap", "skyserver", "vizier"] = "tap"
     has_q3c: bool = False
+    has_contains: bool = False
     in_flight: int = 1
     per_minute: int | None = None
 
@@ -76,9 +84,17 @@ class ArchiveService:
         if self.in_flight < 1:
             raise ValueError("`in_flight` must be at least 1.")
 
+    def urls(self) -> list[str]:
+        """The address that the user set, or else the default ones."""
+        given = os.environ.get(self.variable, "").strip()
+        return [self._completed(h) for h in ([given] if given else [self.host, *self.other_hosts])]
+
     def url(self) -> str:
-        """The address given, completed by whatever part of `path` it does not end in."""
-        given = os.environ.get(self.variable, "").strip() or self.host
+        """The address that is tried first."""
+        return self.urls()[0]
+
+    def _completed(self, given: str) -> str:
+        """An address, completed by whatever part of `path` it does not end in."""
         if not re.fullmatch(r"https?://[^/\s?#]+(/[^\s?#]*)?", given):
             raise UsageError(f"{self.variable} must be an address such as {self.host}.")
         given = given.rstrip("/")
@@ -93,7 +109,11 @@ class ArchiveService:
 
     def address(self) -> str:
         """The URL without any user name or password, fit to print and to store."""
-        return re.sub(r"//[^/]*@", "//", self.url(), count=1)
+        return without_login(self.url())
+
+
+def without_login(url: str) -> str:
+    return re.sub(r"//[^/]*@", "//", url, count=1)
 
 
 SDSS = ArchiveService(
@@ -110,6 +130,7 @@ STRIPE82 = ArchiveService(
     variable="ASTROCLUST_STRIPE82_URL",
     host="https://skyserver.sdss.org",
     path="/stripe82/en/tools/search/x_sql.asp",
+    other_hosts=("http://cas.sdss.org",),
     protocol="skyserver",
     in_flight=3,
     per_minute=60,
@@ -130,7 +151,21 @@ DATALAB = ArchiveService(
     has_q3c=True,
     in_flight=3,
 )
-SERVICES = (SDSS, STRIPE82, VIZIER, DATALAB)
+MAST = ArchiveService(
+    name="MAST",
+    variable="ASTROCLUST_MAST_URL",
+    host="https://mast.stsci.edu",
+    path="/vo-tap/api/v0.1/ps1dr2/sync",
+    has_contains=True,
+    in_flight=2,
+)
+SERVICES = (SDSS, STRIPE82, VIZIER, DATALAB, MAST)
+
+
+def _keep_query(response: requests.Response, **_: Any) -> None:
+    """After a 301 or 302, `requests` would drop a POST's body. After a 307 it sends it again."""
+    if response.status_code in (301, 302):
+        response.status_code = 307
 
 
 class _Session(requests.Session):
@@ -140,6 +175,7 @@ class _Session(requests.Session):
         super().__init__()
         self._timeout = (min(_CONNECT_SECONDS, timeout_seconds), timeout_seconds)
         self.headers["User-Agent"] = f"astroclust {self.headers['User-Agent']!s}"
+        self.hooks["response"].append(_keep_query)
 
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
         options.update(timeout=self._timeout, stream=False)
@@ -157,6 +193,14 @@ class Client:
         self._lock = threading.Lock()
         self._starts: dict[str, deque[float]] = {}
         self._closed = threading.Event()
+        #: By service, the URL that answered last.
+        self._answering: dict[str, str] = {}
+        #: By table, the most rows in a reply that proved whole. A server's cap is no lower.
+        self.most_whole_rows: dict[str, int] = {}
+
+    def address(self, service: ArchiveService) -> str:
+        """The address at which a service answers, fit to print and to store."""
+        return without_login(self._answering.get(service.name, service.url()))
 
     def close(self) -> None:
         """Send nothing further."""
@@ -175,25 +219,48 @@ class Client:
         service: ArchiveService,
         send: Callable[[requests.Session, str], requests.Response],
         read: Callable[[requests.Response], T],
+        *,
+        divisible: bool = False,
     ) -> T:
-        """Send a request and check its reply, again after each failure that may pass."""
+        """Send a request and check its reply, again after each failure that may pass.
 
+        A `divisible` request that takes too long is not repeated: the caller asks for less.
+        """
         if os.environ.get("ASTROCLUST_OFFLINE", "") not in ("", "0"):
             raise ArchiveError("ASTROCLUST_OFFLINE is set, so no request was sent")
 
-        def attempt() -> T:
+        def ask_at(url: str) -> T:
             self._sleep(self._turn(service))
             try:
                 with _Session(self._timeout_seconds) as session:
-                    response = send(session, service.url())
-            except requests.Timeout:
-                raise TransientError("it did not answer in time (see --timeout)") from None
+                    response = send(session, url)
+            except requests.ReadTimeout:
+                raise TooSlowError("it did not answer in time (see --timeout)") from None
             except (requests.RequestException, ValueError) as error:
                 raise TransientError(f"the connection failed ({type(error).__name__})") from None
             return read(response)
 
+        def attempt() -> T:
+            failures: dict[str, ArchiveError] = {}
+            last = self._answering.get(service.name)
+            for url in sorted(service.urls(), key=lambda url: url != last):
+                try:
+                    answer = ask_at(url)
+                except (TruncatedError, RateLimitError):
+                    raise
+                except ArchiveError as error:
+                    failures[url] = error
+                else:
+                    self._answering[service.name] = url
+                    return answer
+            raise _as_one(failures)
+
+        def may_pass(error: BaseException) -> bool:
+            is_to_split = divisible and isinstance(error, TooSlowError)
+            return isinstance(error, TransientError) and not is_to_split
+
         return tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(TransientError),
+            retry=tenacity.retry_if_exception(may_pass),
             stop=tenacity.stop_after_attempt(self._retries + 1),
             wait=_back_off,
             sleep=self._sleep,
@@ -217,6 +284,16 @@ class Client:
     def _sleep(self, seconds: float) -> None:
         if self._closed.wait(seconds):
             raise ArchiveError("the fetch was stopped")
+
+
+def _as_one(failures: dict[str, ArchiveError]) -> ArchiveError:
+    """The failures at a service's addresses, as an error of the kind that leaves most hope."""
+    errors = list(failures.values())
+    if len(errors) == 1:
+        return errors[0]
+    kinds = (TooSlowError, TransientError, ArchiveError)
+    kind = next(kind for kind in kinds if any(isinstance(error, kind) for error in errors))
+    return kind("; ".join(f"at {urlsplit(url).netloc}, {why}" for url, why in failures.items()))
 
 
 def _back_off(state: tenacity.RetryCallState) -> float:

@@ -32,6 +32,8 @@ class Stage(Import):
     service: ArchiveService | None
     #: The filters of the survey whose galaxies these are.
     filters: str | None = None
+    #: The address that answered, where the service has several.
+    address: str | None = None
     requests: int = 0
     #: Why the stage is incomplete.
     error: str = ""
@@ -64,13 +66,14 @@ class Stage(Import):
             self.requests += len(queries)
             self.tally.read += len(columns["ra"])
             # A sum, so that the order in which replies arrive does not matter.
-            digest = (int(self.sha256 or "0", 16) + int(hash_of(columns), 16)) % 2**256
+            hashed = {name: values for name, values in columns.items() if name != "z_known_kind"}
+            digest = (int(self.sha256 or "0", 16) + int(hash_of(hashed), 16)) % 2**256
             self.sha256 = f"{digest:064x}"
             fetch = {
                 "import_id": import_id,
                 "stage": self.kind,
                 "target": self.target,
-                "url": self.service and self.service.address(),
+                "url": self.address or (self.service and self.service.address()),
                 "query": query,
                 "n_rows": len(columns["ra"]),
             }
@@ -107,6 +110,11 @@ def store_galaxies(
     faults["imported from a file, whose values are kept"] = _counterparts(rows, imported) >= 0
     rows = stage.sifted(rows, wanted, faults)
     rows.pop("flags", None)
+    if "id" in rows:
+        # Pan-STARRS lists an object once for each stack that it lies in.
+        is_repeat = rows["id"] != ""
+        is_repeat[np.unique(rows["id"], return_index=True)[1]] = False
+        rows = stage.sifted(rows, np.ones(len(is_repeat), bool), {"listed twice": is_repeat})
     if len(rows["ra"]):
         store_galaxy_rows(db, stage.target, import_id, batch_of(rows), stage, stage.tally)
 

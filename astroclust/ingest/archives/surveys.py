@@ -1,89 +1,24 @@
 """The built-in optical surveys: what to ask, and what of the reply to keep."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import partial
 
 import numpy as np
 
 from astroclust.columns import Columns
 from astroclust.errors import UsageError
-from astroclust.ingest.archives import plugins
-from astroclust.ingest.archives.services import (
-    DATALAB,
-    SDSS,
-    STRIPE82,
-)
+from astroclust.ingest.archives import conversion, plugins
+from astroclust.ingest.archives.services import DATALAB, MAST, SDSS, STRIPE82
 from astroclust.ingest.archives.tables import ArchiveSurvey, ArchiveTable, Faults
+from astroclust.ingest.producers import PRODUCERS
+from astroclust.ingest.producers.imaging import LEGACY_NORTH_RELEASES
 
 # Bits of SDSS's photometric flags, by their names in its documentation.
-_SATURATED = 0x40000
 #: PEAKCENTER, NOPROFILE, SATURATED, NOTCHECKED, BAD_COUNTS_ERROR and PSF_FLUX_INTERP.
 _UNCLEAN = 0x8100000C00A0
 _DEBLEND_NOPEAK = 0x400000000000
 #: INTERP_CENTER and COSMIC_RAY.
 _COSMIC_RAY_AT_CENTER = 0x100000001000
-#: The Legacy Surveys' `maskbits` for a bright star, bad in every g, r or z exposure, and a globular
-#: cluster. The masks of medium stars and large galaxies hold real clusters.
-_LEGACY_MASKS = sum(1 << bit for bit in (1, 5, 6, 7, 13))
-
-
-def _within(values: np.ndarray, low: float, high: float) -> np.ndarray:
-    """NaN for the archives' marks of a missing value: -9999, -99, 99 and the like."""
-    return np.where((values > low) & (values < high), values, np.nan)
-
-
-def _band(band: str, mag: np.ndarray, err: np.ndarray) -> Columns:
-    mag = _within(mag, 0, 50)
-    err = np.where(np.isnan(mag), np.nan, _within(err, 0, 90))
-    return {f"mag_{band}": mag, f"mag_{band}_err": err}
-
-
-def _photoz(reply: Columns) -> Columns:
-    failed = (reply["z_phot_err"] < 0) | ~(reply["z_phot"] >= 0)
-    return {name: np.where(failed, np.nan, reply[name]) for name in ("z_phot", "z_phot_err")}
-
-
-def _sdss_galaxies(reply: Columns) -> tuple[Columns, Faults]:
-    columns = {"flags": np.where(reply["flags_r"] == "", "0", reply["flags_r"]).astype(np.int64)}
-    for band in "ugriz":
-        columns |= _band(band, reply[f"dered_{band}"], reply[f"err_{band}"])
-    if "cmodelmag_i" in reply:
-        columns["mag_total"] = _within(reply["cmodelmag_i"] - reply["extinction_i"], 0, 50)
-        columns |= _photoz(reply)
-    return columns, {"saturated": columns["flags"] & _SATURATED != 0}
-
-
-def _legacy_galaxies(reply: Columns) -> tuple[Columns, Faults]:
-    columns = {"ebv": _within(reply["ebv"], -1e-9, 90)} | _photoz(reply)
-    for band in "griz":
-        flux, weight = reply[f"flux_{band}"], reply[f"flux_ivar_{band}"]
-        flux = np.where(weight > 0, flux, np.nan)
-        mag = 22.5 - 2.5 * np.log10(flux / reply[f"mw_transmission_{band}"])
-        columns |= _band(band, mag, 2.5 / np.log(10) / (flux * np.sqrt(weight)))
-    masks = np.nan_to_num(reply["maskbits"]).astype(np.int64)
-    return columns | {"mag_total": columns["mag_z"]}, {
-        "stars": np.isin(reply["type"], ["PSF", "DUP"]),
-        "not primary": np.isin(reply["brick_primary"], ["0", "False", "f", "false"]),
-        "masked": masks & _LEGACY_MASKS != 0,
-    }
-
-
-def _des_galaxies(reply: Columns) -> tuple[Columns, Faults]:
-    columns: Columns = {}
-    for band in "grizy":
-        columns |= _band(band, reply[f"mag_auto_{band}_dered"], reply[f"magerr_auto_{band}"])
-    return columns | {"mag_total": columns["mag_z"]}, {
-        "stars": ~(reply["extended_class_coadd"] >= 2),
-        "flagged": (reply["flags_i"] >= 4) | (reply["imaflags_iso_i"] != 0),
-    }
-
-
-def _spectra(reply: Columns) -> tuple[Columns, Faults]:
-    columns = {
-        "z_spec": reply["z_spec"],
-        "z_spec_err": _within(reply["z_spec_err"], 0, 1),
-        "class": np.strings.strip(reply["class"].astype(str)),
-    }
-    return columns, {"doubtful redshift": (reply["zwarning"] != 0) | ~(reply["z_spec"] > -0.02)}
 
 
 def sample_cuts(galaxies: Columns, cuts: str) -> Faults:
@@ -115,34 +50,85 @@ def sample_cuts(galaxies: Columns, cuts: str) -> Faults:
     return faults
 
 
-def _per_band(bands: str, *patterns: str) -> tuple[str, ...]:
+def _per_band(bands: Iterable[str], *patterns: str) -> tuple[str, ...]:
     return tuple(pattern.format(band) for pattern in patterns for band in bands)
 
 
-_LEGACY_PHOTOZ = ("p.z_phot_median AS z_phot", "p.z_phot_std AS z_phot_err")
+_LEGACY_PHOTOZ = ("p.z_phot_median", "p.z_phot_std")
+_PHOTOZ_CITATION = "photometric redshifts of Zhou et al. 2023, JCAP 11, 097"
+_SDSS_CITATION = "SDSS DR18, Almeida et al. 2023, ApJS 267, 44"
 
-SPECTRA = ArchiveTable(
+SDSS_SPECTRA = ArchiveTable(
     name="SDSS DR18 SpecObj",
-    citation="SDSS DR18, Almeida et al. 2023, ApJS 267, 44",
+    citation=_SDSS_CITATION,
     service=SDSS,
     tables="SpecObj",
-    select=("specObjID", "ra", "dec", "z AS z_spec", "zErr AS z_spec_err", "zWarning", "class"),
-    text=("specobjid", "class"),
-    convert=_spectra,
+    select=(
+        *("specObjID", "ra", "dec", "z", "zErr", "zWarning", "class", "sourceType"),
+        *("z_noqso", "zErr_noqso", "zWarning_noqso", "class_noqso"),
+    ),
+    text=("specobjid", "class", "class_noqso", "sourcetype"),
+    convert=partial(conversion.spectra, PRODUCERS["sdss"], "class"),
     most_deg2=40.0,
+)
+DESI_SPECTRA = ArchiveTable(
+    name="DESI DR1 zpix",
+    citation="DESI DR1, DESI Collaboration 2025, arXiv:2503.14745, at NOIRLab Astro Data Lab",
+    service=DATALAB,
+    tables="desi_dr1.zpix",
+    select=(
+        *("targetid", "mean_fiber_ra AS ra", "mean_fiber_dec AS dec", "z", "zerr", "zwarn"),
+        *("spectype", "zcat_primary", "coadd_fiberstatus"),
+    ),
+    position=("mean_fiber_ra", "mean_fiber_dec"),
+    text=("targetid", "spectype", "zcat_primary"),
+    convert=partial(conversion.spectra, PRODUCERS["desi"], "spectype"),
+    most_deg2=2.0,
 )
 LEGACY_PHOTOZ = ArchiveTable(
     name="Legacy Surveys DR10 photo_z",
-    citation="DESI Legacy Imaging Surveys DR10 photometric redshifts, at NOIRLab Astro Data Lab",
+    citation=f"DESI Legacy Imaging Surveys DR10, {_PHOTOZ_CITATION}, at NOIRLab Astro Data Lab",
     service=DATALAB,
     tables="ls_dr10.tractor AS t JOIN ls_dr10.photo_z AS p ON t.ls_id = p.ls_id",
     select=("t.ra", "t.dec", *_LEGACY_PHOTOZ),
     position=("t.ra", "t.dec"),
-    convert=lambda reply: (_photoz(reply), {}),
+    convert=partial(conversion.photoz, PRODUCERS["legacy"]),
     # A galaxy at the edge of a box may have its counterpart just outside.
     margin_arcsec=1.0,
 )
 
+
+def _legacy_table(*, north: bool) -> ArchiveTable:
+    """The northern cameras have no i band, and their photo-z are in the table of DR9."""
+    photoz = "ls_dr9.photo_z" if north else "ls_dr10.photo_z"
+    bands = [band for band in PRODUCERS["legacy"].bands if not (north and band == "i")]
+    return ArchiveTable(
+        name=f"Legacy Surveys DR10 tractor and {'northern ' * north}photo_z",
+        citation="DESI Legacy Imaging Surveys DR10, Dey et al. 2019, AJ 157, 168, "
+        f"with {_PHOTOZ_CITATION}, at NOIRLab Astro Data Lab",
+        service=DATALAB,
+        tables=f"ls_dr10.tractor AS t LEFT JOIN {photoz} AS p ON t.ls_id = p.ls_id",
+        select=(
+            *("t.ls_id", "t.ra", "t.dec", "t.type", "t.brick_primary", "t.maskbits"),
+            *_per_band(bands, "t.flux_{}", "t.flux_ivar_{}", "t.mw_transmission_{}"),
+            *("t.ebv", *_LEGACY_PHOTOZ),
+        ),
+        position=("t.ra", "t.dec"),
+        where=f"t.type <> 'PSF' AND t.release {'IN' if north else 'NOT IN'} "
+        f"{LEGACY_NORTH_RELEASES}",
+        text=("ls_id", "type", "brick_primary"),
+        convert=partial(conversion.galaxies, PRODUCERS["legacy"], raw=True),
+    )
+
+
+_LEGACY_NORTH = ArchiveSurvey(
+    name="legacy-north",
+    aliases=("legacynorth", "lsnorth", "bass"),
+    galaxies=_legacy_table(north=True),
+    # The northern cameras take over at 32.375. The margin is our own choice.
+    lowest_dec=32.0,
+    alternative="ps1",
+)
 
 SURVEYS: Mapping[str, ArchiveSurvey] = {
     survey.name: survey
@@ -158,7 +144,7 @@ SURVEYS: Mapping[str, ArchiveSurvey] = {
                 select=("objID", "ra", "dec", *_per_band("ugriz", "dered_{}", "err_{}"), "flags_r"),
                 where="run IN (106, 206)",
                 text=("objid", "flags_r"),
-                convert=_sdss_galaxies,
+                convert=partial(conversion.galaxies, PRODUCERS["sdss"]),
             ),
             photoz=LEGACY_PHOTOZ,
             cuts="clean",
@@ -169,17 +155,17 @@ SURVEYS: Mapping[str, ArchiveSurvey] = {
             aliases=("dr18", "sdssdr18"),
             galaxies=ArchiveTable(
                 name="SDSS DR18 Galaxy and Photoz",
-                citation=SPECTRA.citation,
+                citation=_SDSS_CITATION,
                 service=SDSS,
                 tables="Galaxy AS g LEFT JOIN Photoz AS p ON p.objID = g.objID",
                 select=(
                     *("g.objID", "g.ra", "g.dec", *_per_band("ugriz", "g.dered_{}", "g.err_{}")),
                     *("g.cModelMag_i", "g.extinction_i", "g.flags_r"),
-                    *("p.z AS z_phot", "p.zErr AS z_phot_err"),
+                    *("p.z", "p.zErr"),
                 ),
                 position=("g.ra", "g.dec"),
                 text=("objid", "flags_r"),
-                convert=_sdss_galaxies,
+                convert=partial(conversion.galaxies, PRODUCERS["sdss"], z_phot="z"),
                 most_deg2=1.5,
             ),
             alternative="legacy",
@@ -187,23 +173,32 @@ SURVEYS: Mapping[str, ArchiveSurvey] = {
         ArchiveSurvey(
             name="legacy",
             aliases=("ls", "lsdr10", "legacydr10", "decals"),
-            galaxies=ArchiveTable(
-                name="Legacy Surveys DR10 tractor and photo_z",
-                citation="DESI Legacy Imaging Surveys DR10, Dey et al. 2019, AJ 157, 168, "
-                "at NOIRLab Astro Data Lab",
-                service=DATALAB,
-                tables="ls_dr10.tractor AS t LEFT JOIN ls_dr10.photo_z AS p ON t.ls_id = p.ls_id",
-                select=(
-                    *("t.ls_id", "t.ra", "t.dec", "t.type", "t.brick_primary", "t.maskbits"),
-                    *_per_band("griz", "t.flux_{}", "t.flux_ivar_{}", "t.mw_transmission_{}"),
-                    *("t.ebv", *_LEGACY_PHOTOZ),
-                ),
-                position=("t.ra", "t.dec"),
-                where="t.type <> 'PSF'",
-                text=("ls_id", "type", "brick_primary"),
-                convert=_legacy_galaxies,
-            ),
+            galaxies=_legacy_table(north=False),
+            north=_LEGACY_NORTH,
             alternative="sdss",
+        ),
+        _LEGACY_NORTH,
+        ArchiveSurvey(
+            name="ps1",
+            aliases=("panstarrs", "ps1dr2", "panstarrsdr2"),
+            galaxies=ArchiveTable(
+                name="Pan-STARRS DR2 StackObjectView",
+                citation="Pan-STARRS1 DR2, Chambers et al. 2016, arXiv:1612.05560; Flewelling "
+                "et al. 2020, ApJS 251, 7; at MAST",
+                service=MAST,
+                tables="dbo.StackObjectView",
+                select=(
+                    *("objID", "raMean AS ra", "decMean AS dec", "primaryDetection"),
+                    *("iPSFMag", "iKronMag", *_per_band("grizy", "{}ApMag", "{}ApMagErr")),
+                ),
+                position=("raMean", "decMean"),
+                # What was seen once is often false, and only both magnitudes in i tell a star.
+                where="nDetections > 1 AND iPSFMag > 0 AND iKronMag > 0",
+                text=("objid", "primarydetection"),
+                convert=partial(conversion.galaxies, PRODUCERS["ps1"], raw=True),
+                most_radius_deg=0.25,
+            ),
+            alternative="legacy",
         ),
         ArchiveSurvey(
             name="des",
@@ -220,7 +215,7 @@ SURVEYS: Mapping[str, ArchiveSurvey] = {
                 ),
                 where="extended_class_coadd >= 2",
                 text=("coadd_object_id",),
-                convert=_des_galaxies,
+                convert=partial(conversion.galaxies, PRODUCERS["des"]),
             ),
             photoz=LEGACY_PHOTOZ,
             alternative="sdss",

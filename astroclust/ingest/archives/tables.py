@@ -1,7 +1,7 @@
 """The records that describe a survey in an archive, and how one of its tables is asked."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,14 +10,14 @@ from astroquery.sdss import SDSSClass
 from requests import Response, Session
 
 from astroclust.columns import Columns
+from astroclust.errors import AstroclustError
 from astroclust.ingest.archives import replies
 from astroclust.ingest.archives.regions import DECIMALS, Box
-from astroclust.ingest.archives.services import ArchiveError, ArchiveService, Client
+from astroclust.ingest.archives.services import ArchiveError, ArchiveService, Client, TruncatedError
 from astroclust.photometry import bands_in, filters_named
 from astroclust.sky.geometry import wrap_ra
 
-#: Rows asked for at once. Our own choice, meant to lie below every service's own cap, so that a
-#: reply of this many rows is known to be cut.
+#: Rows asked for at once. Our own choice. A reply of this many rows is taken to be cut.
 MOST_ROWS = 50_000
 CUTS = ("basic", "clean", "paper")
 #: Reasons to leave rows out, each with the rows that it applies to.
@@ -45,8 +45,8 @@ class ArchiveTable:
     convert
         Takes the reply's arrays by name. Gives the arrays under our names, without id and
         position, and a mask of the rows to leave out for each reason.
-    most_deg2
-        The largest box to ask for at once, in square degrees.
+    most_deg2, most_radius_deg
+        The largest box to ask for at once: its area, and the radius of the cone round it.
     margin_arcsec
         Added to each side of a box.
     """
@@ -61,6 +61,7 @@ class ArchiveTable:
     text: tuple[str, ...] = ()
     convert: Callable[[Columns], tuple[Columns, Faults]]
     most_deg2: float = 0.3
+    most_radius_deg: float = 180.0
     margin_arcsec: float = 0.0
 
     def __post_init__(self) -> None:
@@ -73,37 +74,60 @@ class ArchiveTable:
 
     def query(self, box: Box) -> str:
         """The query for all the rows in a box."""
+        # In TAP, the request's MAXREC stands in for TOP.
+        top = "" if self.service.protocol == "tap" else f"TOP {MOST_ROWS} "
+        return f"SELECT {top}{', '.join(self.select)} {self._rows_in(box)}"
+
+    def _rows_in(self, box: Box) -> str:
         box = box.padded(self.margin_arcsec / 3600)
         west, east, south, north = (f"{edge:.{DECIMALS}f}" for edge in box.edges)
         ra, dec = self.position
         terms = [f"{ra} BETWEEN {west} AND {east}", f"{dec} BETWEEN {south} AND {north}"]
-        # In TAP, the request's MAXREC stands in for TOP.
-        top = "" if self.service.protocol == "tap" else f"TOP {MOST_ROWS} "
+        # A cone lets the database use its sky index.
+        cone = box.enclosing_cone()
+        circle = f"{cone.ra:.6f}, {cone.dec:.6f}, {cone.radius_arcmin / 60:.6f}"
         if self.service.has_q3c:
-            # The cone lets the database use its sky index.
-            cone = box.enclosing_cone()
-            circle = f"{cone.ra:.6f}, {cone.dec:.6f}, {cone.radius_arcmin / 60:.6f}"
             terms.insert(0, f"q3c_radial_query({ra}, {dec}, {circle}) = 't'")
-        where = " AND ".join(filter(None, [*terms, self.where]))
-        return f"SELECT {top}{', '.join(self.select)} FROM {self.tables} WHERE {where}"
+        elif self.service.has_contains:
+            terms.insert(0, f"CONTAINS(POINT('ICRS', {ra}, {dec}), CIRCLE('ICRS', {circle})) = 1")
+        return f"FROM {self.tables} WHERE {' AND '.join(filter(None, [*terms, self.where]))}"
 
-    def read(self, client: Client, box: Box) -> tuple[Columns, Faults]:
-        """All the rows in a box, or TruncatedError."""
-        query = self.query(box)
+    def _ask(self, client: Client, query: str, names: Sequence[str]) -> Columns:
         is_tap = self.service.protocol == "tap"
         send, read = (_tap, replies.read_tap) if is_tap else (_sql, replies.read_skyserver)
-        reply = client.ask(
+        return client.ask(
             self.service,
             lambda session, url: send(session, url, query),
-            lambda response: read(response, self.reply_names, self.text),
+            lambda response: read(response, names, self.text),
+            divisible=True,
         )
-        replies.check_complete(len(reply["ra"]), MOST_ROWS)
+
+    def _require_whole(self, client: Client, box: Box, n_rows: int) -> None:
+        """A server may cap its replies without a sign, so the box's rows are counted too.
+
+        A reply that is shorter than one which proved whole cannot have met the cap.
+        """
+        if n_rows >= MOST_ROWS:
+            raise TruncatedError(f"the reply stops at {n_rows:,} rows")
+        if n_rows < client.most_whole_rows.get(self.name, 1):
+            return
+        count = self._ask(client, f"SELECT COUNT(*) AS n {self._rows_in(box)}", ["n"])["n"]
+        if len(count) != 1 or np.isnan(count[0]):
+            raise ArchiveError("it did not count the rows of a box")
+        if count[0] > n_rows:
+            raise TruncatedError(f"the reply stops at {n_rows:,} of {count[0]:,.0f} rows")
+        client.most_whole_rows[self.name] = max(n_rows, client.most_whole_rows.get(self.name, 1))
+
+    def read(self, client: Client, box: Box) -> tuple[Columns, Faults]:
+        """All the rows in a box. TruncatedError and TooSlowError call for a smaller one."""
+        reply = self._ask(client, self.query(box), self.reply_names)
+        self._require_whole(client, box, len(reply["ra"]))
         if not np.all(np.isfinite(reply["ra"]) & (np.abs(reply["dec"]) <= 90)):
             raise ArchiveError("it sent rows without a valid position")
         try:
             with np.errstate(invalid="ignore", divide="ignore"):
                 columns, faults = self.convert(reply)
-        except (ValueError, OverflowError) as error:
+        except (ValueError, OverflowError, AstroclustError) as error:
             raise ArchiveError(f"it sent a bad value: {replies.excerpt(str(error))}") from None
         except Exception as error:
             # `convert` may be another package's, so it can raise anything.
@@ -112,7 +136,7 @@ class ArchiveTable:
                 f"the reply for {self.name} could not be converted ({cause})"
             ) from error
         ids = {"id": reply[self.text[0]]} if self.text else {}
-        return {**ids, "ra": wrap_ra(reply["ra"]), "dec": reply["dec"], **columns}, faults
+        return {**ids, **columns, "ra": wrap_ra(reply["ra"]), "dec": reply["dec"]}, faults
 
 
 def _sql(session: Session, url: str, query: str) -> Response:
@@ -142,13 +166,16 @@ class ArchiveSurvey:
     photoz
         A table of `z_phot` and `z_phot_err` to match by position, if it has none of its own.
     filters
-        "sdss", "decam" or "ps1", where the name does not tell them.
+        A preset such as "sdss", "decam" or "ps1", where the name does not tell them.
     cuts
         The default of `--cuts`. "clean" and "paper" need the bands g, r, i and z.
     alternative
         The survey to suggest when this one's service is down.
     aliases
         Other names of a built-in survey.
+    north, lowest_dec
+        The part of a built-in survey that other cameras observed, which is fetched with it and
+        stored apart, and the declination in degrees below which a survey has nothing.
     """
 
     name: str
@@ -158,6 +185,12 @@ class ArchiveSurvey:
     cuts: str = "basic"
     alternative: str = "sdss"
     aliases: tuple[str, ...] = ()
+    north: "ArchiveSurvey | None" = None
+    lowest_dec: float = -90.0
+
+    @property
+    def parts(self) -> list["ArchiveSurvey"]:
+        return [self, self.north] if self.north else [self]
 
     def __post_init__(self) -> None:
         if self.cuts not in CUTS:

@@ -13,6 +13,8 @@ from astroquery.vizier import VizierClass
 from requests import Response
 
 from astroclust.columns import Columns
+from astroclust.errors import AstroclustError
+from astroclust.ingest import files
 from astroclust.ingest.archives import replies
 from astroclust.ingest.archives.regions import ALL_SKY, Box, Patch, Piece, covered
 from astroclust.ingest.archives.services import (
@@ -24,7 +26,9 @@ from astroclust.ingest.archives.services import (
     failure_text,
 )
 from astroclust.ingest.archives.vizier_catalogs import CATALOGS, VizierColumn, VizierList
+from astroclust.ingest.files.conditions import keys_of
 from astroclust.ingest.files.quantities import conversion
+from astroclust.ingest.producers import PRODUCERS
 from astroclust.sky.geometry import wrap_ra
 
 #: A thin box is cut to this length. Our own choice.
@@ -112,16 +116,20 @@ def _read_source(
         for table in tables:
             parts.append(table[covered(piece.patches, table[_OURS + "ra"], table[_OURS + "dec"])])
     if not parts:
-        empty = {name: np.empty(0) for name in ("ra", "dec", *catalog.values)}
+        main = "z_known" if catalog.kind == "candidates" else "cz"
+        empty = {name: np.empty(0) for name in ("ra", "dec", main, *catalog.values)}
         return Answer({"name": np.empty(0, object), **empty}, {}, queries)
     rows = vstack(parts)
+    ours = [name for name in rows.colnames if name.startswith(_OURS)]
+    numbers = [name for name in ours if rows[name].dtype.kind == "f"]
+    for name in ours:
+        # One of a catalog's tables may lack a column that another has.
+        values = np.ma.asarray(rows[name].data)
+        rows[name] = np.where(values.mask, np.nan if name in numbers else None, values.data)
     # Of the rows of one object, the one with most of our values counts.
-    known = np.zeros(len(rows), int)
-    for name in catalog.values:
-        known += np.isfinite(np.asarray(rows[_OURS + name]))
+    known = np.sum([np.isfinite(rows[name].data) for name in numbers], axis=0)
     rows = rows[np.argsort(-known, kind="stable")]
     rows = rows[np.unique(rows[_OURS + "name"].data, return_index=True)[1]]
-    ours = [name for name in rows.colnames if name.startswith(_OURS)]
     columns = {name.removeprefix(_OURS): np.asarray(rows[name]) for name in ours}
     extra = {name: rows[name].data for name in rows.colnames if name not in ours}
     return Answer(columns, extra, queries)
@@ -152,6 +160,7 @@ def _ask(client: Client, catalog: VizierList, source: str, query: str) -> list[T
 def _needed(catalog: VizierList) -> list[tuple[str, ...]]:
     needed = [("_RAJ2000",), ("_DEJ2000",), catalog.name_columns]
     needed += [value.names for value in catalog.values.values() if value.required]
+    needed += [catalog.needs] if catalog.needs else []
     return needed + ([(catalog.positive,)] if catalog.positive else [])
 
 
@@ -171,7 +180,7 @@ def _rows(catalog: VizierList, table: TableElement) -> Table | None:
     ours = {"ra": wrap_ra(ra), "dec": dec}
     ours["name"] = np.array(
         [
-            f"{catalog.prefix} {name or f'J{x:08.4f}{y:+08.4f}'}"
+            f"{catalog.acronym} {name or f'J{x:08.4f}{y:+08.4f}'}".strip()
             if re.match(r"[JG]\d|[\d+-]*$", name)
             else name
             for name, x, y in zip(names, ra, dec, strict=True)
@@ -179,11 +188,15 @@ def _rows(catalog: VizierList, table: TableElement) -> Table | None:
         object,
     )
     unit_of = {column.name: str(column.unit or "") for column in table.fields}
+    if catalog.producer:
+        ours |= _by_producer(catalog, cells, unit_of)
     for name, value in catalog.values.items():
-        ours[name] = np.full(len(ra), value.otherwise)
+        given = ours.get(name, np.full(len(ra), np.nan))
+        ours[name] = np.where(np.isnan(given), value.otherwise, given)
         if theirs := find(value.names):
             numbers = replies.as_floats(cells[theirs]) * _factor(value, unit_of[theirs])
             known = np.isfinite(numbers) & (value.signed | (numbers > 0))
+            known &= np.isnan(given)
             ours[name][known] = numbers[known]
     # As objects, since one name can have different types in a catalog's tables.
     rows = Table({name: MaskedColumn(values.astype(object)) for name, values in cells.items()})
@@ -192,6 +205,32 @@ def _rows(catalog: VizierList, table: TableElement) -> Table | None:
     if catalog.positive:
         wanted &= replies.as_floats(cells[str(find([catalog.positive]))]) > 0
     return rows[wanted]
+
+
+def _by_producer(catalog: VizierList, cells: Columns, unit_of: dict[str, str]) -> Columns:
+    """The values that the producer's record describes, read as those of a file are."""
+    producer = PRODUCERS[str(catalog.producer)]
+    # The list's other columns are only kept, so none of them may stop the reading.
+    described = []
+    for ours, sources in producer.sources.items():
+        for source in sources if ours not in ("name", "id", "ra", "dec") else ():
+            groups = (source.unless, source.spectroscopic, source.photometric)
+            described += [rows.column for g in groups if isinstance(g, tuple) for rows in g]
+            described += [source.errors, *(f"{name} e_{name}" for name in source.names.split())]
+    keys = keys_of(" ".join(described))
+    # Names and positions are settled already.
+    reply = Table({name: np.zeros(len(next(iter(cells.values())))) for name in ("ra", "dec")})
+    for name, values in cells.items():
+        if set(keys_of(name)) & set(keys):
+            reply[name] = MaskedColumn(values, unit=unit_of[name] or None)
+    is_clusters = catalog.kind == "candidates"
+    try:
+        columns, _ = files.read_reply(
+            reply, "candidates" if is_clusters else "velocities", producer
+        )
+    except AstroclustError as error:
+        raise ArchiveError(f"it sent a bad value: {replies.excerpt(str(error))}") from None
+    return {name: values for name, values in columns.items() if name not in ("ra", "dec")}
 
 
 def _factor(value: VizierColumn, stated_unit: str) -> float:

@@ -9,9 +9,7 @@ import numpy as np
 from astroclust.catalog.candidates import VALUES
 from astroclust.errors import UsageError
 from astroclust.ingest.archives import plugins
-from astroclust.ingest.files.position_errors import RADIAL, RADIUS_95
-
-_CGS = "erg/(s cm2)"
+from astroclust.ingest.producers import PRODUCERS
 
 
 @dataclass(frozen=True)
@@ -61,6 +59,9 @@ class VizierList:
     values
         The sources of `z_known`, `position_err_arcsec` (1 sigma per axis), `flux` and `flux_err`
         (erg/s/cm2), as far as the list has them.
+    producer, needs
+        For a built-in list, the record that says what its columns mean, and the names of a
+        column without which a table is refused. `values` then only fill what is still unknown.
     positive
         Only rows in which this column is above zero are kept.
     kind
@@ -71,8 +72,10 @@ class VizierList:
     citation: str
     ids: tuple[str, ...]
     name_columns: tuple[str, ...]
-    prefix: str
+    prefix: str = ""
     values: Mapping[str, VizierColumn] = field(default_factory=dict)
+    producer: str | None = None
+    needs: tuple[str, ...] = ()
     positive: str | None = None
     kind: str = "candidates"
 
@@ -82,20 +85,10 @@ class VizierList:
         if self.kind == "candidates" and not set(self.values) <= set(VALUES):
             raise ValueError(f"`values` can hold {', '.join(VALUES)}.")
 
+    @property
+    def acronym(self) -> str:
+        return self.prefix or (PRODUCERS[self.producer].prefix if self.producer else "")
 
-_XMM = {
-    # ePos is the two axes' errors added in quadrature.
-    "position_err_arcsec": VizierColumn(
-        ("ePos",), unit="arcsec", usual_unit="arcsec", factor=1 / RADIAL
-    ),
-    "flux": VizierColumn(("Flux8",), unit=_CGS, usual_unit=_CGS),
-    "flux_err": VizierColumn(("e_Flux8",), unit=_CGS, usual_unit=_CGS),
-}
-_REDSHIFT = {"z_known": VizierColumn(("z", "redshift"), required=True)}
-_VELOCITY = {
-    "cz": VizierColumn(("cz",), required=True, signed=True),
-    "cz_err": VizierColumn(("e_cz",)),
-}
 
 CATALOGS = {
     catalog.name: catalog
@@ -114,7 +107,7 @@ CATALOGS = {
             ids=("IX/46/xmm3r5s", "IX/46"),
             name_columns=("3XMM", "IAUName", "Name", "Source"),
             prefix="3XMM",
-            values=_XMM,
+            producer="xmm",
             positive="ext",
         ),
         VizierList(
@@ -123,7 +116,7 @@ CATALOGS = {
             ids=("IX/69/xmm4d13s",),
             name_columns=("4XMM", "Source"),
             prefix="4XMM",
-            values=_XMM,
+            producer="xmm",
             positive="ext",
         ),
         VizierList(
@@ -131,45 +124,74 @@ CATALOGS = {
             citation="MCXC, Piffaretti et al. 2011, A&A 534, A109",
             ids=("J/A+A/534/A109/mcxc",),
             name_columns=("MCXC",),
-            prefix="MCXC",
-            values=_REDSHIFT,
+            producer="mcxc",
+            needs=("z",),
+        ),
+        VizierList(
+            name="mcxc2",
+            citation="MCXC-II, Sadibekova et al. 2024, A&A 688, A187",
+            ids=("J/A+A/688/A187/mcxcii",),
+            name_columns=("MCXC",),
+            producer="mcxc",
+            needs=("z",),
         ),
         VizierList(
             name="erass1",
             citation="eRASS1, Bulbul et al. 2024, A&A 685, A106",
             ids=("J/A+A/685/A106/emain",),
             name_columns=("Name",),
-            prefix="1eRASS",
-            values={
-                "z_known": VizierColumn(("zBest",), required=True),
-                "flux": VizierColumn(("F500",), unit=_CGS),
-            },
+            producer="erosita",
+            needs=("zBest",),
+        ),
+        VizierList(
+            name="rassmcmf",
+            citation="RASS-MCMF, Klein et al. 2023, MNRAS 526, 3757",
+            ids=("J/MNRAS/526/3757/catalog",),
+            name_columns=("Name",),
+            producer="rass-mcmf",
+            needs=("zph1",),
         ),
         VizierList(
             name="psz2",
             citation="PSZ2, Planck Collaboration 2016, A&A 594, A27",
             ids=("J/A+A/594/A27/psz2",),
             name_columns=("Name",),
-            prefix="PSZ2",
-            values=_REDSHIFT
-            | {
-                # The catalog gives the radius that holds 95% of the probability.
-                "position_err_arcsec": VizierColumn(
-                    ("e_pos", "ePos", "PosErr", "POS_ERR"),
-                    unit="arcsec",
-                    usual_unit="arcmin",
-                    factor=1 / RADIUS_95,
-                    otherwise=60.0,
-                )
-            },
+            producer="planck",
+            needs=("z", "redshift"),
+            # Planck's positions are good only to about an arcminute.
+            values={"position_err_arcsec": VizierColumn((), otherwise=60.0)},
         ),
         VizierList(
             name="act",
             citation="ACT DR5, Hilton et al. 2021, ApJS 253, 3",
             ids=("J/ApJS/253/3/clusters", "J/ApJS/253/3"),
             name_columns=("Name", "ACT-CL"),
-            prefix="ACT-CL",
-            values=_REDSHIFT,
+            producer="act",
+            needs=("z", "redshift"),
+        ),
+        VizierList(
+            name="spt",
+            citation="SPT-SZ, Bocquet et al. 2019, ApJ 878, 55",
+            ids=("J/ApJ/878/55/table5",),
+            name_columns=("SPT-CL",),
+            producer="spt",
+            needs=("z",),
+        ),
+        VizierList(
+            name="redmapper",
+            citation="redMaPPer DR8, Rykoff et al. 2016, ApJS 224, 1",
+            ids=("J/ApJS/224/1/cat_dr8",),
+            name_columns=("Name",),
+            producer="redmapper",
+            needs=("zlambda",),
+        ),
+        VizierList(
+            name="wenhan2024",
+            citation="Wen & Han 2024, ApJS 272, 39",
+            ids=("J/ApJS/272/39/table2",),
+            name_columns=("Name",),
+            producer="wen-han",
+            needs=("zCl",),
         ),
         VizierList(
             name="2mrs",
@@ -177,7 +199,11 @@ CATALOGS = {
             ids=("J/ApJS/199/26/table3",),
             name_columns=("ID",),
             prefix="2MASX",
-            values=_VELOCITY | {"mag_k": VizierColumn(("Kcmag",))},
+            values={
+                "cz": VizierColumn(("cz",), required=True, signed=True),
+                "cz_err": VizierColumn(("e_cz",)),
+                "mag_k": VizierColumn(("Kcmag",)),
+            },
             kind="velocities",
         ),
         VizierList(
@@ -185,13 +211,23 @@ CATALOGS = {
             citation="EVCC, Kim et al. 2014, ApJS 215, 22",
             ids=("J/ApJS/215/22", "J/ApJS/215/22/table2"),
             name_columns=("EVCC",),
-            prefix="EVCC",
-            values=_VELOCITY | {"mag_r": VizierColumn(("rmag",))},
+            producer="evcc",
+            needs=("cz",),
+            values={"mag_r": VizierColumn(("rmag",))},
             kind="velocities",
         ),
     )
 }
-_ALIASES = {"takey": "takey2016", "erass": "erass1", "planck": "psz2", "actdr5": "act"}
+_ALIASES = {
+    "takey": "takey2016",
+    "erass": "erass1",
+    "planck": "psz2",
+    "actdr5": "act",
+    "sptsz": "spt",
+    "mcxcii": "mcxc2",
+    "redmapperdr8": "redmapper",
+    "wenhan": "wenhan2024",
+}
 
 
 def catalog_named(name: str) -> VizierList:

@@ -9,9 +9,6 @@ from astroclust.ingest.files.conditions import keys_of
 from astroclust.ingest.files.quantities import conversion
 from astroclust.ingest.files.raw import RawTable
 from astroclust.ingest.producers import PRODUCERS, Producer
-from astroclust.ingest.producers.clusters import RADIAL, RADIUS_95
-
-__all__ = ["RADIAL", "RADIUS_95", "as_sigma", "named_by"]
 
 
 def named_by(producer: Producer, names: np.ndarray) -> np.ndarray:

@@ -132,6 +132,7 @@ REDMAPPER = Producer(
     title="redMaPPer",
     signatures=("zlambda lambda|lambdachisq|richness",),
     name_pattern=r"RM ?J\d{6}",
+    prefix="RM",
     holds_clusters=True,
     sources=sources(
         name="name ID MEM_MATCH_ID",
@@ -142,4 +143,28 @@ REDMAPPER = Producer(
     ),
 )
 
-RECORDS = (PLANCK, EROSITA, XMM, MCXC, SPT, ACT, REDMAPPER)
+RASS_MCMF = Producer(
+    name="rass-mcmf",
+    title="RASS-MCMF",
+    signatures=("zsp1 zph1",),
+    prefix="2RXS",
+    holds_clusters=True,
+    sources=sources(z_known=(Source("zsp1", spectroscopic=True), Source("zph1", photometric=True))),
+)
+
+WEN_HAN = Producer(
+    name="wen-han",
+    title="Wen & Han",
+    signatures=("zcl fzcl",),
+    prefix="WH",
+    holds_clusters=True,
+    sources=sources(
+        z_known=Source(
+            "zCl",
+            spectroscopic=(Rows("f_zCl", at_least=1, at_most=1),),
+            photometric=(Rows("f_zCl", at_least=0, at_most=0),),
+        )
+    ),
+)
+
+RECORDS = (PLANCK, EROSITA, XMM, MCXC, SPT, ACT, REDMAPPER, RASS_MCMF, WEN_HAN)

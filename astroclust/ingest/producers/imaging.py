@@ -35,7 +35,13 @@ SDSS = Producer(
             Source("z_noqso", errors="zErr_noqso", unless=(Rows("z_noqso", ".", unless=(_BOSS,)),)),
             Source("z_spec redshift z", errors="zErr", beside=f"{_SDSS_SPECTRA} z_noqso"),
         ),
-        z_phot=Source("z", errors="zErr", beside="photoErrorClass nnCount"),
+        z_phot=Source(
+            "z",
+            errors="zErr",
+            beside="photoErrorClass nnCount",
+            # A fit that failed has an error of -9999.
+            unless=(Rows("zErr", at_most=-1),),
+        ),
     ),
     bands=tuple("ugriz"),
     photometry=(
@@ -65,6 +71,8 @@ SDSS = Producer(
 #: The Legacy Surveys' `maskbits` for a bright star, bad in every g, r, z or i exposure, and a
 #: globular cluster. The masks of medium stars and large galaxies hold real clusters.
 LEGACY_MASKS = sum(1 << bit for bit in (1, 5, 6, 7, 13, 15))
+#: The releases of BASS and MzLS, which cover the sky north of Dec 32.375.
+LEGACY_NORTH_RELEASES = (4000, 6000, 8001, 9011)
 _LEGACY_ERRORS = "mag_{}_err magerr_{} snr_{}"
 
 LEGACY = Producer(
@@ -87,8 +95,12 @@ LEGACY = Producer(
     ),
     extinction="mw_transmission_{}",
     filters="decam",
-    # The releases of BASS and MzLS, which cover the sky north of Dec 32.375.
-    other_filters={"bass": (Rows("release", "^(4000|6000|8001|9011)"), Rows("photsys", "N"))},
+    other_filters={
+        "legacy-north": (
+            *(Rows("release", at_least=n, at_most=n) for n in LEGACY_NORTH_RELEASES),
+            Rows("photsys", "N"),
+        )
+    },
     screens={
         "type": (Rows("type morphtype", "(?i)^(psf|dup)$"),),
         "primary": (false("brick_primary"),),

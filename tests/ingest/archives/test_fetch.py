@@ -72,7 +72,13 @@ def test_s82_goes_from_fetch_to_verdicts(cli, archives, sky):
         assert result["p_false"] > 0
     assert result["status"] == "confirmed"
     inputs = json.loads(cli.value("SELECT inputs FROM runs WHERE id = 1"))
-    assert sorted(row["kind"] for row in inputs) == ["candidates", "galaxies", "photoz", "spectra"]
+    assert sorted(row["kind"] for row in inputs) == [
+        "candidates",
+        "galaxies",
+        "photoz",
+        "spectra",
+        "spectra",
+    ]
 
 
 def test_shipped_redshifts_are_never_the_papers_photo_z(cli, archives):
@@ -104,7 +110,7 @@ def test_shipped_candidates_agree_with_the_authors_files(data):
     [
         ("s82", FIRST_COADD_ID, "sdss", "ugriz"),
         ("sdss", FIRST_SDSS_ID, "sdss", "ugriz"),
-        ("legacy", FIRST_LEGACY_ID, "decam", "griz"),
+        ("legacy", FIRST_LEGACY_ID, "decam", (*"griz", "w1", "w2")),
         ("des", 1, "decam", "griz"),
     ],
 )
@@ -128,7 +134,7 @@ def test_each_survey_is_stored_as_held(
     ids = {row["id"] for row in cli.rows("SELECT id FROM fetched_spectra")}
     assert ids == {str(FIRST_SPECTRUM_ID + int(n)) for n in np.flatnonzero(inside(held)[:200])}
     queries = [row["query"] for row in cli.rows("SELECT query FROM fetches")]
-    assert sorted(queries) == sorted(archives.asked())
+    assert sorted(queries) == sorted(q for q in archives.asked() if "COUNT(*)" not in q)
     for row in cli.rows("SELECT * FROM imports WHERE kind != 'candidates'"):
         assert row["citation"] and row["created_at"] and row["query"] in queries
 
@@ -163,7 +169,13 @@ def test_each_set_of_cuts(cli, archives, small, held):
             "legacy",
             "ls_dr10.tractor",
             ("ls_id", FIRST_LEGACY_ID),
-            ["type = 'PSF '", "type = 'DUP'", "brick_primary = 0", "maskbits = 2"],
+            [
+                "type = 'PSF '",
+                "type = 'DUP'",
+                "brick_primary = 0",
+                "maskbits = 2",
+                "maskbits = 32768",
+            ],
             ["flux_g = -0.1, maskbits = 4096", "flux_g = 0.0", "flux_ivar_g = 0.0"],
         ),
         (
@@ -222,9 +234,9 @@ def test_a_new_candidate_costs_one_cone_and_a_users_photoz_stays(cli, archives, 
     reis = Table({"objid": [FIRST_COADD_ID + row], "z_phot": [0.987]})
     astroclust.import_photoz(reis, db=cli.db)
     astroclust.import_candidates(Table({"ra": [0.3], "dec": [0.2]}), db=cli.db)
-    before = len(archives.asked("stripe82"))
+    archives.requests.clear()
     small(n_randoms=2)
-    assert len(archives.asked("stripe82")) == before + 1
+    assert sum("COUNT(*)" not in query for query in archives.asked("stripe82")) == 1
     found = stored(cli, FIRST_COADD_ID)
     assert set(np.flatnonzero(inside(held, [*CENTERS, (0.3, 0.2)]))) <= set(found["row"])
     expected = np.where(found["row"] == row, 0.987, held["z_phot"][found["row"]])
@@ -236,7 +248,7 @@ def test_imported_galaxies_keep_their_values(cli, small, held):
     mine = Table(
         {"id": ["mine"], "ra": held["ra"][[row]], "dec": held["dec"][[row]], "mag_r": [17]}
     )
-    astroclust.import_galaxies(mine, survey="s82", db=cli.db)
+    astroclust.import_galaxies(mine, survey="s82", dereddened=True, db=cli.db)
     small()
     assert cli.value("SELECT mag_r FROM galaxies WHERE id = 'mine'") == 17
     assert cli.value("SELECT count(*) FROM galaxies") == inside(held).sum()
@@ -257,7 +269,7 @@ def test_a_killed_fetch_resumes(cli, archives, small, held):
     release, served = threading.Event(), iter(range(1))
 
     def hang_after_one(query):
-        if next(served, None) is None:
+        if "COUNT(*)" not in query and next(served, None) is None:
             release.wait(30)
             return Reply("")
         return None

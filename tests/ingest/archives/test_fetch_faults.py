@@ -2,6 +2,7 @@
 
 # ruff: noqa: F811
 import json
+import re
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from archive_servers import (
     FIRST_LEGACY_ID,
     FIRST_SDSS_ID,
     RATE_LIMIT,
+    Archives,
     Reply,
     info,
     table_xml,
@@ -21,7 +23,7 @@ from archive_tools import archives, held, inside, small, stored  # noqa: F401
 from astroclust.api.fetch import IncompleteFetchError, fetch
 from astroclust.ingest.archives import replies, surveys, tables
 from astroclust.ingest.archives.regions import Box, Cone
-from astroclust.ingest.archives.services import ArchiveError, TruncatedError
+from astroclust.ingest.archives.services import STRIPE82, ArchiveError
 
 SURVEY_AT = {
     "sdss": ("sdss", FIRST_SDSS_ID),
@@ -48,21 +50,18 @@ FAULTS = [
     ("stripe82", Reply("Gone", 404), "HTTP 404", False),
     ("stripe82", Reply(f"{COADD_HEADER}\n1,0.1,0."), "cut off", True),
     ("stripe82", Reply(f"{COADD_HEADER}\n", short_by=99), "connection failed", True),
-    ("stripe82", Reply("", delay=0.3), "in time", True),
     ("datalab", Reply(votable(info("QUERY_STATUS", "ERROR", "no such <t>able"))), "no such", False),
-    ("datalab", Reply("Gateway Time-out", 504), "HTTP 504", True),
     ("datalab", Reply("Slow down", 429), "HTTP 429", True),
     ("datalab", Reply(HTML), "no whole VOTable", True),
     ("datalab", Reply(votable(table_xml("t", ["ra"], [[1.0]], {}))[:-40]), "no whole", True),
     ("datalab", Reply(votable(info("QUERY_STATUS", "OK"))), "no table", True),
-    ("datalab", Reply("", delay=0.3), "in time", True),
 ]
 
 
 @pytest.mark.parametrize(("service", "reply", "words", "retried"), FAULTS)
 def test_a_fault_is_named_and_never_stored(cli, archives, service, reply, words, retried):
     archives.fail(service, reply)
-    options = {"spectra": False, "retries": 2, "timeout_seconds": 0.1 if reply.delay else 30}
+    options = {"spectra": False, "retries": 2}
     with pytest.raises(IncompleteFetchError, match=f"{words}.*try --survey"):
         fetch(Cone(10, 0, 2), survey=SURVEY_AT[service][0], **options, db=cli.db)
     assert len(archives.requests) == (3 if retried else 1)
@@ -97,10 +96,95 @@ def test_a_reply_cut_in_silence_is_split(cli, archives, small, held, service, mo
     assert_all_stored(cli, held, service)
 
 
-def test_a_round_number_of_rows_is_suspect():
-    replies.check_complete(2001, 50_000)
-    with pytest.raises(TruncatedError):
-        replies.check_complete(2000, 50_000)
+@pytest.mark.parametrize("service", SURVEY_AT)
+def test_a_cap_that_the_server_does_not_flag_is_found(cli, archives, small, held, service):
+    archives.silent_caps[service] = 43
+    small(survey=SURVEY_AT[service][0], spectra=False)
+    assert_all_stored(cli, held, service)
+
+
+SLOW = [
+    Reply("", delay=1.5),
+    Reply("Gateway Time-out", 504),
+    Reply(votable(info("QUERY_STATUS", "ERROR", "Query exceeded the maximum execution time"))),
+]
+
+
+@pytest.mark.parametrize("reply", SLOW)
+def test_a_slow_box_is_split(cli, archives, held, reply):
+    def too_wide(query):
+        west, east = re.search(r"BETWEEN (\S+) AND (\S+)", query).groups()
+        return reply if float(east) - float(west) > 0.2 else None
+
+    archives.faults["datalab"] = too_wide
+    options = {"spectra": False, "retries": 0, "timeout_seconds": 1 if reply.delay else 30}
+    fetch(Cone(0.3, 0, 10), survey="legacy", **options, db=cli.db)
+    assert cli.value("SELECT count(*) FROM galaxies") == inside(held, [(0.3, -0.2 / 3600)]).sum()
+
+
+@pytest.mark.parametrize(("reply", "words"), [(SLOW[0], "in time"), (SLOW[1], "HTTP 504")])
+def test_a_server_that_is_always_slow_is_given_up(cli, archives, reply, words):
+    archives.fail("stripe82", reply)
+    options = {"spectra": False, "timeout_seconds": 0.05 if reply.delay else 30}
+    with pytest.raises(IncompleteFetchError, match=f"{words}.*try --survey"):
+        fetch(Cone(10, 0, 10), survey="s82", **options, db=cli.db)
+    assert len(archives.requests) < 30
+    assert cli.value("SELECT count(*) FROM fetches") == 0
+
+
+def test_a_moved_service_still_gets_the_query(cli, archives, small, held, monkeypatch):
+    with Archives() as old:
+        old.fail("datalab", Reply("Moved", 301, location=f"{archives.url}/tap/sync"))
+        monkeypatch.setenv("ASTROCLUST_DATALAB_URL", old.url)
+        small(survey="legacy")
+        assert sorted(old.asked()) == sorted(archives.asked("datalab"))
+    assert_all_stored(cli, held, "datalab")
+
+
+def test_ids_declared_short_keep_their_digits(cli, archives, small, held):
+    archives.integer_type = "short"
+    small(survey="legacy")
+    assert_all_stored(cli, held, "datalab")
+
+
+@pytest.fixture
+def dead_host(archives, monkeypatch):
+    """Stripe 82's first default host, which is down. The second is `archives`."""
+    with Archives() as dead:
+        dead.fail("stripe82", OUTAGE)
+        monkeypatch.setitem(vars(STRIPE82), "host", dead.url)
+        monkeypatch.setitem(vars(STRIPE82), "other_hosts", (archives.url,))
+        monkeypatch.delenv(STRIPE82.variable)
+        assert STRIPE82.urls() == [dead.url + STRIPE82.path, archives.url + STRIPE82.path]
+        yield dead
+
+
+@pytest.mark.parametrize("reply", [OUTAGE, Reply("Gone", 404), Reply(HTML)])
+def test_stripe_82_is_asked_at_its_other_host(cli, archives, small, held, dead_host, reply):
+    dead_host.fail("stripe82", reply)
+    small(retries=0)
+    assert_all_stored(cli, held, "stripe82")
+    assert 0 < len(dead_host.requests) <= STRIPE82.in_flight
+    assert cli.rows("SELECT DISTINCT url FROM fetches WHERE stage = 'galaxies'") == [
+        {"url": archives.url + STRIPE82.path}
+    ]
+
+
+def test_with_both_hosts_down_the_way_on_is_told(archives, small, dead_host):
+    archives.fail("stripe82", Reply("Gone", 404))
+    words = f"{dead_host.server_port}, HTTP 503.*{archives.server_port}, HTTP 404"
+    with pytest.raises(IncompleteFetchError, match=f"{words}.*--survey legacy.*import galaxies"):
+        small(retries=0)
+
+
+def test_an_address_that_the_user_set_is_never_swapped(archives, small, dead_host, monkeypatch):
+    with Archives() as mirror:
+        mirror.fail("stripe82", OUTAGE)
+        monkeypatch.setenv(STRIPE82.variable, mirror.url)
+        with pytest.raises(IncompleteFetchError, match="HTTP 503"):
+            small(retries=1)
+        assert mirror.requests
+    assert not dead_host.requests and not archives.asked("stripe82")
 
 
 def test_a_server_that_always_overflows_is_given_up(archives, small):

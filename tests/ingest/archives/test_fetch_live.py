@@ -23,16 +23,17 @@ def test_every_service_answers():
     assert table["ok"].all(), table["problem"].tolist()
 
 
-@pytest.mark.parametrize("survey", ["s82", "sdss", "legacy", "des"])
+@pytest.mark.parametrize("survey", ["s82", "sdss", "legacy", "des", "ps1"])
 def test_a_known_cluster_has_galaxies(cli, survey):
     fetch(Cone(4.40608, -0.87794, 2), survey=survey, db=cli.db)
-    assert cli.value("SELECT count(*) FROM galaxies WHERE mag_r < 21 AND z_phot > 0") > 15
+    photoz = "" if survey == "ps1" else " AND z_phot > 0"
+    assert cli.value(f"SELECT count(*) FROM galaxies WHERE mag_r < 21{photoz}") > 15
     assert cli.value("SELECT count(*) FROM spectra WHERE abs(z_spec - 0.214) < 0.01") > 0
 
 
 @pytest.mark.parametrize("name", CLUSTER_CATALOGS)
-def test_each_catalog_has_clusters_in_stripe_82(name):
-    assert len(cluster_catalog(name, "s82")) > 0
+def test_each_catalog_has_clusters(name):
+    assert len(cluster_catalog(name, Cone(30, -55, 300) if name == "spt" else "s82")) > 0
 
 
 def test_virgo_has_velocities(cli):
