@@ -205,7 +205,7 @@ def test_each_new_source_goes_from_fetch_to_verdicts(cli, archives, sky, survey,
         columns = {name: np.ma.filled(table[name].data) for name in table.colnames}
         plane = geometry.to_plane(columns["ra"], columns["dec"], cluster["ra"], cluster["dec"])
         columns["ra"], columns["dec"] = geometry.from_plane(*plane, 180.0, dec)
-        return {name: values[np.hypot(*plane) < 11] for name, values in columns.items()}
+        return {name: values[np.hypot(*plane) < 14] for name, values in columns.items()}
 
     galaxies = moved(sky.galaxies)
     load_surveys(archives, galaxies, NO_SPECTRA, [survey.removesuffix("-north")])
@@ -216,7 +216,7 @@ def test_each_new_source_goes_from_fetch_to_verdicts(cli, archives, sky, survey,
         source, columns, _ = LISTS[name]
         archives.vizier[source] = ({"_RAJ2000": [180.0, 2.0], "_DEJ2000": [dec, 0.0]} | columns, {})
     asked = survey.removesuffix("-north")
-    fetch(Cone(180, dec, 10), catalogs=lists, survey=asked, n_randoms=0, db=cli.db)
+    fetch(Cone(180, dec, 13), catalogs=lists, survey=asked, whole=True, n_randoms=0, db=cli.db)
     assert cli.value("SELECT name FROM surveys WHERE n_galaxies") == survey
     cli("cluster", "--workers", 1)
     results = cli.json("confirm")
