@@ -64,7 +64,7 @@ def choose_redshifts(
         twin = geometry.nearest_within(
             more["ra"], more["dec"], clusters["ra"], clusters["dec"], _SAME_CLUSTER_ARCMIN
         )
-        parts.append(_take(more, twin < 0) | {"is_candidate": np.zeros(np.sum(twin < 0), bool)})
+        parts.append(_take(more, twin < 0) | {"is_candidate": np.zeros(len(twin), bool)[twin < 0]})
     clusters = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     clusters = _at_most(clusters, _MOST_CLUSTERS, _MOST_TILES)
 

@@ -41,7 +41,7 @@ class TrainingTiles:
         beyond = max(margin_arcmin - self.task.method.field_radius_arcmin, 0.0)
         name = f"tile {pixel} {beyond:g}"
         if (self.folder / name).exists():
-            return self.get(name)  # type: ignore[no-any-return]
+            return self.get(name)
         tile, spectra = self.task.load(pixel, self.threads, beyond)
         if keep:
             # The coverage is cached on the tile, so it too is worked out only once.

@@ -21,7 +21,7 @@ from .survey_colors import KNOTS, Adjustment
 # All of these are our own choices.
 #: With this many known redshifts the sequence is fitted at every redshift, not just shifted.
 FEWEST_FOR_SEQUENCE = 100
-_ITERATIONS = 20
+_ITERATIONS = 30
 # Prior widths, in magnitudes, of a colour's offset, its drift per unit redshift, its slope per
 # magnitude, and its departure from those at any one redshift.
 _OFFSET_PRIOR = 0.3
