@@ -15,7 +15,7 @@ from astroclust.sky import pixels
 from scale_tools import Watched, run_rows, write_hats, write_parquet, write_partitions
 
 
-def register(folder, db, survey="sdss-v2", **options):
+def register(folder, db, survey="sdss-dr8", **options):
     return astroclust.register_galaxies(folder, survey=survey, workers=1, db=db, **options)
 
 
@@ -27,7 +27,7 @@ def read(db, survey, ranges=None):
 def assert_read_alike(db):
     tile = pixels.ranges_with_margin(int(pixels.pixel_of(0.2, 0.0, 8)), 8, 3)
     for ranges in (None, tile):
-        stored, registered = (read(db, name, ranges) for name in ("sdss", "sdss-v2"))
+        stored, registered = (read(db, name, ranges) for name in ("sdss", "sdss-dr8"))
         assert len(stored["ra"]) > 10
         np.testing.assert_equal(registered, stored)
 

@@ -30,13 +30,16 @@ def test_the_central_comes_first_then_the_likeliest_without_spectra(cli):
 def test_targets_follow_reviews_and_later_spectra(cli):
     galaxies, _ = tables()
     review("=1+1", verdict="reject", db=cli.db)
-    review("pair", peak=2, center="pair/0.2/20", db=cli.db)
+    review("pair", peak=2, db=cli.db)
     observed = galaxies[galaxies["id"] == "pair/0.5/7"]["ra", "dec"]
     observed["z_spec"] = 0.5
     astroclust.import_spectra(observed, db=cli.db)
     table = targets(per_cluster=3, db=cli.db)
-    assert table["galaxy"].tolist() == ["pair/0.2/20", "pair/0.5/8", "pair/0.5/9"]
-    assert table["probability"].mask.tolist() == [True, False, False]
+    assert table["galaxy"].tolist()[-2:] == ["pair/0.5/8", "pair/0.5/9"]
+    # This method cannot count members at a new centre, so only the centre is left.
+    review("pair", center="pair/0.2/20", db=cli.db)
+    table = targets(per_cluster=3, db=cli.db)
+    assert (table["galaxy"].tolist(), table["probability"].tolist()) == (["pair/0.2/20"], [None])
     review("pair", verdict="reject", db=cli.db)
     assert len(targets(db=cli.db)) == len(targets(unconfirmed=True, db=cli.db)) == 0
 
