@@ -165,6 +165,8 @@ class Destination:
             raise UsageError("Name the survey with --survey: sdss, s82, des, ps1 or your own.")
         name = survey_name(survey) if survey else surveys.find_survey(db, None).name
         stored = surveys.filled_survey(db, name)
+        if stored and stored.filters and recognised and not (filters or curves):
+            _require_same_preset(name, stored.filters, recognised)
         chosen = filters or (stored and stored.filters) or recognised
         known = filters_named(chosen) if chosen else filters_of(name)
         return cls(name, with_curves(known, curves) if curves else known, stored)
@@ -172,6 +174,17 @@ class Destination:
     @property
     def filters_name(self) -> str | None:
         return self.filters.stored if self.filters else None
+
+
+def _require_same_preset(survey: str, stored: str, recognised: str) -> None:
+    """One colour model serves a whole survey, so its galaxies must share their filters."""
+    has, brings = filters_named(stored), filters_named(recognised)
+    if has.stored == has.name != brings.name:
+        raise UsageError(
+            f"This table was taken through the {brings.name} filters, and the galaxies of {survey} "
+            f"through {has.name}. Name another --survey or, if the table's filters are the same "
+            f"after all, add --filters {has.name}."
+        )
 
 
 def survey_name(name: str) -> str:

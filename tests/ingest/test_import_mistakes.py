@@ -186,3 +186,10 @@ def test_overlapping_candidates_yield_to_the_nearest_in_pieces_of_any_size(monke
     separation = np.repeat([3.0, 1, 2, 1], 2)
     owners = neighbours.borrowed_from(candidate, galaxy, separation, 5)
     assert owners.tolist() == [1, -1, 1, -1, -1]
+
+
+def test_a_survey_never_mixes_two_cameras(add):
+    add("galaxies", "ra,dec,dered_g,dered_r\n50,1,21,20", survey="des")
+    hsc = "object_id,ra,dec,g_cmodel_mag,r_cmodel_mag,i_extendedness_value\n1,60,1,21,20,1"
+    with pytest.raises(AstroclustError, match="through the hsc filters"):
+        add("galaxies", hsc, survey="des", dereddened=True)

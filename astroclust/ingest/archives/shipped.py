@@ -24,7 +24,9 @@ def read_shipped(region: Region) -> Answer:
         "dec": table["dec"].data,
         "z_known": np.where(np.isnan(literature), own, literature),
     }
-    columns["z_known_kind"] = np.where(np.isnan(columns["z_known"]), None, "spectroscopic")
+    columns["z_known_kind"] = np.where(
+        np.isnan(columns["z_known"]), np.array(None), "spectroscopic"
+    )
     origin = np.where(np.isnan(literature), "one member's spectrum", "literature")
     kept = [name for name in table.colnames if name not in (*columns, "z_literature")]
     extra = {name: table[name].data for name in kept}

@@ -12,7 +12,7 @@ from astropy.table import MaskedColumn, Table, vstack
 from astroquery.vizier import VizierClass
 from requests import Response
 
-from astroclust.columns import Columns
+from astroclust.columns import Columns, ReadColumns
 from astroclust.errors import AstroclustError
 from astroclust.ingest import files
 from astroclust.ingest.archives import replies
@@ -125,7 +125,8 @@ def _read_source(
     for name in ours:
         # One of a catalog's tables may lack a column that another has.
         values = np.ma.asarray(rows[name].data)
-        rows[name] = np.where(values.mask, np.nan if name in numbers else None, values.data)
+        unknown = np.array(np.nan if name in numbers else None)
+        rows[name] = np.where(values.mask, unknown, values.data)
     # Of the rows of one object, the one with most of our values counts.
     known = np.sum([np.isfinite(rows[name].data) for name in numbers], axis=0)
     rows = rows[np.argsort(-known, kind="stable")]
@@ -207,7 +208,7 @@ def _rows(catalog: VizierList, table: TableElement) -> Table | None:
     return rows[wanted]
 
 
-def _by_producer(catalog: VizierList, cells: Columns, unit_of: dict[str, str]) -> Columns:
+def _by_producer(catalog: VizierList, cells: ReadColumns, unit_of: dict[str, str]) -> Columns:
     """The values that the producer's record describes, read as those of a file are."""
     producer = PRODUCERS[str(catalog.producer)]
     # The list's other columns are only kept, so none of them may stop the reading.
