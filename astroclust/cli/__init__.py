@@ -6,7 +6,7 @@ import logging
 import os
 import pkgutil
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
@@ -15,24 +15,33 @@ from astroclust.cli import _options
 from astroclust.cli._output import say
 from astroclust.errors import AstroclustError, UsageError
 
-_FIRST = (
-    "demo",
-    "fetch",
-    "import",
-    "train",
-    "cluster",
-    "calibrate",
-    "confirm",
-    "dynamics",
-    "virgo",
-    "search",
-)
+#: The headings of `--help`, in the order of the work. Every command stands under one.
+STAGES = {
+    "Try it": ("demo",),
+    "1. Get the data": ("fetch", "import", "dust"),
+    "2. Measure clusters from photometry": ("train", "cluster", "search"),
+    "3. Tell real clusters from chance": ("calibrate", "confirm", "completeness"),
+    "4. Measure clusters from velocities": ("dynamics", "virgo"),
+    "5. Check the results": ("report", "review", "crossmatch", "validate", "compare"),
+    "6. Publish and follow up": ("physics", "miscentering", "export", "targets"),
+    "Look after the catalog": ("status", "imports", "runs", "methods", "sql"),
+}
 
 
 class _InOrderOfWork(TyperGroup):
     def list_commands(self, ctx: object) -> list[str]:
-        first = [name for name in _FIRST if name in self.commands]
-        return first + sorted(self.commands.keys() - first)
+        return [name for names in STAGES.values() for name in names]
+
+    def format_commands(self, ctx: object, formatter: Any) -> None:
+        # Typer has headings only in its Rich layout, which takes longer to load than all the rest.
+        width = max(map(len, self.commands))
+        for heading, names in STAGES.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), self._summary(name)) for name in names])
+
+    def _summary(self, name: str) -> str:
+        """The first sentence of a command's help."""
+        return self.commands[name].get_short_help_str(limit=sys.maxsize)
 
 
 class _ToStderr(logging.Handler):
@@ -45,6 +54,7 @@ class _ToStderr(logging.Handler):
 app = typer.Typer(
     cls=_InOrderOfWork,
     name="astroclust",
+    epilog="Run `astroclust COMMAND --help` for a command's options.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
