@@ -1,7 +1,5 @@
 """Putting a batch of rows in the catalog, so that nothing is stored twice."""
 
-from collections import Counter
-from math import dist
 from typing import Protocol
 
 import numpy as np
@@ -12,6 +10,7 @@ from astroclust.catalog.rows import to_json
 from astroclust.columns import ReadColumns
 from astroclust.errors import AstroclustError
 from astroclust.hashing import hash_of
+from astroclust.ingest.candidate_index import CandidateIndex
 from astroclust.ingest.files import Batch
 from astroclust.ingest.repeats import merge_new_galaxies
 from astroclust.ingest.transaction import Tally
@@ -21,9 +20,7 @@ from astroclust.sky import geometry, pixels
 # The limits and tolerances here are our own choices.
 #: The whole list is held in memory when names are compared.
 MOST_CANDIDATES = 2_000_000
-#: A name that comes again within this is the same candidate.
-_SAME_CANDIDATE_ARCSEC = 3.0
-#: Up to this far it is that candidate with a revised position, and beyond it a namesake.
+#: A name that comes again up to this far away has a revised position. Beyond, it is a namesake.
 _REVISED_ARCMIN = 10.0
 #: Rounding to 0.001 degrees, or another release's astrometry, moves a galaxy less than this.
 _SHIFTED_ARCSEC = 2.0
@@ -120,27 +117,33 @@ def merge_galaxy_rows(db: Database, survey: str, import_id: int, tally: Tally) -
 
 
 def store_candidate_rows(
-    db: Database, import_id: int, batch: Batch, tally: Tally, *, file: Origin | None = None
+    db: Database,
+    import_id: int,
+    batch: Batch,
+    stored: CandidateIndex,
+    tally: Tally,
+    *,
+    file: Origin | None = None,
 ) -> None:
     """Add new candidates. A name that is taken by one elsewhere on the sky gets a number.
 
     A user's `file` may be a revision of a stored list, so its rows must not double that list's.
     """
-    stored = candidates.read_candidates(db)
     columns = dict(batch.columns)
     ra, dec = columns["ra"], columns["dec"]
-    if len(stored["ra"]) + len(ra) > MOST_CANDIDATES:
+    if len(stored.places) + len(ra) > MOST_CANDIDATES:
         raise AstroclustError(
             f"A catalog holds at most {MOST_CANDIDATES:,} candidates. If these are galaxies, "
             "use `astroclust import galaxies`."
         )
     names = np.array(columns.get("name", np.full(len(ra), "")), object)
     unnamed = names == ""
-    twin = _name_at(ra[unnamed], dec[unnamed], stored)
+    twins = stored.names_at(ra, dec)
+    twin = twins[unnamed]
     names[unnamed] = np.where(twin != "", twin, position_names(ra[unnamed], dec[unnamed], 4))
     if file:
-        names = _stored_names(names, ra, dec, stored, tally)
-    final, added = _distinct_names(names, ra, dec, stored)
+        names = _stored_names(names, twins, stored, tally)
+    final, new = stored.distinct_names(names, ra, dec)
     if file:
         _refuse_moved(names, final, batch, stored, file)
     if renamed := final[final != names].tolist():
@@ -158,22 +161,17 @@ def store_candidate_rows(
     first = np.sort(np.unique(final, return_index=True)[1])
     rows = {key: values[first] for key, values in (columns | {"name": final}).items()}
     changed = candidates.store_candidates(db, import_id, rows)
-    tally.added += added
-    tally.updated += changed - added
+    stored.add(new)
+    tally.added += len(new)
+    tally.updated += changed - len(new)
     tally.skipped["already stored, under the same name and position"] += len(final) - changed
 
 
-def _name_at(ra: np.ndarray, dec: np.ndarray, stored: dict[str, np.ndarray]) -> np.ndarray:
-    """The name of the stored candidate within 0.5 arcsec of each position, or ""."""
-    twin = geometry.nearest_within(ra, dec, stored["ra"], stored["dec"], 0.5 / 60)
-    return np.append(stored["name"], "")[twin]
-
-
 def _stored_names(
-    names: np.ndarray, ra: np.ndarray, dec: np.ndarray, stored: dict[str, np.ndarray], tally: Tally
+    names: np.ndarray, twins: np.ndarray, stored: CandidateIndex, tally: Tally
 ) -> np.ndarray:
     """A new name at the position of a stored candidate that the file does not name is its alias."""
-    twins, known, listed = _name_at(ra, dec, stored), set(stored["name"]), set(names)
+    known, listed = stored.places, set(names)
     aliases = [
         row
         for row in np.flatnonzero(twins != "")
@@ -190,49 +188,21 @@ def _stored_names(
 
 
 def _refuse_moved(
-    names: np.ndarray, final: np.ndarray, batch: Batch, stored: dict[str, np.ndarray], file: Origin
+    names: np.ndarray, final: np.ndarray, batch: Batch, stored: CandidateIndex, file: Origin
 ) -> None:
     """Earlier results rest on a candidate's position, so it can be neither moved nor doubled."""
-    index, listed = {name: k for k, name in enumerate(stored["name"])}, set(final)
+    known, listed = stored.places, set(final)
     rows = [
         row
         for row in np.flatnonzero(final != names)
-        if names[row] in index and names[row] not in listed and final[row] not in index
+        if names[row] in known and names[row] not in listed and final[row] not in known
     ]
-    old = [index[name] for name in names[rows]]
-    moved = geometry.separation_arcmin(
-        batch.columns["ra"][rows], batch.columns["dec"][rows], stored["ra"][old], stored["dec"][old]
-    )
+    old = np.reshape([known[name] for name in names[rows]], (-1, 3))
+    new = geometry.unit_vectors(batch.columns["ra"][rows], batch.columns["dec"][rows])
+    moved = geometry.chord_to_arcmin(np.linalg.norm(new - old, axis=1))
     for k in np.flatnonzero(moved < _REVISED_ARCMIN)[:1]:
         raise AstroclustError(
             f"{file.name}, {file.place} {batch.lines[rows[k]]}: {names[rows[k]]!r} is stored "
             f"{60 * moved[k]:.0f} arcsec from here. Import revised positions into a new catalog "
             "with --db, or give the row another name if it is another candidate."
         )
-
-
-def _distinct_names(
-    names: np.ndarray, ra: np.ndarray, dec: np.ndarray, stored: dict[str, np.ndarray]
-) -> tuple[np.ndarray, int]:
-    """The name of each row's candidate, and how many of those are new."""
-
-    def key(point: list[float]) -> tuple[float, ...]:
-        return tuple(round(value, 9) for value in point)
-
-    limit = float(geometry.chord(_SAME_CANDIDATE_ARCSEC / 60))
-    points = geometry.unit_vectors(stored["ra"], stored["dec"]).tolist()
-    place: dict[str, list[float]] = dict(zip(stored["name"], points, strict=True))
-    numbered = {(name.rpartition(" #")[0], key(point)): name for name, point in place.items()}
-    last: Counter[str] = Counter()
-    final = []
-    for name, point in zip(names, geometry.unit_vectors(ra, dec).tolist(), strict=True):
-        chosen = name
-        if dist(place.setdefault(name, point), point) > limit:
-            chosen = numbered.get((name, key(point)), "")
-            while not chosen:
-                last[name] += 1
-                if (trial := f"{name} #{last[name] + 1}") not in place:
-                    chosen = numbered[name, key(point)] = trial
-                    place[trial] = point
-        final.append(chosen)
-    return np.array(final, object), len(place) - len(points)

@@ -11,6 +11,7 @@ from astroclust.catalog import galaxies, replaced, spectra, surveys
 from astroclust.catalog.database import writing
 from astroclust.errors import AstroclustError
 from astroclust.ingest import extinction, files, unit_checks
+from astroclust.ingest.candidate_index import CandidateIndex
 from astroclust.ingest.rows import merge_galaxy_rows, store_candidate_rows, store_galaxy_rows
 from astroclust.ingest.spectra import count_changes, match_all_surveys, match_spectra
 from astroclust.ingest.transaction import Destination, Import, ImportReport
@@ -145,8 +146,9 @@ def import_candidates(
     job = _TableImport(reading, "candidates", None, columns)
 
     def store(import_id: int, batches: Iterable[files.Batch]) -> None:
+        stored = CandidateIndex(db)
         for batch in batches:
-            store_candidate_rows(db, import_id, batch, job.tally, file=reading)
+            store_candidate_rows(db, import_id, batch, stored, job.tally, file=reading)
 
     return job.run(db, store, progress)
 

@@ -15,6 +15,7 @@ from astroclust.ingest.archives.regions import Cone, Patch, Region, region_of
 from astroclust.ingest.archives.services import VIZIER, Client
 from astroclust.ingest.archives.stages import Stage, batch_of
 from astroclust.ingest.archives.vizier_catalogs import CATALOGS, VizierList, catalog_named
+from astroclust.ingest.candidate_index import CandidateIndex
 from astroclust.ingest.rows import store_candidate_rows, store_galaxy_rows
 from astroclust.science.repeats import SAME_VELOCITY_ARCSEC
 from astroclust.sky import geometry
@@ -117,7 +118,7 @@ def store_candidates(db: Database, client: Client, stage: Stage, region: Region)
         with stage.storing(db, answer.columns, answer.queries, patches) as import_id:
             if len(answer.columns["ra"]):
                 batch = batch_of(answer.columns, answer.extra)
-                store_candidate_rows(db, import_id, batch, stage.tally)
+                store_candidate_rows(db, import_id, batch, CandidateIndex(db), stage.tally)
 
 
 def store_velocities(
