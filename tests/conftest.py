@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -107,3 +108,18 @@ def filled(cli, _sky_catalog):
     """`cli`, with the galaxies, candidates and spectra of `sky` imported."""
     cli.db.write_bytes(_sky_catalog.read_bytes())
     return cli
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Headless Chromium, kept off the network."""
+    from playwright.sync_api import sync_playwright
+
+    flags = [
+        *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+        *("--disable-background-networking", "--disable-component-update"),
+    ]
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("there is no chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)

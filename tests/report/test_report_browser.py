@@ -2,7 +2,6 @@
 
 import io
 import os
-import shutil
 import subprocess
 import sys
 import threading
@@ -16,7 +15,7 @@ import numpy as np
 import pytest
 from astropy.io import fits
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import astroclust
 from astroclust.api.report import write_report
@@ -30,18 +29,6 @@ from image_tools import blob, centroid, small_catalog, wcs_at
 MARKUP = "</title><script>alert(1)</script><img src=x>"
 SHELL = 'it\'s $(echo no) `echo "no"`'
 NAMES = [MARKUP, SHELL, "=1+1", "a_b%&", "../x", "..\\X", "+30 12", "-5", "{{ 7*7 }}", "星团 $^$"]
-FLAGS = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update"),
-]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("there is no chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
 
 
 @pytest.fixture(scope="module")

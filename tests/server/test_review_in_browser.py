@@ -6,7 +6,6 @@ from astropy.table import Table
 from playwright.sync_api import expect
 
 import astroclust
-from browser_tools import browser  # noqa: F401
 from server_tools import Server
 
 MARKUP = "</title><script>alert(1)</script><img src=x>"
@@ -78,7 +77,7 @@ class Reviewer:
 
 
 @pytest.fixture
-def sign_in(browser, server):  # noqa: F811
+def sign_in(browser, server):
     contexts, faults = [], []
 
     def sign_in(name, **options):
