@@ -9,8 +9,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from astroclust import Detections, Positions, Tile
+from astroclust.sky import geometry
 from astroclust.survey import Sample
 
 # All of these are our own choices.
@@ -29,6 +31,10 @@ _LEAST_LEFT = 16
 # The share by which a richness is uncertain through a field fitted to this area, in arcmin².
 _FIELD_ERROR = 0.2
 _FIELD_AREA_ARCMIN2 = 30.0
+# Positions blanket a field of at least this many arcmin² if most have so many others this near.
+_BLANKETED_ARCMIN2 = 1000.0
+_BLANKET_NEIGHBOURS = 6
+_BLANKET_ARCMIN = 3.0
 
 Detect = Callable[[Tile, Positions], Detections]
 
@@ -37,7 +43,7 @@ def without_members(
     sample: Sample, mag: np.ndarray, detector: Callable[[Sample], Detect]
 ) -> Sample:
     """The sample, less the members of its candidates. `detector` fits a filter to a field."""
-    if not sample.crowded:
+    if not sample.crowded or _is_blanketed(sample):
         return sample
     cleared = replace(sample, area_arcmin2=_FIRST_THINNING * sample.area_arcmin2)
     # Galaxies are taken in the order of their brightness, so that each magnitude loses its share.
@@ -57,6 +63,20 @@ def without_members(
         leaves[order] = np.diff(np.round(np.cumsum(probability[order])), prepend=0) > 0
         cleared = replace(sample, columns={k: v[~leaves] for k, v in sample.columns.items()})
     return cleared
+
+
+def _is_blanketed(sample: Sample) -> bool:
+    """Whether the positions lie too close together for each to be a cluster.
+
+    Such a list was laid over the sky, and the sky was not cut out round it. So the sample has
+    only its fair share of members.
+    """
+    if sample.area_arcmin2 < _BLANKETED_ARCMIN2:
+        return False
+    each = [geometry.unit_vectors(p.candidates.ra, p.candidates.dec) for p in sample.crowded]
+    vectors = np.unique(np.concatenate(each), axis=0)
+    chord = KDTree(vectors).query(vectors, [_BLANKET_NEIGHBOURS + 1])[0]
+    return bool(np.mean(chord < np.radians(_BLANKET_ARCMIN / 60)) > 0.5)
 
 
 def field_error(area_arcmin2: float) -> float:
