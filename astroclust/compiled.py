@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import logging
 import os
 import tempfile
 from collections.abc import Callable
@@ -10,12 +11,33 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.core import event
 from platformdirs import user_cache_path
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Looser flags would let freshly compiled and cached code round differently.
 _FAST_MATH: Any = {"nsz", "contract"}
+_kernels: set[Callable[..., Any]] = set()
+
+
+class _Announcer(event.Listener):
+    """Says why the work pauses, once, when a kernel is not found in the cache."""
+
+    said = False
+
+    def on_start(self, event: Any) -> None:
+        if not self.said and event.data["dispatcher"].py_func in _kernels:
+            self.said = True
+            logging.getLogger("astroclust").info(
+                "Compiling the inner loops for this computer. It takes a few seconds, once."
+            )
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 def kernel(function: F) -> F:
@@ -36,8 +58,9 @@ def kernel(function: F) -> F:
     """
     # Inlining lets numba drop the reference counting on arrays that kernels pass to each other,
     # which would cost the matched filter a sixth more time.
-    options: Any = {"error_model": "numpy", "forceinline": True}
+    options: Any = {"error_model": "numpy", "forceinline": True, "no_cfunc_wrapper": True}
     folder = _cache_folder(Path(inspect.getfile(function)).parent)
+    _kernels.add(function)
     config: Any = numba.config
     # Numba reads the folder when a function is decorated; other packages keep their own.
     usual, config.CACHE_DIR = config.CACHE_DIR, folder

@@ -8,7 +8,7 @@ from astroclust.colors import ColorModel, at_redshift
 from astroclust.method import Columns
 
 from . import richness, scan
-from .galaxies import Galaxies, empty_odds
+from .galaxies import Galaxies, empty_odds, fill_awaited
 from .photometry import to_padded
 from .refining import refined_redshifts
 from .scan import N_CENTERS, ScanPositions
@@ -60,8 +60,11 @@ class Finder:
         curves = np.full(wanted.shape, -np.inf)
         centers = np.full((len(wanted), N_CENTERS), -1)
         probability = np.zeros(centers.shape)
-        scan.scan(*self._state, self._work, places, wanted, curves, centers, probability)
-        return curves, centers, probability
+        done = np.zeros(len(wanted), bool)
+        while True:
+            scan.scan(*self._state, self._work, places, wanted, done, curves, centers, probability)
+            if not fill_awaited(*self._state):
+                return curves, centers, probability
 
     def window(self, z: np.ndarray, widths: float = 1.0) -> np.ndarray:
         """The steps that belong to a peak at each redshift."""
@@ -107,9 +110,11 @@ class Finder:
             listed = richness.count_members(
                 *self._state, self._scratch, centered, steps, centers, chances, found
             )
-            if listed <= self._room:
+            if listed > self._room:
+                fill_awaited(*self._state)
+                self._room = 2 * listed
+            elif not fill_awaited(*self._state):
                 break
-            self._room = 2 * listed
         members = {name: found.members[name][:listed] for name in richness.MEMBER.fields or ()}
         place, galaxy = members["place"], members["galaxy"]
         members["place"] = values["place"][place]

@@ -7,7 +7,8 @@ import numpy as np
 from astroclust import Tile, kernel
 
 from .background import COLOR_MAGS, MAGS, RIDGE_REDSHIFTS
-from .likelihood import fill_densities, photo_z_density
+from .inner import inner
+from .likelihood import densities, photo_z_density
 from .photometry import Photometry
 from .profiles import FAINTEST_DMAG, RAMP_MAG
 from .tables import BRIGHTEST_DMAG, DMAG_STEP, Tables
@@ -22,6 +23,12 @@ FAINTEST_CENTRAL_DMAG = 0.6
 _NEGLIGIBLE = 1e-4
 #: The levels of coverage. Only an unbroken cell lies in no gap that is likely to be a hole.
 COVERED, UNBROKEN = 1, 2
+#: `Odds.first` of a galaxy whose odds are not yet worked out, and of one that is waiting for that.
+UNKNOWN, _AWAITED = -1, -2
+# So many galaxies' densities fit in the processor's cache.
+_GALAXIES_AT_ONCE = 512
+# More than single precision can lose of a magnitude.
+_ROUNDING_MAG = 0.001
 _N_RIDGE = len(RIDGE_REDSHIFTS)
 _FIRST_MAG = MAGS[0]
 _MAG_STEP = MAGS[1] - MAGS[0]
@@ -67,10 +74,9 @@ class Odds(NamedTuple):
     used: np.ndarray
     #: The share of each galaxy that no other cluster has claimed.
     free: np.ndarray
-    #: Scratch space: one galaxy's colour densities under each population of `Tables`.
-    in_field: np.ndarray
-    as_satellite: np.ndarray
-    as_central: np.ndarray
+    #: The galaxies whose odds a kernel needs before it can go on, and their number.
+    awaited: np.ndarray
+    n_awaited: np.ndarray
 
 
 def index_galaxies(
@@ -111,61 +117,106 @@ def empty_odds(galaxies: Galaxies, tables: Tables) -> Odds:
     steps = len(tables.z) - np.searchsorted(faintest, galaxies.photometry.mag)
     return Odds(
         start=np.zeros(n, np.int64),
-        first=np.full(n, -1, np.int16),
+        first=np.full(n, UNKNOWN, np.int16),
         last=np.zeros(n, np.int16),
         # Only the part that is written to takes memory.
         pool=np.empty(int(steps.sum()) + len(tables.z), _ODDS),
         used=np.zeros(1, np.int64),
         free=np.ones(n),
-        in_field=np.zeros(tables.field.shape[1], np.float32),
-        as_satellite=np.zeros(len(tables.z), np.float32),
-        as_central=np.zeros(len(tables.z), np.float32),
+        awaited=np.empty(n, np.int64),
+        n_awaited=np.zeros(1, np.int64),
     )
 
 
-@kernel
-def fill_odds(galaxies: Galaxies, t: Tables, odds: Odds, g: int) -> None:
-    """Work out the odds of galaxy g at each redshift at which it could matter."""
-    mag = galaxies.photometry.mag[g]
-    fill_densities(galaxies.photometry, g, t.field, odds.in_field)
-    place = (mag - _FIRST_MAG) / _COLOR_MAG_STEP
-    low, high_share = int(place), place - int(place)
-    field = ridge = 1e-30
-    for k in range(t.field.shape[1]):
-        weight = (
-            t.field_weights[low, k] * (1 - high_share) + t.field_weights[low + 1, k] * high_share
+def fill_odds(galaxies: Galaxies, t: Tables, odds: Odds, rows: np.ndarray) -> None:
+    """Work out the odds of some galaxies at each redshift at which they could matter."""
+    # Galaxies of like brightness matter at the same redshifts.
+    rows = rows[np.argsort(galaxies.photometry.mag[rows])]
+    for start in range(0, len(rows), _GALAXIES_AT_ONCE):
+        some = rows[start : start + _GALAXIES_AT_ONCE]
+        photometry = galaxies.photometry.take(some)
+        brightest = photometry.mag[0]
+        first = np.argmax(brightest - t.m_star < FAINTEST_DMAG + RAMP_MAG + _ROUNDING_MAG)
+        first_central = np.sum(
+            np.maximum.accumulate(t.m_star) + FAINTEST_CENTRAL_DMAG + _ROUNDING_MAG < brightest
         )
-        field += weight * odds.in_field[k]
-        ridge = field if k < _N_RIDGE else ridge
-    count = t.field_counts[int((mag - _FIRST_MAG) / _MAG_STEP + 0.5)]
-    # Photo-z speak only for the share of the galaxy that is off the red sequence, since its
-    # colours have spoken for the rest.
-    blueness = (1 - ridge / field) / count if galaxies.z_phot[g] > 0 else 0.0
-    per_field = 1 / (field * count)
-    fill_densities(galaxies.photometry, g, t.satellites, odds.as_satellite)
-    if mag < t.m_star[-1] + FAINTEST_CENTRAL_DMAG:
-        fill_densities(galaxies.photometry, g, t.centrals, odds.as_central)
-    first, last, start = 0, 0, odds.used[0]
-    for step in range(len(t.z)):
-        dmag_star = mag - t.m_star[step]
-        if dmag_star >= FAINTEST_DMAG + RAMP_MAG:
-            continue
-        brightness = t.luminosity[max(0, int((dmag_star - BRIGHTEST_DMAG) / DMAG_STEP))]
-        member = red = brightness * odds.as_satellite[step] * per_field
-        if blueness > 0:
-            in_z = photo_z_density(t.z[step], galaxies.z_phot[g], galaxies.z_phot_err[g])
-            member += brightness * blueness * in_z * t.blue[int(place + 0.5), step]
-        central = odds.as_central[step] * per_field if dmag_star < FAINTEST_CENTRAL_DMAG else 0.0
-        if max(member, central if dmag_star < -1 else 0.0) * t.scale[step] ** 2 > _NEGLIGIBLE:
-            first, last = first if last else step, step + 1
-        if last:
-            entry = odds.pool[start + step - first]
-            entry.member, entry.red, entry.central = member, red, central
-    odds.start[g], odds.first[g], odds.last[g] = start - first, first, last
-    odds.used[0] += last - first
+        _store_odds(
+            some,
+            photometry.mag,
+            galaxies.z_phot[some],
+            galaxies.z_phot_err[some],
+            densities(photometry, t.field),
+            densities(photometry, np.ascontiguousarray(t.satellites[:, first:])),
+            densities(photometry, np.ascontiguousarray(t.centrals[:, first_central:])),
+            t,
+            odds,
+        )
+
+
+def fill_awaited(galaxies: Galaxies, t: Tables, odds: Odds) -> bool:
+    """Work out the odds that `gather` found missing, and say if there were any."""
+    rows, odds.n_awaited[0] = odds.awaited[: odds.n_awaited[0]], 0
+    fill_odds(galaxies, t, odds, rows)
+    return len(rows) > 0
 
 
 @kernel
+def _store_odds(
+    rows: np.ndarray,
+    mags: np.ndarray,
+    z_phot: np.ndarray,
+    z_phot_err: np.ndarray,
+    in_field: np.ndarray,
+    as_satellite: np.ndarray,
+    as_central: np.ndarray,
+    t: Tables,
+    odds: Odds,
+) -> None:
+    """From colour densities to odds. The last two densities cover only the last steps."""
+    first_satellite, first_central = (
+        len(t.z) - as_satellite.shape[1],
+        len(t.z) - as_central.shape[1],
+    )
+    for i in range(len(rows)):
+        g, mag = rows[i], mags[i]
+        place = (mag - _FIRST_MAG) / _COLOR_MAG_STEP
+        low, high_share = int(place), place - int(place)
+        field = ridge = 1e-30
+        for k in range(t.field.shape[1]):
+            weight = (
+                t.field_weights[low, k] * (1 - high_share)
+                + t.field_weights[low + 1, k] * high_share
+            )
+            field += weight * in_field[i, k]
+            ridge = field if k < _N_RIDGE else ridge
+        count = t.field_counts[int((mag - _FIRST_MAG) / _MAG_STEP + 0.5)]
+        # Photo-z speak only for the share of the galaxy that is off the red sequence, since its
+        # colours have spoken for the rest.
+        blueness = (1 - ridge / field) / count if z_phot[i] > 0 else 0.0
+        per_field = 1 / (field * count)
+        first, last, start = 0, 0, odds.used[0]
+        for step in range(first_satellite, len(t.z)):
+            dmag_star = mag - t.m_star[step]
+            if dmag_star >= FAINTEST_DMAG + RAMP_MAG:
+                continue
+            brightness = t.luminosity[max(0, int((dmag_star - BRIGHTEST_DMAG) / DMAG_STEP))]
+            member = red = brightness * as_satellite[i, step - first_satellite] * per_field
+            if blueness > 0:
+                in_z = photo_z_density(t.z[step], z_phot[i], z_phot_err[i])
+                member += brightness * blueness * in_z * t.blue[int(place + 0.5), step]
+            central = 0.0
+            if dmag_star < FAINTEST_CENTRAL_DMAG:
+                central = as_central[i, step - first_central] * per_field
+            if max(member, central if dmag_star < -1 else 0.0) * t.scale[step] ** 2 > _NEGLIGIBLE:
+                first, last = first if last else step, step + 1
+            if last:
+                entry = odds.pool[start + step - first]
+                entry.member, entry.red, entry.central = member, red, central
+        odds.start[g], odds.first[g], odds.last[g] = start - first, first, last
+        odds.used[0] += last - first
+
+
+@inner
 def gather(
     galaxies: Galaxies,
     t: Tables,
@@ -182,9 +233,10 @@ def gather(
     """List in `out` the galaxies near a place that matter at some step from first to last.
 
     Near is within `radius` Mpc/h, or `reach` arcmin if that is less, plus `slack` arcmin.
-    Gives their number.
+    Gives their number, or -1 if `fill_awaited` must come first. To work the odds out from here
+    would double the time that compiling takes.
     """
-    n = 0
+    n, is_whole = 0, True
     reach = min(reach, radius / t.scale[first]) + slack
     n_east = (len(galaxies.cell_start) - 1) // galaxies.n_north
     x, y = (east - galaxies.west) / CELL_ARCMIN, (north - galaxies.south) / CELL_ARCMIN
@@ -213,7 +265,11 @@ def gather(
                 if distance > reach:
                     continue
                 if odds.first[g] < 0:
-                    fill_odds(galaxies, t, odds, g)
+                    if odds.first[g] == UNKNOWN:
+                        odds.first[g], odds.awaited[odds.n_awaited[0]] = _AWAITED, g
+                        odds.n_awaited[0] += 1
+                    is_whole = False
+                    continue
                 nearest = max(odds.first[g], first)
                 if (
                     nearest < min(odds.last[g], last)
@@ -221,10 +277,10 @@ def gather(
                 ):
                     out[n] = g
                     n += 1
-    return n
+    return n if is_whole else -1
 
 
-@kernel
+@inner
 def is_covered(galaxies: Galaxies, east: float, north: float, level: int) -> bool:
     """Whether a point of the tile's plane has at least this level of coverage."""
     n_east, n_north = galaxies.covered.shape
@@ -233,7 +289,7 @@ def is_covered(galaxies: Galaxies, east: float, north: float, level: int) -> boo
     return galaxies.covered[min(max(i, 0), n_east - 1), min(max(j, 0), n_north - 1)] >= level
 
 
-@kernel
+@inner
 def fill_ring_cover(
     galaxies: Galaxies, t: Tables, east: float, north: float, level: int, out: np.ndarray
 ) -> None:

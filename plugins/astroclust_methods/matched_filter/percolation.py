@@ -7,7 +7,7 @@ from astroclust import kernel
 from astroclust.method import Columns
 
 from .finder import Finder, Peaks
-from .galaxies import FAINTEST_CENTRAL_DMAG, Galaxies, Odds, fill_odds
+from .galaxies import FAINTEST_CENTRAL_DMAG, UNKNOWN, Odds, fill_odds
 from .profiles import central_brightness
 from .scan import ScanPositions, unclaimed_positions
 from .tables import REACH_ARCMIN, Tables
@@ -30,17 +30,15 @@ _SEEDS_AT_ONCE = 2000
 
 @kernel
 def _likeliest_as_central(
-    galaxies: Galaxies, t: Tables, odds: Odds, best_step: np.ndarray, best_odds: np.ndarray
+    mag: np.ndarray, t: Tables, odds: Odds, best_step: np.ndarray, best_odds: np.ndarray
 ) -> None:
     for g in range(len(best_step)):
-        if galaxies.photometry.mag[g] < t.m_star[-1] + FAINTEST_CENTRAL_DMAG:
-            if odds.first[g] < 0:
-                fill_odds(galaxies, t, odds, g)
+        if mag[g] < t.m_star[-1] + FAINTEST_CENTRAL_DMAG:
             for step in range(odds.first[g], odds.last[g]):
                 value = odds.pool[odds.start[g] + step].central * t.scale[step] ** 2
                 if value > best_odds[g]:
                     value *= central_brightness(
-                        galaxies.photometry.mag[g] - t.m_star[step],
+                        mag[g] - t.m_star[step],
                         _SEED_LOG_RICHNESS,
                         _SEED_SCATTER_MAG,
                     )
@@ -51,7 +49,11 @@ def _likeliest_as_central(
 def seeds(finder: Finder) -> tuple[np.ndarray, np.ndarray]:
     """The galaxies that could be centrals, and each one's likeliest redshift."""
     step, odds = np.zeros(len(finder.galaxies.row), np.int64), np.zeros(len(finder.galaxies.row))
-    _likeliest_as_central(finder.galaxies, finder.tables, finder.odds, step, odds)
+    mag = finder.galaxies.photometry.mag
+    bright = mag < finder.tables.m_star[-1] + FAINTEST_CENTRAL_DMAG + 0.1
+    rows = np.flatnonzero(bright & (finder.odds.first == UNKNOWN))
+    fill_odds(finder.galaxies, finder.tables, finder.odds, rows)
+    _likeliest_as_central(mag, finder.tables, finder.odds, step, odds)
     galaxy = np.flatnonzero(odds > _LEAST_SEED_ODDS)
     return galaxy, finder.z[step[galaxy]]
 

@@ -17,6 +17,7 @@ from .galaxies import (
     fill_ring_cover,
     gather,
 )
+from .inner import inner
 from .profiles import (
     CENTRAL_SCATTER,
     DISTURBED_OFFSET,
@@ -130,7 +131,7 @@ def empty_work(galaxies: Galaxies, tables: Tables) -> Work:
     )
 
 
-@kernel
+@inner
 def claim(places: ScanPositions, odds: Odds, place: int, undo: bool) -> None:
     """Take from the galaxies the shares that earlier peaks claim at a place, or give them back."""
     for k in range(places.claim_start[place], places.claim_start[place + 1]):
@@ -138,7 +139,7 @@ def claim(places: ScanPositions, odds: Odds, place: int, undo: bool) -> None:
         odds.free[g] = 1.0 if undo else odds.free[g] * places.left[k]
 
 
-@kernel
+@inner
 def _satellite_evidence(
     t: Tables, work: Work, n: int, step: int, east: float, north: float, central: int, seen: float
 ) -> tuple[float, float]:
@@ -173,13 +174,13 @@ def _satellite_evidence(
     return log_odds - 0.5 * stiffness * (log_richness - _LOG_USUAL_RICHNESS) ** 2, log_richness
 
 
-@kernel
+@inner
 def _usual_central(dmag_star: float) -> float:
     """The central's density in magnitude before the richness is known."""
     return central_brightness(dmag_star, _LOG_USUAL_RICHNESS, _USUAL_CENTRAL_SCATTER_MAG)
 
 
-@kernel
+@inner
 def _select(
     galaxies: Galaxies,
     t: Tables,
@@ -225,7 +226,7 @@ def _select(
     return n
 
 
-@kernel
+@inner
 def _covered_share(t: Tables, cover: np.ndarray, step: int) -> float:
     share = 0.0
     for ring in range(len(cover)):
@@ -241,6 +242,7 @@ def scan(
     work: Work,
     places: ScanPositions,
     wanted: np.ndarray,
+    done: np.ndarray,
     curves: np.ndarray,
     centers: np.ndarray,
     center_probability: np.ndarray,
@@ -248,8 +250,11 @@ def scan(
     """Fill `curves` with ln odds at the `wanted` steps, both of shape (places, steps).
 
     At each place's best step, `centers` gets the possible centrals (-1 for none), in no order.
+    A place is left not `done` if it needs odds that are still awaited.
     """
     for place in range(len(wanted)):
+        if done[place]:
+            continue
         first, last = 0, 0
         for step in range(len(t.z)):
             if wanted[place, step]:
@@ -270,6 +275,9 @@ def scan(
             REACH_ARCMIN,
             work.near,
         )
+        if n_near < 0:
+            continue
+        done[place] = True
         for k in range(n_near):
             work.near_east_arcmin[k] = galaxies.east[work.near[k]] - east
             work.near_north_arcmin[k] = galaxies.north[work.near[k]] - north
