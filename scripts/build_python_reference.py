@@ -119,6 +119,8 @@ def _class(node, lines, cls):
     fields, methods = [], []
     for member in node.body:
         name = next(iter(_names(member)), "_")
+        if name == "__init__":
+            fields += [_item(each, _comment(at, lines)) for each, at in _attributes(member)]
         if name.startswith("_"):
             continue
         if not isinstance(member, ast.FunctionDef):
@@ -129,6 +131,14 @@ def _class(node, lines, cls):
             summary = " ".join(_markdown(ast.get_docstring(member)).split())
             fields.append(_item(name + _annotation(": ", member.returns), summary))
     return [_markdown(ast.get_docstring(node)), "\n".join(fields), *methods]
+
+
+def _attributes(constructor):
+    """The public attributes that a constructor sets, each with its statement."""
+    for node in constructor.body:
+        for target in getattr(node, "targets", []):
+            if isinstance(target, ast.Attribute) and not target.attr.startswith("_"):
+                yield target.attr, node
 
 
 def _item(code, meaning):
