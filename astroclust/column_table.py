@@ -224,6 +224,7 @@ _SUMMARIES = {
     "bias": M("Bias of z_phot, over 1 + z", "stat.error.sys", shown=".4f"),
     "nmad": M("Robust scatter of z_phot, over 1 + z", "stat.mad", shown=".4f"),
     "rms": M("Root mean square error of z_phot, over 1 + z", "stat.rms", shown=".4f"),
+    "within_1_sigma": M("Share of z_phot within their error", "stat.value", shown=".2f"),
     "expected_false": M("Number of chance matches to expect", "meta.number", shown=".1f"),
     "velocity": M("Rest-frame velocity about z_spec", _CZ, "km/s", shown=".0f"),
 }
