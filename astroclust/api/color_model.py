@@ -8,6 +8,7 @@ from astroclust.colors import ColorModel
 from astroclust.engine.tiles import SurveyStore
 from astroclust.errors import AstroclustError
 from astroclust.registry import blaming, make_method
+from astroclust.run_kinds import RUN_KINDS
 
 
 def color_model(run: int | None = None, *, db: CatalogPath = None) -> ColorModel | None:
@@ -32,8 +33,9 @@ def color_model(run: int | None = None, *, db: CatalogPath = None) -> ColorModel
         if filled is None:
             return None
         survey = SurveyStore.of(db, filled).survey(catalog, record.cosmology, record.model_id)
+    command = RUN_KINDS[record.command].method_command
     try:
-        name, method = make_method(record.method, record.parameters, record.command)
+        name, method = make_method(record.method, record.parameters, command)
         with blaming(name):
             model = method.red_sequence(survey)
             if not isinstance(model, ColorModel | None):

@@ -160,7 +160,7 @@ def test_the_command_and_what_follows_it(cli, inputs):
     cli("export", "--out", "out.csv")
     assert len(Table.read(cli.folder / "out.csv", comment="#")) == len(inputs[1]) - 2
     assert cli.json("compare", "--against", 1)[0]["f1"] == 1
-    cli("report", "--out", "report")
+    assert "red sequence" not in cli("report", "--out", "report").stderr
     assert {"stack", "sigma_richness"} <= {path.stem for path in cli.folder.rglob("*.png")}
 
 
