@@ -70,8 +70,8 @@ def _cut_out(table, cluster, ra, dec):
     return part
 
 
-def fill_archives(archives, sky, folder):
-    """Put a simulated cluster of the right redshift at a dozen of the shipped candidates."""
+def _archived_candidates():
+    """A dozen of the shipped candidates that lie apart, with `REVIEWED` first."""
     listed = Table(dict(read_shipped(ALL_SKY).columns))
     listed = listed[np.isfinite(listed["z_known"])]
     chosen = []
@@ -79,6 +79,36 @@ def fill_archives(archives, sky, folder):
         apart = (np.hypot(row["ra"] - o["ra"], row["dec"] - o["dec"]) > 0.4 for o in chosen)
         if len(chosen) < 12 and all(apart):
             chosen.append(row)
+    return chosen
+
+
+def link_files(source, folder):
+    for path in source.iterdir():
+        (folder / path.name).symlink_to(path)
+
+
+def write_erosita_list(folder):
+    """The archives' clusters under eRASS1's column names, and half of them as a known catalog."""
+    listed = Table(rows=[dict(row) for row in _archived_candidates()])
+    listed["name", "ra", "dec", "z_known"][::2].write(folder / "known.csv")
+    names = [f"source-{number}" for number in range(len(listed))]
+    erass = Table({"NAME": names, "RA": listed["ra"], "DEC": listed["dec"]})
+    erass["POS_ERR"], erass["F500"], erass["EXT_LIKE"], erass["PCONT"] = 12.0, 5.0, 10.0, 0.0
+    erass.write(folder / "erass1.fits", overwrite=True)
+
+
+def with_two_peaks():
+    """The name of a candidate that has a second peak in the latest run."""
+    latest = astroclust.sql(
+        "SELECT candidate FROM results JOIN peaks USING (run_id, number) "
+        "WHERE peaks.peak = 2 ORDER BY run_id DESC"
+    )
+    return latest["candidate"][0]
+
+
+def fill_archives(archives, sky, folder):
+    """Put a simulated cluster of the right redshift at a dozen of the shipped candidates."""
+    chosen = _archived_candidates()
     bright = sky.galaxies[sky.galaxies["mag_i"] < 21.5]
     pasted = []
     for table in (bright, sky.spectra):

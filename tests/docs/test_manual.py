@@ -10,6 +10,7 @@ import types
 from pathlib import Path
 
 import pytest
+from matplotlib.figure import Figure
 
 import astroclust
 import manual_tools
@@ -29,13 +30,28 @@ FROM_NOTHING = {
     "nearby.md",
     "scaling.md",
     "stripe82.md",
+    "tutorial-list.md",
     "your-data.md",
+}
+#: Tutorials that run on real data, and their folders there. They are skipped without it.
+ON_REAL_DATA = {
+    "tutorial-one-cluster.md": "legacy_cutout",
+    "tutorial-filters.md": "cosmos",
+    "tutorial-dynamics.md": "virgo",
 }
 #: Examples with these words are checked for their options or syntax only.
 NOT_RUN = {
     "--scheduler": "test_jobs.py starts a scheduler of its own",
+    "review --serve": "it runs until it is stopped; tests/server starts it",
     "dask_jobqueue": "it needs Slurm",
     "--method nearest": "test_packaging.py installs that plugin",
+}
+#: Options added to each use of a command, so that the examples take little time.
+QUICKER = {
+    "fetch": ["--randoms", "3", "--radius", "5"],
+    "calibrate": ["--randoms", "200"],
+    "completeness": ["--injections", "40"],
+    "report": ["--max-sheets", "1"],
 }
 
 
@@ -71,7 +87,7 @@ def filled_archives(sky, files):
 @pytest.mark.parametrize(
     "page", sorted(p for p in PAGES.keys() - {"performance.md", "limits.md"} if any(examples(p)))
 )
-def test_the_examples_run(page, files, filled_archives, tmp_path, monkeypatch):
+def test_the_examples_run(page, files, filled_archives, tmp_path, monkeypatch, request):
     for name, url in filled_archives.env.items():
         monkeypatch.setenv(name, url)
     monkeypatch.setattr(services, "WINDOW_SECONDS", 0)
@@ -80,16 +96,25 @@ def test_the_examples_run(page, files, filled_archives, tmp_path, monkeypatch):
     # For speed: no workers to start, and fewer random positions and cones than the default.
     monkeypatch.setitem(astroclust.calibrate.__kwdefaults__, "randoms", 200)
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    # Figures are built but not rendered, which is most of a report's time. tests/report does that.
+    monkeypatch.setattr(Figure, "savefig", lambda _, path, **options: Path(path).touch())
     monkeypatch.setitem(sys.modules, "example", notebook := types.ModuleType("example"))
 
     for number, (language, steps) in enumerate(examples(page)):
         # The blocks of archives.md are alternatives, for a user who has imported candidates.
-        if number == 0 or page == "archives.md":
+        if number == 0 and page in ON_REAL_DATA:
+            monkeypatch.chdir(tmp_path)
+            manual_tools.link_files(request.getfixturevalue("data") / ON_REAL_DATA[page], tmp_path)
+            for name, text in re.findall(r"`(\S+)`:\n\n```csv\n(.*?)```", PAGES[page], re.S):
+                Path(name).write_text(text, "utf-8")
+        elif number == 0 or page == "archives.md":
             monkeypatch.chdir(shutil.copytree(files, tmp_path / str(number)))
             if page not in FROM_NOTHING:
                 shutil.copy("judged.db", "astroclust.db")
             elif page == "archives.md":
                 astroclust.import_candidates("clusters.csv")
+            elif page == "tutorial-list.md":
+                manual_tools.write_erosita_list(Path.cwd())
         for step in steps:
             print(step)
             if any(words in step for words in NOT_RUN):
@@ -97,8 +122,11 @@ def test_the_examples_run(page, files, filled_archives, tmp_path, monkeypatch):
             if language == "python":
                 exec(f"import astroclust\n{step}", vars(notebook))
             else:
-                fewer = ["--randoms", "3"] if step.startswith("astroclust fetch") else []
-                assert not app(arguments(step) + fewer, standalone_mode=False), step
+                # The list's tutorial reviews candidates of a larger sky than the archives hold.
+                words = arguments(
+                    re.sub(r"SIM[\d-]+", lambda _: manual_tools.with_two_peaks(), step)
+                )
+                assert not app(words + QUICKER.get(words[0], []), standalone_mode=False), step
 
 
 def test_every_example_has_real_commands_and_options():
