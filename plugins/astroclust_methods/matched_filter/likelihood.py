@@ -8,6 +8,7 @@ from numba.extending import register_jitable
 from astroclust import kernel
 from astroclust.colors import STUDENT_T_DOF, ColorModel, at_redshift
 
+from .inner import inner
 from .photometry import MISSING_VARIANCE, Photometry, to_padded
 
 #: The colour-magnitude relation is straight over this range of m - m*, and level beyond (our own
@@ -64,23 +65,15 @@ def centrals(model: ColorModel, z: np.ndarray) -> np.ndarray:
     return populations(at_redshift(z, model.central_means) @ mix.T, covariances)
 
 
-@kernel
-def fill_densities(galaxies: Photometry, g: int, p: np.ndarray, out: np.ndarray) -> None:
-    """Student's t density of galaxy g under each population, up to a factor common to all.
-
-    Both ways are an LDL factorisation of the scale matrix plus the galaxy's noise. Their innermost
-    loops run over the populations, and so in SIMD lanes.
-    """
+@inner
+def _power(galaxies: Photometry, g: int) -> int:
     power = STUDENT_T_DOF - 1
     for band in range(galaxies.variances.shape[1]):
         power += galaxies.variances[g, band] < MISSING_VARIANCE
-    if galaxies.colors.shape[1] == 3:
-        _fill_three_colors(galaxies, g, p, power, out)
-    else:
-        _fill_any_colors(galaxies.mag[g], galaxies.colors[g], galaxies.variances[g], p, power, out)
+    return power
 
 
-@kernel
+@inner
 def _student(chi2: Any, inverse_determinant: Any, power: int) -> Any:
     """The density, which falls as (1 + chi2 / dof) ** (-power / 2). Squaring is faster than **."""
     one = np.float32(1)
@@ -92,84 +85,84 @@ def _student(chi2: Any, inverse_determinant: Any, power: int) -> Any:
     return np.sqrt(inverse_determinant * (base if power & 1 else one)) * falloff
 
 
-@kernel
+@inner
 def _tilt(dmag_star: Any) -> Any:
     return min(max(dmag_star, np.float32(TILT_RANGE[0])), np.float32(TILT_RANGE[1]))
 
 
 @kernel
-def _fill_three_colors(
-    galaxies: Photometry, g: int, p: np.ndarray, power: int, out: np.ndarray
-) -> None:
+def _fill_three_colors(galaxies: Photometry, p: np.ndarray, out: np.ndarray) -> None:
     """Four bands are the commonest case, and written out they take a third of the time."""
-    one, mag, shared = np.float32(1), galaxies.mag[g], galaxies.variances[g, 3]
-    c0, c1, c2 = galaxies.colors[g, 0], galaxies.colors[g, 1], galaxies.colors[g, 2]
-    v0, v1, v2 = galaxies.variances[g, 0], galaxies.variances[g, 1], galaxies.variances[g, 2]
-    for k in range(p.shape[1]):
-        # Rows 0-2 are the means, 3-5 the slopes, 6 the pivot and 7-12 the scale matrix.
-        tilt = _tilt(mag - p[6, k])
-        a10, a20 = p[8, k] + shared, p[10, k] + shared
-        i0 = one / (p[7, k] + shared + v0)
-        i1 = one / (p[9, k] + shared + v1 - a10 * a10 * i0)
-        a21 = p[11, k] + shared - a20 * a10 * i0
-        i2 = one / (p[12, k] + shared + v2 - a20 * a20 * i0 - a21 * a21 * i1)
-        r0 = c0 - p[0, k] - p[3, k] * tilt
-        r1 = c1 - p[1, k] - p[4, k] * tilt - a10 * i0 * r0
-        r2 = c2 - p[2, k] - p[5, k] * tilt - a20 * i0 * r0 - a21 * i1 * r1
-        out[k] = _student(r0 * r0 * i0 + r1 * r1 * i1 + r2 * r2 * i2, i0 * i1 * i2, power)
+    for g in range(len(out)):
+        power = _power(galaxies, g)
+        one, mag, shared = np.float32(1), galaxies.mag[g], galaxies.variances[g, 3]
+        c0, c1, c2 = galaxies.colors[g, 0], galaxies.colors[g, 1], galaxies.colors[g, 2]
+        v0, v1, v2 = galaxies.variances[g, 0], galaxies.variances[g, 1], galaxies.variances[g, 2]
+        for k in range(p.shape[1]):
+            # Rows 0-2 are the means, 3-5 the slopes, 6 the pivot and 7-12 the scale matrix.
+            tilt = _tilt(mag - p[6, k])
+            a10, a20 = p[8, k] + shared, p[10, k] + shared
+            i0 = one / (p[7, k] + shared + v0)
+            i1 = one / (p[9, k] + shared + v1 - a10 * a10 * i0)
+            a21 = p[11, k] + shared - a20 * a10 * i0
+            i2 = one / (p[12, k] + shared + v2 - a20 * a20 * i0 - a21 * a21 * i1)
+            r0 = c0 - p[0, k] - p[3, k] * tilt
+            r1 = c1 - p[1, k] - p[4, k] * tilt - a10 * i0 * r0
+            r2 = c2 - p[2, k] - p[5, k] * tilt - a20 * i0 * r0 - a21 * i1 * r1
+            out[g, k] = _student(r0 * r0 * i0 + r1 * r1 * i1 + r2 * r2 * i2, i0 * i1 * i2, power)
 
 
 @kernel
-def _fill_any_colors(
-    mag: Any, colors: np.ndarray, variances: np.ndarray, p: np.ndarray, power: int, out: np.ndarray
-) -> None:
-    n, count, one = len(colors), p.shape[1], np.float32(1)
+def _fill_any_colors(galaxies: Photometry, p: np.ndarray, out: np.ndarray) -> None:
+    n, count, one = galaxies.colors.shape[1], p.shape[1], np.float32(1)
     # The rows of the scratch space: the factor L D, laid out as the scale matrix is; 1 / D; the
     # residuals; and three single rows.
     inverse = n * (n + 1) // 2
     residual, tilt = inverse + n, inverse + 2 * n
     chi2, ratio = tilt + 1, tilt + 2
     w = np.empty((ratio + 1, count), np.float32)
-    for k in range(count):
-        w[tilt, k], w[chi2, k], out[k] = _tilt(mag - p[2 * n, k]), 0, one
-    for i in range(n):
-        color, row = colors[i], i * (i + 1) // 2
-        for k in range(count):
-            w[residual + i, k] = color - p[i, k] - p[n + i, k] * w[tilt, k]
-        for j in range(i + 1):
-            noise = variances[n] + variances[i] if j == i else variances[n]
-            for k in range(count):
-                w[row + j, k] = p[2 * n + 1 + row + j, k] + noise
-        for j in range(i):
-            for k in range(count):
-                w[ratio, k] = w[row + j, k] * w[inverse + j, k]
-            for k in range(count):
-                w[residual + i, k] -= w[ratio, k] * w[residual + j, k]
-            for m in range(j + 1, i + 1):
-                above = m * (m + 1) // 2 + j
-                for k in range(count):
-                    w[row + m, k] -= w[ratio, k] * w[above, k]
-        for k in range(count):
-            w[inverse + i, k] = one / w[row + i, k]
-        for k in range(count):
-            w[chi2, k] += w[residual + i, k] * w[residual + i, k] * w[inverse + i, k]
-        for k in range(count):
-            out[k] *= w[inverse + i, k] * np.float32(_UNIT_VARIANCE)
-    unit = np.float32(_UNIT_VARIANCE ** (-n / 2))
-    for k in range(count):
-        out[k] = _student(w[chi2, k], out[k], power) * unit
-
-
-@kernel
-def _fill_all(galaxies: Photometry, packed: np.ndarray, out: np.ndarray) -> None:
     for g in range(len(out)):
-        fill_densities(galaxies, g, packed, out[g])
+        mag, colors, variances = galaxies.mag[g], galaxies.colors[g], galaxies.variances[g]
+        power = _power(galaxies, g)
+        for k in range(count):
+            w[tilt, k], w[chi2, k], out[g, k] = _tilt(mag - p[2 * n, k]), 0, one
+        for i in range(n):
+            color, row = colors[i], i * (i + 1) // 2
+            for k in range(count):
+                w[residual + i, k] = color - p[i, k] - p[n + i, k] * w[tilt, k]
+            for j in range(i + 1):
+                noise = variances[n] + variances[i] if j == i else variances[n]
+                for k in range(count):
+                    w[row + j, k] = p[2 * n + 1 + row + j, k] + noise
+            for j in range(i):
+                for k in range(count):
+                    w[ratio, k] = w[row + j, k] * w[inverse + j, k]
+                for k in range(count):
+                    w[residual + i, k] -= w[ratio, k] * w[residual + j, k]
+                for m in range(j + 1, i + 1):
+                    above = m * (m + 1) // 2 + j
+                    for k in range(count):
+                        w[row + m, k] -= w[ratio, k] * w[above, k]
+            for k in range(count):
+                w[inverse + i, k] = one / w[row + i, k]
+            for k in range(count):
+                w[chi2, k] += w[residual + i, k] * w[residual + i, k] * w[inverse + i, k]
+            for k in range(count):
+                out[g, k] *= w[inverse + i, k] * np.float32(_UNIT_VARIANCE)
+        unit = np.float32(_UNIT_VARIANCE ** (-n / 2))
+        for k in range(count):
+            out[g, k] = _student(w[chi2, k], out[g, k], power) * unit
 
 
 def densities(galaxies: Photometry, packed: np.ndarray) -> np.ndarray:
-    """Shape (n galaxies, k populations)."""
+    """Student's t density of each galaxy (rows) under each population, up to a common factor.
+
+    Both ways are an LDL factorisation of the scale matrix plus the galaxy's noise. Their innermost
+    loops run over the populations, and so in SIMD lanes.
+    """
     out = np.empty((len(galaxies.mag), packed.shape[1]), np.float32)
-    _fill_all(galaxies, packed, out)
+    fill = _fill_three_colors if galaxies.colors.shape[1] == 3 else _fill_any_colors
+    fill(galaxies, packed, out)
     return out
 
 

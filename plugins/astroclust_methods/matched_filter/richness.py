@@ -7,6 +7,7 @@ import numpy as np
 from astroclust import kernel
 
 from .galaxies import UNBROKEN, Galaxies, Odds, fill_ring_cover, gather
+from .inner import inner
 from .scan import ScanPositions, claim
 from .tables import ENCLOSED_INDEX, RADIAL_INDEX, REACH_ARCMIN, Tables
 
@@ -79,7 +80,7 @@ def empty_scratch(galaxies: Galaxies, tables: Tables) -> Scratch:
     )
 
 
-@kernel
+@inner
 def _aperture(richness: float) -> float:
     return min(
         (max(richness, _LEAST_APERTURE_RICHNESS) / _PIVOT_RICHNESS) ** _APERTURE_POWER,
@@ -87,18 +88,18 @@ def _aperture(richness: float) -> float:
     )
 
 
-@kernel
+@inner
 def _enclosed(t: Tables, radius: float) -> float:
     return t.enclosed[int(ENCLOSED_INDEX * radius)]
 
 
-@kernel
+@inner
 def _covered(t: Tables, cover: np.ndarray, step: int, aperture: float) -> float:
     share = 0.0
     for ring in range(len(cover)):
-        inner = min(t.ring_edges[ring] * t.scale[step], aperture)
+        inside = min(t.ring_edges[ring] * t.scale[step], aperture)
         outer = min(t.ring_edges[ring + 1] * t.scale[step], aperture)
-        share += cover[ring] * (_enclosed(t, outer) - _enclosed(t, inner))
+        share += cover[ring] * (_enclosed(t, outer) - _enclosed(t, inside))
     return share / _enclosed(t, aperture)
 
 
@@ -116,7 +117,8 @@ def count_members(
 ) -> int:
     """Solve for the richness at each place, which is the cluster's centre.
 
-    Gives the number of members. `found.members` stops short if that is more than it holds.
+    Gives the number of members. `found.members` stops short if that is more than it holds, and
+    nothing found counts while any odds are awaited.
     """
     listed = 0
     radius, red, member, central = work.radius, work.red, work.member, work.central
@@ -126,6 +128,8 @@ def count_members(
         n = gather(
             galaxies, t, odds, east, north, step, step + 1, reach, 0.0, REACH_ARCMIN, work.near
         )
+        if odds.n_awaited[0]:
+            continue
         claim(places, odds, place, False)
         for k in range(n):
             g = work.near[k]
