@@ -15,7 +15,7 @@ import numpy as np
 from astroclust.method import STORED_PROBABILITY, Columns
 
 from .finder import CLUSTER_LOG_ODDS, NOTABLE_LOG_ODDS, Finder, Peaks, after_claims
-from .profiles import central_offset
+from .profiles import central_offset, log_redshift_prior
 from .scan import ScanPositions
 from .tables import REACH_ARCMIN
 
@@ -30,6 +30,8 @@ _FREE_OFFSET = 0.4
 _LARGEST_FREE_ARCMIN = 4.0
 # The share of sources that lie that far from their cluster's centre all the same.
 _MISPLACED_SHARE = 0.03
+# No host follows the profile exactly, so this share of its outskirts' ln odds may outlast it.
+_LEFTOVER_SHARE = 0.2
 # Unrelated clusters of `_PIVOT_RICHNESS`, per (Mpc/h)² and unit redshift.
 _CHANCE_PER_AREA = 0.6
 _PIVOT_RICHNESS = 12
@@ -69,7 +71,7 @@ def associate(finder: Finder, places: ScanPositions, values: Columns) -> Peaks:
     # A cluster that stands without the host's galaxies is a neighbour, and keeps its centre.
     own = _odds_at(finder, after_claims(here, np.arange(len(rows)), [hosts]), z)
     own += log_odds - values["log_odds_at_peak"][rows]
-    borrowed = own < np.clip(log_odds / 2, 0, CLUSTER_LOG_ODDS)
+    borrowed = own < np.clip(_LEFTOVER_SHARE * log_odds, 0, CLUSTER_LOG_ODDS)
     elsewhere = np.logaddexp(misplaced, by_chance)
     # A central galaxy gives way to one within the error, or to none, only for far higher odds.
     to_beat = log_odds + CLUSTER_LOG_ODDS * (values["central"][rows] >= 0)
@@ -79,7 +81,25 @@ def associate(finder: Finder, places: ScanPositions, values: Columns) -> Peaks:
         np.minimum(elsewhere, host["log_odds"]) > to_beat,
     )
     is_host = (host["log_odds"] > CLUSTER_LOG_ODDS) & (offset < REACH_ARCMIN)
+    # One that owes most of its odds to a likelier host has only its own left to confirm a source.
+    leaning = is_host & likelier & (own < np.minimum(log_odds / 2, CLUSTER_LOG_ODDS))
+    values["score"][rows[leaning]] = np.minimum(values["score"][rows], own)[leaning]
     return _replaced(peaks, rows, hosts, is_host & borrowed & likelier)
+
+
+def weigh_by_redshift(peaks: list[Peaks], n_places: int) -> None:
+    """Let the prior on redshift choose between the peaks of each place.
+
+    The chosen peak keeps its score, so that a distant cluster is confirmed as readily as a near
+    one. The others are moved by their prior over its prior.
+    """
+    scores, priors = np.full((2, n_places, len(peaks)), -np.inf)
+    for rank, each in enumerate(peaks):
+        scores[each.values["place"], rank] = each.values["score"]
+        priors[each.values["place"], rank] = log_redshift_prior(each.values["z_phot"])
+    chosen = priors[np.arange(n_places), np.argmax(scores + priors, axis=1)]
+    for rank, each in enumerate(peaks):
+        each.values["score"] += priors[each.values["place"], rank] - chosen[each.values["place"]]
 
 
 def _hosts(finder: Finder, places: ScanPositions, galaxy: np.ndarray, z: np.ndarray) -> Peaks:

@@ -72,7 +72,7 @@ class Calibration:
     cause: str
     #: The survey's magnitudes less the model's, in each band.
     offsets: np.ndarray
-    #: The covariance of the colours' offsets that is left, beyond what the model allows for.
+    #: The covariance of the colours' offsets that is left.
     covariance: np.ndarray
     #: What the user is told, if anything.
     note: str = ""
@@ -88,6 +88,8 @@ class Calibration:
             means=model.means + shift,
             central_means=model.central_means + shift,
             blue_means=model.blue_means + shift,
+            # The members of a cluster share what is left.
+            offset_scatters=np.hypot(model.offset_scatters, np.diag(self.covariance).mean() ** 0.5),
             z_err_floors=np.hypot(model.z_err_floors, _redshift_error(model, self.covariance)),
         )
 
@@ -112,8 +114,9 @@ def calibrate(
 
     `patchy_mag` is the scatter of the survey's colours over the sky, which makes them less sure.
     """
-    n = len(model.bands)
-    plain = Calibration(cause="unmeasured", offsets=np.zeros(n), covariance=np.zeros((n - 1,) * 2))
+    # Where nothing is measured, the model's own error stays whole.
+    unknown = band_covariance(model) * model.color_error_mag**2
+    plain = Calibration(cause="unmeasured", offsets=np.zeros(len(model.bands)), covariance=unknown)
     if len(grouped.mag) < _FEWEST_GALAXIES:
         return plain
     field = FieldSequence(grouped, model)
@@ -181,7 +184,7 @@ def _judge(
     weights = softmax(np.where(is_vega == is_vega[best], evidence, -np.inf))
     offsets, left = weights @ means, np.tensordot(weights, covariances, 1)
     name, measured = causes[best].name, _listed(model, steps @ offsets)
-    found = Calibration(cause=name, offsets=offsets, covariance=left * (name != "ab"))
+    found = Calibration(cause=name, offsets=offsets, covariance=left)
 
     if 1 - _SURE < p_vega < _SURE:
         refusal = (
@@ -199,7 +202,11 @@ def _judge(
         cure = "If the magnitudes are not dereddened, import them with --deredden."
         if ebv > _MOST_EBV:
             return replace(found, refusal=f"{looks} {_TOO_DUSTY} {cure} {_CURES}")
-        return replace(found, note=f"{looks} One correction is made for the whole survey. {cure}")
+        # Colours that are too blue cannot be the work of dust.
+        if ebv > 0:
+            note = f"{looks} One correction is made for the whole survey. {cure}"
+            return replace(found, note=note)
+        found = replace(found, cause="zero points")
     if np.abs(colors).max() > _LARGEST_OFFSET_MAG:
         refusal = (
             f"The colours lie far from the model's ({_listed(model, colors)}), and neither Vega "
@@ -214,7 +221,7 @@ def _judge(
 
 def _listed(model: ColorModel, colors: np.ndarray) -> str:
     pairs = zip(model.bands, model.bands[1:], colors, strict=False)
-    return ", ".join(f"{blue}-{red} {offset:+.2f}" for blue, red, offset in pairs)
+    return ", ".join(f"{blue}-{red} {offset:+z.2f}" for blue, red, offset in pairs)
 
 
 def _vega_note(model: ColorModel, offsets: np.ndarray) -> str:

@@ -32,10 +32,22 @@ CENTRAL_SCATTER = 0.45
 _RELAXED_OFFSET = 0.03
 DISTURBED_OFFSET = 0.15
 _DISTURBED_SHARE = 0.2
+# The clusters that X-ray and SZ surveys find are commonest at about this redshift (our own choice).
+_COMMONEST_Z = 0.3
 
 
 def mpc_per_arcmin(z: ArrayLike, cosmology: Cosmology) -> np.ndarray:
     return cosmology.kpc_per_arcmin(z) / 1000 * cosmology.h0 / 100
+
+
+def log_redshift_prior(z: np.ndarray) -> np.ndarray:
+    """ln of how common a source's cluster is at each redshift, beside the commonest.
+
+    The volume grows with redshift, and massive clusters grow rare: z exp(-z / 0.3) has its median
+    at 0.5 and 15% past 1. It is level below its peak, since shallow lists are of nearby clusters.
+    """
+    ratio = np.maximum(z / _COMMONEST_Z, 1)
+    return np.log(ratio) + 1 - ratio
 
 
 def _nfw(radius: np.ndarray) -> np.ndarray:
