@@ -26,7 +26,8 @@ def listed_again(galaxies, scatter_arcsec):
 def richness(source, sky, db):
     report = astroclust.import_galaxies(source, survey="s82", db=db)
     astroclust.import_candidates(sky.candidates, db=db)
-    return report, np.ma.filled(astroclust.cluster(workers=1, db=db)["richness"], np.nan)
+    astroclust.cluster(workers=1, db=db)
+    return report, astroclust.sql("SELECT * FROM peaks", db=db)
 
 
 @pytest.fixture(scope="module")
@@ -50,8 +51,14 @@ def test_overlapping_tiles_leave_richness_alone(sky, clean, tmp_path, form):
     assert report.rows_added == pytest.approx(clean[0].rows_added, rel=5e-3)
     assert f"Merged {report.rows_read - report.rows_added:,} duplicates" in " ".join(report.notes)
     assert astroclust.status(db=tmp_path / "a.db")["galaxies"] == report.rows_added
-    assert np.isfinite(found).sum() > 5
-    np.testing.assert_allclose(found, clean[1], rtol=0.05)
+    best = clean[1][clean[1]["peak"] == 1]
+    assert len(best) == np.sum(found["peak"] == 1) > 5
+    for expected in best:
+        peaks = found[found["number"] == expected["number"]]
+        same = peaks[np.argmin(np.abs(peaks["z_phot"] - expected["z_phot"]))]
+        assert same["richness"] == pytest.approx(expected["richness"], rel=0.05)
+        # Where there is no cluster, two peaks of noise may change places.
+        assert same["peak"] == 1 or max(expected["score"], *peaks["score"]) < 0
 
 
 def test_repeats_merge_across_batches_and_real_pairs_stay(cli):
