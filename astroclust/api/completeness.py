@@ -87,7 +87,9 @@ def completeness(
         )
     seed = record.seed if seed is None else seed
     check_seed(seed)
-    grid = Grid(injections, tuple(richness), tuple(redshifts), miscentered_share, seed)
+    # As floats, so that a call in Python and the same one on the command line resume each other.
+    values = tuple(map(float, richness)), tuple(map(float, redshifts))
+    grid = Grid(injections, *values, float(miscentered_share), seed)
     if not calibrated:
         calibrate(
             record.id, method=method, workers=workers, scheduler=scheduler, db=db, progress=progress

@@ -42,7 +42,7 @@ def set_flux_band(
     int
         The number of candidates whose flux has this band.
     """
-    _check_band(min_kev, max_kev)
+    check_band(min_kev, max_kev)
     with open_catalog(db) as catalog, writing(catalog):
         sources = fluxes.sources_with_fluxes(catalog)
         if not sources:
@@ -65,7 +65,7 @@ def set_luminosity_band(min_kev: float, max_kev: float, *, db: CatalogPath = Non
     int
         The number of candidates that have a luminosity.
     """
-    _check_band(min_kev, max_kev)
+    check_band(min_kev, max_kev)
     with open_catalog(db) as catalog, writing(catalog):
         if count := stored.store_luminosity_band(catalog, min_kev, max_kev):
             return count
@@ -135,7 +135,8 @@ def physics(
     return read_results(record.id, db=db)
 
 
-def _check_band(min_kev: float, max_kev: float) -> None:
+def check_band(min_kev: float, max_kev: float) -> None:
+    """Refuse a band of energies that is reversed or out of range."""
     if not _LOWEST_KEV <= min_kev < max_kev <= _HIGHEST_KEV:
         raise UsageError(
             "A band runs from its lower to its upper energy, "

@@ -47,11 +47,14 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Show X-ray luminosities, masses and radii; with no run, at the candidates' z_known."""
+    from astroclust.api.physics import check_band
     from astroclust.column_table import PHYSICAL
     from astroclust.science.physics import doubted, lacking_a_band, relations
 
     if source and not band:
         raise UsageError("--source goes with --band.")
+    for energies in filter(None, (band, luminosity_band)):
+        check_band(*energies)
     is_given = (cosmology, h0, omega_m) != (None, None, None)
     universe = options.cosmology(cosmology, h0, omega_m) if is_given else None
     if relation or prefer_z_known is not None:

@@ -9,9 +9,15 @@ from astropy.io import fits
 from astroclust.errors import AstroclustError
 from astroclust.sky.maps import SkyMap
 
+#: Our own limit, as a map is held in memory. The whole sky at NSIDE 4096 is within it.
+MOST_PIXELS = 250_000_000
 _PIXEL_COLUMNS = ("PIXEL", "HPIX", "HEALPIX", "IPIX")
 _EQUATORIAL = ("C", "Q", "EQU", "ICRS", "CELESTIAL", "EQUATORIAL", "FK5")
 _MOC_TEXT_FORMATS = {".json": "json", ".txt": "ascii"}
+
+
+class _TooFineError(Exception):
+    """Holds the number of pixels that a map covers."""
 
 
 def read_map_file(path: Path) -> tuple[SkyMap, str]:
@@ -36,6 +42,11 @@ def read_map_file(path: Path) -> tuple[SkyMap, str]:
             if tables[0].header.get("ORDERING") in ("NUNIQ", "RANGE"):
                 return _read_moc(path, "fits")
             return _read_healpix(tables[0])
+    except _TooFineError as error:
+        raise AstroclustError(
+            f"{path.name} covers {error.args[0]:,} pixels, and the limit is {MOST_PIXELS:,}. "
+            "Degrade it to a lower NSIDE, or cut it to the sky of your galaxies."
+        ) from None
     except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
         raise AstroclustError(
             f"{path.name} cannot be read as a MOC, a HEALPix map or a healsparse map: {error}"
@@ -54,6 +65,7 @@ def _read_healsparse(path: Path) -> tuple[SkyMap, str]:
     from healsparse import HealSparseMap
 
     sparse = HealSparseMap.read(str(path))
+    _require_few(sparse.n_valid)
     nested = sparse.valid_pixels
     levels = sparse.get_values_pix(nested)
     layout = f"a healsparse map of NSIDE {sparse.nside_sparse}"
@@ -74,6 +86,7 @@ def _read_healpix(table: Any) -> tuple[SkyMap, str]:
     value = next((name for name in table.columns.names if name not in index), None)
     levels = np.ravel(table.data[value]) if value else np.ones(len(table.data))
     nside = int(table.header["NSIDE"] if index else npix_to_nside(len(levels)))
+    _require_few(np.count_nonzero(levels > 0))
     kept = np.flatnonzero(levels > 0)
     numbers = np.ravel(table.data[index[0]])[kept].astype(np.int64) if index else kept
     if index and (len(np.unique(numbers)) < len(numbers) or np.any(numbers // nside**2 // 12)):
@@ -82,6 +95,11 @@ def _read_healpix(table: Any) -> tuple[SkyMap, str]:
         numbers = HEALPix(nside).ring_to_nested(numbers)
     layout = f"a HEALPix map of NSIDE {nside}" + (f", column {value}" if value else "")
     return _positive(numbers, nside, levels[kept]), layout
+
+
+def _require_few(n_pixels: int) -> None:
+    if n_pixels > MOST_PIXELS:
+        raise _TooFineError(n_pixels)
 
 
 def _positive(nested: np.ndarray, nside: int, levels: np.ndarray) -> SkyMap:

@@ -13,6 +13,7 @@ import astroclust
 from astroclust import AstroclustError
 from astroclust.catalog import sky_maps
 from astroclust.catalog.database import open_catalog
+from astroclust.ingest import map_files
 from astroclust.sky import geometry, pixels
 from astroclust.sky.maps import SkyMap
 
@@ -142,3 +143,13 @@ def test_the_real_footprint_of_cosmos(cli, data):
     astroclust.import_galaxies(places, survey="sdss", db=cli.db)
     astroclust.import_footprint(data / "cosmos/footprint.moc.fits", db=cli.db)
     assert stored(cli.db, "footprint").contains(places["ra"], places["dec"]).mean() > 0.9
+
+
+@pytest.mark.parametrize("write", [write_healpix, write_healsparse])
+def test_a_map_of_too_many_pixels_is_refused(db, patch, write, monkeypatch):
+    path = write(db.with_name("fine.fits"), patch, np.ones(len(patch)))
+    monkeypatch.setattr(map_files, "MOST_PIXELS", len(patch) - 1)
+    with pytest.raises(AstroclustError, match=f"fine.fits covers {len(patch):,} pixels"):
+        astroclust.import_footprint(path, db=db)
+    monkeypatch.setattr(map_files, "MOST_PIXELS", len(patch))
+    assert astroclust.import_footprint(path, db=db).rows_added
