@@ -2,16 +2,21 @@
 
     python benchmarks/growth.py [CASE ...]
 
-The baseline of each case is its own smaller size: linear growth is a ratio of 10 or less.
+The baseline of each case is its own smaller size: linear growth is a ratio of 10 or less. The
+case `refusals` gives input past each limit, which must be refused by name, with nothing stored.
 """
 
 import multiprocessing
+import os
+import shlex
 import sqlite3
+import subprocess
 import sys
 from contextlib import closing
 from functools import partial
 
 import numpy as np
+from sky_files import write_blank_image, write_fine_map, write_image, write_map
 from tools import astroclust_cli, scratch
 
 
@@ -76,16 +81,118 @@ def virgo(folder, rng, n):
     return [("virgo", "--file", folder / "v.csv")]
 
 
+def sky_map(kind, level, folder, rng, n):
+    """Nearly n pixels of 13 arcsec, scattered so that they do not merge, and galaxies in them."""
+    places = patch(rng, n, (n / 1e4) ** 0.5)
+    write_map(folder / "map.fits", *places.values(), level, order=14)
+    some = {name: values[:1000] for name, values in places.items()}
+    write(folder / "g.csv", **some, **photometry(rng, 1000))
+    return [
+        ("import", "galaxies", folder / "g.csv", "--survey", "sdss"),
+        ("import", kind, folder / "map.fits"),
+    ]
+
+
+def image(folder, _rng, n):
+    write_image(folder / "image.fits", 150, 0, round(n**0.5))
+    return [("import", "image", folder / "image.fits", "--kind", "xray")]
+
+
+def removal(folder, rng, n):
+    """Taking photo-z back restores a value in every galaxy."""
+    return [*photoz(folder, rng, n), ("imports", "--remove", 2, "--yes")]
+
+
+def simulated(last, folder, _rng, n):
+    """A confirmed run on n clusters, at 40 a square degree, and then the last command."""
+    import astroclust
+
+    sky = astroclust.simulate_sky(
+        area_deg2=n / 40,
+        seed=5,
+        clusters_per_deg2=40,
+        candidate_fraction=1,
+        richness_range=(20, 80),
+    )
+    sky.candidates["flux"] = 1e-13
+    db, first = folder / "a.db", sky.candidates[0]
+    astroclust.import_galaxies(sky.galaxies, survey="s82", db=db)
+    astroclust.import_candidates(sky.candidates, db=db)
+    astroclust.import_spectra(sky.spectra, db=db)
+    astroclust.cluster(workers=1, db=db)
+    astroclust.confirm(workers=1, db=db)
+    filled = last.format(name=first["name"], ra=first["ra"], dec=first["dec"], injections=5 * n)
+    return [shlex.split(filled)]
+
+
+_AFTER_A_RUN = {
+    "cluster-at": "cluster --at {ra} {dec} --workers 1",
+    "completeness": "completeness --injections {injections} --workers 1",
+    "dynamics": "dynamics --workers 1",
+    "physics": "physics --band 0.5 2 --relation mcxc",
+    "vote": "review '{name}' --accept --by tester",
+    "miscentering": "miscentering",
+}
 #: The commands of each case, of which the last is measured, and its usual size.
 CASES = {
     "galaxies": (galaxies, 50_000),
-    "candidates": (partial(with_redshifts, "candidates"), 20_000),
+    "candidates": (partial(with_redshifts, "candidates"), 150_000),
     "spectra": (partial(with_redshifts, "spectra"), 50_000),
     "photoz": (photoz, 20_000),
     "spectral-matrix": (partial(crowded, "spectral", n_candidates=3), 2_000),
     "overlapping": (lambda folder, rng, n: crowded("kmeans", folder, rng, 100, n), 300),
     "virgo": (virgo, 17_500),
+    "footprint": (partial(sky_map, "footprint", 1), 300_000),
+    "depth": (partial(sky_map, "depth", 23), 300_000),
+    "image": (image, 2_000_000),
+    "remove": (removal, 20_000),
+    **{name: (partial(simulated, last), 30) for name, last in _AFTER_A_RUN.items()},
 }
+#: Commands that go past a limit, and the words of the refusal that name it.
+REFUSALS = {
+    "import footprint fine.fits": "250,000,000",
+    "import depth fine.fits": "250,000,000",
+    "import depth fine.fits --sigma 101": "1 to 100",
+    "import image wide.fits --kind xray": "250,000,000",
+    "imports --remove 99999999999999999999 --yes": "no import",
+    "cluster --at 150 91": "90",
+    "completeness --injections 2000001": "2,000,000",
+    "completeness --richness 501": "2 to 500",
+    "completeness --redshifts 2.1": "0.02 to 2",
+    "completeness --miscentered 1.1": "0 to 1",
+    "dynamics --seed 4294967296": "4294967295",
+    "physics --luminosity-band 0.5 21": "0.05-20",
+    "physics --relation mcxc --band 0.5 21": "0.05-20",
+    "physics --relation unknown": "mcxc",
+    "review first --redshift 3.1": "at most at 3",
+    "miscentering": "at least 10",
+}
+
+
+def prepare_refusals(folder):
+    write_fine_map(folder / "fine.fits")
+    write_blank_image(folder / "wide.fits", 16_000)
+    rng = np.random.default_rng(0)
+    return [*crowded("kmeans", folder, rng, 100, 3), *with_redshifts("spectra", folder, rng, 100)]
+
+
+def refusals(pool):
+    """Print what each refusal costs, and count those that fail."""
+    faults = 0
+    with scratch() as folder:
+        db = folder / "a.db"
+        for command in pool.apply(prepare_refusals, (folder,)):
+            astroclust_cli(*command, "--db", db)
+        for line, words in REFUSALS.items():
+            before, start = db.read_bytes(), sum(os.times()[2:4])
+            command = [sys.executable, "-m", "astroclust", *shlex.split(line), "--db", db]
+            done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+            print(f"{line:46} {sum(os.times()[2:4]) - start:.1f} CPU s", flush=True)
+            is_clear = done.returncode and words in done.stderr and "Traceback" not in done.stderr
+            if not is_clear or db.read_bytes() != before:
+                faults += 1
+                print(f"  not refused cleanly: {done.stderr[-300:]}")
+    return faults
 
 
 def prepare(name, folder, n):
@@ -100,13 +207,14 @@ def has_members(db):
 def main():
     # A child starts with its parent's peak memory, so the input is made elsewhere.
     with multiprocessing.Pool(1) as pool:
-        for name in sys.argv[1:] or CASES:
+        names = sys.argv[1:] or [*CASES, "refusals"]
+        for name in (name for name in names if name != "refusals"):
             costs, usual = [], CASES[name][1]
             for n in (usual, 10 * usual):
                 with scratch() as folder:
                     for command in pool.apply(prepare, (name, folder, n)):
                         cost = astroclust_cli(*command, "--db", folder / "a.db")
-                    if command[0] != "import" and not has_members(folder / "a.db"):
+                    if not command[0].startswith("import") and not has_members(folder / "a.db"):
                         sys.exit(f"{name}: the run found no members, so it measures nothing.")
                 costs.append(cost)
             small, large = costs
@@ -116,6 +224,8 @@ def main():
                 f"{small.peak_mb:.0f} -> {large.peak_mb:.0f} MB",
                 flush=True,
             )
+        if "refusals" in names and refusals(pool):
+            sys.exit("Some input past a limit was not refused cleanly.")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,9 @@ The commands run in order on a small simulated sky, with loopback servers for th
 is first run undisturbed. After each SIGKILL the catalog must be sound and keep its earlier rows,
 and running the command again must give the undisturbed rows and files.
 
+`cluster --at` stores its run and then judges it: killed in between, it is finished by `confirm`.
+`miscentering` is left out, as it writes nothing.
+
 Commands are forks of this process, so that no time goes on imports. Their page cache is tiny, so
 that an unfinished transaction reaches the catalog file as a large one would.
 """
@@ -31,6 +34,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from astropy.table import Table
+from sky_files import write_image, write_map
 from tools import scratch
 
 import astroclust
@@ -46,23 +51,35 @@ COMMANDS = {
     "import candidates": ("import candidates ../candidates.fits", 16),
     "import spectra": ("import spectra ../spectra.fits", 14),
     "import photoz": ("import photoz ../photoz.fits", 12),
+    "import footprint": ("import footprint ../footprint.fits", 8),
+    "import depth": ("import depth ../depth.fits", 8),
+    "import image": ("import image ../image.fits --kind xray", 8),
     "train": ("train", 4),
     "cluster": ("cluster", 14),
     "confirm": ("confirm --max-p-false 0.2", 4),
     "calibrate": ("calibrate --randoms 300 --seed 1", 10),
+    "completeness": ("completeness --injections 40 --richness 10,40 --redshifts 0.3", 8),
     "review": ("review first --reject --note star --by tester", 14),
+    "second vote": ("review first --accept --by other", 8),
+    "settle": ("review first --accept --settle --by tester", 8),
+    "undo": ("review first --undo --by tester", 8),
     "crossmatch": ("crossmatch ../known.fits", 14),
     "physics": ("physics --band 0.5 2", 12),
+    "physics settings": ("physics --relation mcxc --prefer-z-known", 8),
     "export": ("export --out results.csv", 14),
     "report": ("report --out report --max-sheets 1", 4),
+    "cluster --at": ("cluster --at {ra} {dec}", 6),
+    "dynamics": ("dynamics", 8),
     "search": ("search", 4),
     "virgo": ("virgo --file ../velocities.fits", 10),
     "runs delete": ("runs delete 1 --yes", 12),
+    "imports --remove": ("imports --remove 4 --yes", 10),
     "register": ("import galaxies ../partitions --survey parts --filters sdss", 12),
+    "remove survey": ("imports --remove-survey parts --yes", 8),
     "fetch": ("fetch --cone 150 2 5 --whole --survey sdss --randoms 0", 12),
     "demo": ("demo --db demo.db", 2),
 }
-_TIMES = ("created_at", "applied_at", "fetched_at")
+_TIMES = ("created_at", "applied_at", "fetched_at", "removed_at", "undone_at")
 # A fetch that resumes is recorded as a second import.
 _HISTORY = ("imports", "fetches", "fetch_id", "import_id", "first_import_id", "revision")
 _FORK = multiprocessing.get_context("fork")
@@ -166,7 +183,8 @@ def moments(rng: np.random.Generator, seconds: float, commits: np.ndarray) -> It
 
 def trial(name: str, kills: int, root: Path) -> Counter:
     """Kill one command, and leave in root/done what it makes when undisturbed."""
-    arguments = COMMANDS[name][0]
+    first = Table.read(root / "candidates.fits")[0]
+    arguments = COMMANDS[name][0].format(ra=first["ra"], dec=first["dec"])
     ignored = _TIMES + _HISTORY * (name == "fetch")
     done, work, start = root / "done", root / "work", root / "start"
     shutil.rmtree(start, ignore_errors=True)
@@ -202,7 +220,8 @@ def trial(name: str, kills: int, root: Path) -> Counter:
         tally["undone" if left == before else "complete" if left == after else "part way"] += 1
         faults = {"lost": (before & after) - left}
         if left != after:
-            if run(arguments, work):
+            has_run = any(row[1] == "runs" for row in left - before)
+            if run("confirm" if name == "cluster --at" and has_run else arguments, work):
                 faults["failed again"] = {((root / "output").read_text(),)}
             faults["differs"] = contents(work, ignored) ^ after
         tally["leftovers"] += any({p.name for p in work.rglob(".*/")} | set(work.glob("*.db-unf*")))
@@ -233,12 +252,13 @@ def write_inputs(root: Path) -> None:
     for name, table in tables.items():
         table.meta.clear()
         table.write(root / f"{name}.fits")
+    for name, level in (("footprint", 1), ("depth", 21.5)):
+        write_map(root / f"{name}.fits", galaxies["ra"], galaxies["dec"], level)
+    write_image(root / "image.fits", candidates["ra"][0], candidates["dec"][0], 300)
     write_partitions(root / "partitions", galaxies, "{}.parquet", np.asarray(galaxies["dec"] > 0))
 
 
-def _velocities() -> object:
-    from astropy.table import Table
-
+def _velocities() -> Table:
     rng = np.random.default_rng(0)
     return Table(rng.normal((187.7, 12.4, 1100), (2, 2, 600), (150, 3)), names=("ra", "dec", "cz"))
 
@@ -284,4 +304,4 @@ def main(kills: int, names: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]) if sys.argv[1:] else 200, sys.argv[2:] or list(COMMANDS)) > 0)
+    sys.exit(main(int(sys.argv[1]) if sys.argv[1:] else 300, sys.argv[2:] or list(COMMANDS)) > 0)
