@@ -150,6 +150,7 @@ def fill_odds(galaxies: Galaxies, t: Tables, odds: Odds, rows: np.ndarray) -> No
             densities(photometry, np.ascontiguousarray(t.centrals[:, first_central:])),
             t,
             odds,
+            np.empty((4, len(t.z)), np.float32),
         )
 
 
@@ -158,6 +159,11 @@ def fill_awaited(galaxies: Galaxies, t: Tables, odds: Odds) -> bool:
     rows, odds.n_awaited[0] = odds.awaited[: odds.n_awaited[0]], 0
     fill_odds(galaxies, t, odds, rows)
     return len(rows) > 0
+
+
+@inner
+def _matters(dmag_star: float, scale: float, member: float, central: float) -> bool:
+    return max(member, central if dmag_star < -1 else 0.0) * scale**2 > _NEGLIGIBLE
 
 
 @kernel
@@ -171,12 +177,16 @@ def _store_odds(
     as_central: np.ndarray,
     t: Tables,
     odds: Odds,
+    scratch: np.ndarray,
 ) -> None:
     """From colour densities to odds. The last two densities cover only the last steps."""
     first_satellite, first_central = (
         len(t.z) - as_satellite.shape[1],
         len(t.z) - as_central.shape[1],
     )
+    z, m_star, scale = t.z[first_satellite:], t.m_star[first_satellite:], t.scale[first_satellite:]
+    n, faintest = len(z), len(t.luminosity) - 1
+    brightness, member, red, central = scratch[0], scratch[1], scratch[2], scratch[3]
     for i in range(len(rows)):
         g, mag = rows[i], mags[i]
         place = (mag - _FIRST_MAG) / _COLOR_MAG_STEP
@@ -194,24 +204,41 @@ def _store_odds(
         # colours have spoken for the rest.
         blueness = (1 - ridge / field) / count if z_phot[i] > 0 else 0.0
         per_field = 1 / (field * count)
-        first, last, start = 0, 0, odds.used[0]
-        for step in range(first_satellite, len(t.z)):
-            dmag_star = mag - t.m_star[step]
-            if dmag_star >= FAINTEST_DMAG + RAMP_MAG:
-                continue
-            brightness = t.luminosity[max(0, int((dmag_star - BRIGHTEST_DMAG) / DMAG_STEP))]
-            member = red = brightness * as_satellite[i, step - first_satellite] * per_field
-            if blueness > 0:
-                in_z = photo_z_density(t.z[step], z_phot[i], z_phot_err[i])
-                member += brightness * blueness * in_z * t.blue[int(place + 0.5), step]
-            central = 0.0
-            if dmag_star < FAINTEST_CENTRAL_DMAG:
-                central = as_central[i, step - first_central] * per_field
-            if max(member, central if dmag_star < -1 else 0.0) * t.scale[step] ** 2 > _NEGLIGIBLE:
-                first, last = first if last else step, step + 1
-            if last:
-                entry = odds.pool[start + step - first]
-                entry.member, entry.red, entry.central = member, red, central
+        # Plain loops run in SIMD lanes.
+        for k in range(n):
+            dmag_star = mag - m_star[k]
+            index = min(max(0, int((dmag_star - BRIGHTEST_DMAG) * (1 / DMAG_STEP))), faintest)
+            is_bright = dmag_star < FAINTEST_DMAG + RAMP_MAG
+            brightness[k] = t.luminosity[np.uint64(index)] if is_bright else 0
+        for k in range(n):
+            member[k] = red[k] = brightness[k] * as_satellite[i, k] * per_field
+        if blueness > 0:
+            blue, middle, error = (
+                t.blue[int(place + 0.5)][first_satellite:],
+                z_phot[i],
+                z_phot_err[i],
+            )
+            for k in range(n):
+                in_z = photo_z_density(z[k], middle, error)
+                member[k] += brightness[k] * blueness * in_z * blue[k]
+        for k in range(n):
+            central[k] = 0
+        for step in range(first_central, len(t.z)):
+            if mag - t.m_star[step] < FAINTEST_CENTRAL_DMAG:
+                central[step - first_satellite] = as_central[i, step - first_central] * per_field
+        first, last, start = 0, n, odds.used[0]
+        while first < last and not _matters(
+            mag - m_star[first], scale[first], member[first], central[first]
+        ):
+            first += 1
+        while first < last and not _matters(
+            mag - m_star[last - 1], scale[last - 1], member[last - 1], central[last - 1]
+        ):
+            last -= 1
+        for k in range(first, last):
+            entry = odds.pool[np.uint64(start + k - first)]
+            entry.member, entry.red, entry.central = member[k], red[k], central[k]
+        first, last = first + first_satellite, last + first_satellite
         odds.start[g], odds.first[g], odds.last[g] = start - first, first, last
         odds.used[0] += last - first
 
@@ -240,7 +267,9 @@ def gather(
     reach = min(reach, radius / t.scale[first]) + slack
     n_east = (len(galaxies.cell_start) - 1) // galaxies.n_north
     x, y = (east - galaxies.west) / CELL_ARCMIN, (north - galaxies.south) / CELL_ARCMIN
-    span = reach / CELL_ARCMIN
+    span, longest_stride = reach / CELL_ARCMIN, 256
+    while longest_stride >= last - first:
+        longest_stride //= 2
     for i in range(max(0, int(x - span)), min(n_east, int(x + span) + 1)):
         for j in range(max(0, int(y - span)), min(galaxies.n_north, int(y + span) + 1)):
             gap = max(i - x, x - i - 1, 0.0) ** 2 + max(j - y, y - j - 1, 0.0) ** 2
@@ -249,7 +278,7 @@ def gather(
             # The further the cell, the lower the redshifts that reach it, and so the brighter
             # the galaxies that can matter.
             beyond = np.sqrt(gap) * CELL_ARCMIN - slack
-            step, stride = first, 256
+            step, stride = first, longest_stride
             while stride:
                 if step + stride < last and t.scale[step + stride] * beyond < radius:
                     step += stride

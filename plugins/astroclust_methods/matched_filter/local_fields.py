@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 
 from astroclust import Tile
 from astroclust.sky import geometry
@@ -112,6 +111,9 @@ def _tie_map(depth: np.ndarray, limit: np.ndarray) -> tuple[np.ndarray, np.ndarr
     known = np.flatnonzero(np.isfinite(depth + limit))
     if not len(known):
         return np.empty(0), np.empty(0)
+    # It is slow to load, and few surveys have a map.
+    from scipy.optimize import isotonic_regression
+
     edges = np.unique(np.quantile(depth[known], np.linspace(0, 1, _MAP_BINS + 1)))
     # Each end of the map has a bin of its own, however little sky it covers.
     edges = np.union1d(edges, np.arange(edges[0], edges[-1], 2 * _HALF_WIDTH_MAG))

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .association import associate
+from .association import associate, weigh_by_redshift
+from .curves import scan_curves
 from .finder import NOTABLE_LOG_ODDS, Finder, Peaks, after_claims
 from .scan import ScanPositions
 
@@ -17,7 +18,7 @@ def find_peaks(
     finder: Finder, places: ScanPositions, wanted: np.ndarray
 ) -> tuple[np.ndarray, list[Peaks]]:
     """Each place's curve, and its peaks in the order found, each with its `score`."""
-    curves = finder.scan(places, wanted)[0]
+    curves = scan_curves(finder, places, wanted)
     rows = np.flatnonzero(wanted.any(axis=1))
     here = after_claims(places, rows, [])
     peaks = [associate(finder, here, finder.summarise(curves[rows]) | {"place": rows})]
@@ -48,4 +49,5 @@ def find_peaks(
         values["score"] = np.where(rival, as_rival, values["score"])
     for each in peaks:
         finder.refine(each)
+    weigh_by_redshift(peaks, len(curves))
     return curves, peaks

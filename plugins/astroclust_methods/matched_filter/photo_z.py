@@ -4,6 +4,7 @@ Templates run from the red sequence to beyond a typical star-forming galaxy, and
 volume times each type's luminosity function.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -73,13 +74,20 @@ def galaxy_photo_z(
     z, error = np.full((2, len(rows)), np.nan)
     for fold in np.unique(folds):
         chosen = np.flatnonzero(folds == fold)
-        z[chosen], error[chosen] = _photo_z(photometry.take(chosen), colors.model(fold))
+        z[chosen], error[chosen] = _photo_z(photometry.take(chosen), *_fold_templates(colors, fold))
     return z, error
 
 
-def _photo_z(photometry: Photometry, model: ColorModel) -> tuple[np.ndarray, np.ndarray]:
+@lru_cache(maxsize=16)
+def _fold_templates(colors: SurveyColors, fold: int) -> tuple[np.ndarray, np.ndarray]:
+    """They are the same in every tile."""
+    return templates(colors.model(fold))
+
+
+def _photo_z(
+    photometry: Photometry, packed: np.ndarray, prior: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The mean redshift about each galaxy's likeliest one, and the rms distance from it."""
-    packed, prior = templates(model)
     z_phot, error = np.full((2, len(photometry.mag)), np.nan)
     usable = np.flatnonzero(np.isfinite(photometry.mag))
     for start in range(0, len(usable), _GALAXIES_AT_ONCE):

@@ -49,6 +49,8 @@ _SLACK_SIGMAS = 2.5
 # Newton's method for the richness stops after so many steps, or at this change in its logarithm.
 _MOST_NEWTON_STEPS = 12
 _LOG_RICHNESS_TOLERANCE = 0.05
+# Most galaxies have odds below this, per unit of richness. Two terms of a series serve for those.
+_SMALL_ODDS = 5e-4
 
 
 class ScanPositions(NamedTuple):
@@ -97,17 +99,26 @@ class Work(NamedTuple):
     near: np.ndarray
     near_east_arcmin: np.ndarray
     near_north_arcmin: np.ndarray
-    #: Those that matter at the present redshift, their offsets, and their odds as members.
+    #: Their entries of `Odds`, side by side.
+    near_start: np.ndarray
+    near_first: np.ndarray
+    near_last: np.ndarray
+    near_free: np.ndarray
+    #: Those that matter at the present redshift: their places in `near`, the galaxies, their
+    #: offsets, and their odds as members and as the central.
+    present: np.ndarray
     chosen: np.ndarray
     east_arcmin: np.ndarray
     north_arcmin: np.ndarray
     member_odds: np.ndarray
+    central_odds: np.ndarray
     #: Those odds times the radial profile, for the galaxies in the aperture of one centre.
     aperture_odds: np.ndarray
-    #: The covered share of each ring round each trial central, and last round the position.
+    #: The covered share of each ring round the position and round each galaxy tried as a central.
     cover: np.ndarray
-    #: The galaxy that each row of `cover` was worked out for.
-    cover_of: np.ndarray
+    central_cover: np.ndarray
+    #: Each galaxy's row of `central_cover`, or 0 if it has none yet; and last the rows in use.
+    cover_row: np.ndarray
     #: The likeliest centrals and their odds, best first.
     top: np.ndarray
     top_odds: np.ndarray
@@ -119,13 +130,20 @@ def empty_work(galaxies: Galaxies, tables: Tables) -> Work:
         near=np.empty(n, np.int64),
         near_east_arcmin=np.empty(n),
         near_north_arcmin=np.empty(n),
+        near_start=np.empty(n, np.int64),
+        near_first=np.empty(n, np.int16),
+        near_last=np.empty(n, np.int16),
+        near_free=np.empty(n),
+        present=np.empty(n, np.int64),
         chosen=np.empty(n, np.int64),
         east_arcmin=np.empty(n),
         north_arcmin=np.empty(n),
         member_odds=np.empty(n),
+        central_odds=np.empty(n),
         aperture_odds=np.empty(n),
-        cover=np.empty((N_CENTERS + 1, len(tables.ring_east))),
-        cover_of=np.empty(N_CENTERS, np.int64),
+        cover=np.empty(len(tables.ring_east)),
+        central_cover=np.empty((n, len(tables.ring_east))),
+        cover_row=np.zeros(n, np.int64),
         top=np.empty(N_CENTERS, np.int64),
         top_odds=np.empty(N_CENTERS),
     )
@@ -145,15 +163,24 @@ def _satellite_evidence(
 ) -> tuple[float, float]:
     """ln of the odds that the satellites give for a cluster at one centre, and ln richness."""
     x, scale2, m = work.aperture_odds, t.scale[step] ** 2, 0
+    small = small_squares = 0.0
+    # Which galaxies pass is a matter of chance, so these loops multiply where they could branch.
     for k in range(n):
         radius2 = ((work.east_arcmin[k] - east) ** 2 + (work.north_arcmin[k] - north) ** 2) * scale2
-        if radius2 < SCAN_RADIUS**2 and work.chosen[k] != central:
-            x[m] = work.member_odds[k] * t.radial[int(radius2 * RADIAL_INDEX)]
-            m += 1
+        counts = (radius2 < SCAN_RADIUS**2) & (work.chosen[k] != central)
+        profile = t.radial[np.uint64(int(min(radius2, SCAN_RADIUS**2) * RADIAL_INDEX))]
+        value = work.member_odds[k] * profile * counts
+        x[np.uint64(m)] = value
+        m += value >= _SMALL_ODDS
+        value *= value < _SMALL_ODDS
+        small += value
+        small_squares += value * value
     stiffness = _LOG_RICHNESS_WIDTH**-2
     log_richness, curvature = _LOG_USUAL_RICHNESS, stiffness
     for _ in range(_MOST_NEWTON_STEPS):
-        richness, total, squares = np.exp(log_richness), 0.0, 0.0
+        richness = np.exp(log_richness)
+        squares = richness**2 * small_squares
+        total = richness * small - squares
         for k in range(m):
             p = richness * x[k] / (1 + richness * x[k])
             total += p
@@ -165,6 +192,7 @@ def _satellite_evidence(
             break
         log_richness += move
     richness, log_odds, product = np.exp(log_richness), 0.5 * slope * move, 1.0
+    log_odds += richness * small - 0.5 * richness**2 * small_squares
     for k in range(m):
         product *= 1 + richness * x[k]
         if product > 1e200:
@@ -199,20 +227,19 @@ def _select(
     for rank in range(N_CENTERS):
         work.top[rank], work.top_odds[rank] = -1, _LEAST_CENTRAL_ODDS
     for k in range(n_near):
-        g = work.near[k]
-        if not odds.first[g] <= step < odds.last[g]:
-            continue
-        distance2 = work.near_east_arcmin[k] ** 2 + work.near_north_arcmin[k] ** 2
-        if distance2 > reach2:
-            continue
-        at = odds.start[g] + step
-        work.chosen[n], work.member_odds[n] = g, odds.pool[at].member * odds.free[g] * scale2
-        work.east_arcmin[n], work.north_arcmin[n] = (
-            work.near_east_arcmin[k],
-            work.near_north_arcmin[k],
-        )
-        n += 1
-        central = odds.pool[at].central * odds.free[g] * _HAS_CENTRAL
+        work.present[np.uint64(n)] = k
+        in_range = (work.near_first[k] <= step) & (step < work.near_last[k])
+        n += in_range & (work.near_east_arcmin[k] ** 2 + work.near_north_arcmin[k] ** 2 <= reach2)
+    for i in range(n):
+        k = np.uint64(work.present[i])
+        g, entry = work.near[k], odds.pool[np.uint64(work.near_start[k] + step)]
+        work.chosen[i], work.member_odds[i] = g, entry.member * work.near_free[k] * scale2
+        work.east_arcmin[i] = work.near_east_arcmin[k]
+        work.north_arcmin[i] = work.near_north_arcmin[k]
+        work.central_odds[i] = entry.central * work.near_free[k] * _HAS_CENTRAL
+    for i in range(n):
+        g, central = work.chosen[i], work.central_odds[i]
+        distance2 = work.east_arcmin[i] ** 2 + work.north_arcmin[i] ** 2
         if central * likeliest_offset < _LEAST_CENTRAL_ODDS or distance2 > furthest2:
             continue
         central *= central_offset(distance2, error, t.scale[step])
@@ -232,6 +259,17 @@ def _covered_share(t: Tables, cover: np.ndarray, step: int) -> float:
     for ring in range(len(cover)):
         share += t.ring_shares[step, ring] * cover[ring]
     return share
+
+
+@inner
+def _cover_row(galaxies: Galaxies, t: Tables, work: Work, g: int) -> int:
+    """The row of `central_cover` for a galaxy, worked out on first use."""
+    if not work.cover_row[g]:
+        work.cover_row[-1] += 1
+        work.cover_row[g] = work.cover_row[-1]
+        cover = work.central_cover[work.cover_row[g]]
+        fill_ring_cover(galaxies, t, galaxies.east[g], galaxies.north[g], COVERED, cover)
+    return work.cover_row[g]
 
 
 @kernel
@@ -278,33 +316,31 @@ def scan(
         if n_near < 0:
             continue
         done[place] = True
-        for k in range(n_near):
-            work.near_east_arcmin[k] = galaxies.east[work.near[k]] - east
-            work.near_north_arcmin[k] = galaxies.north[work.near[k]] - north
         claim(places, odds, place, False)
-        fill_ring_cover(galaxies, t, east, north, COVERED, work.cover[N_CENTERS])
-        for rank in range(N_CENTERS):
-            work.cover_of[rank] = -1
+        for k in range(n_near):
+            g = work.near[k]
+            work.near_east_arcmin[k] = galaxies.east[g] - east
+            work.near_north_arcmin[k] = galaxies.north[g] - north
+            work.near_first[k], work.near_last[k] = odds.first[g], odds.last[g]
+            work.near_start[k], work.near_free[k] = odds.start[g], odds.free[g]
+        fill_ring_cover(galaxies, t, east, north, COVERED, work.cover)
         best = -np.inf
         for step in range(first, last):
             if not wanted[place, step]:
                 continue
             n = _select(galaxies, t, odds, work, n_near, step, error)
             seen = t.all_seen[places.shift[place], step]
-            covered = _covered_share(t, work.cover[N_CENTERS], step)
+            covered = _covered_share(t, work.cover, step)
             total, _ = _satellite_evidence(t, work, n, step, 0.0, 0.0, -1, seen * covered)
-            central_seen = t.central_seen[places.shift[place], step] * work.cover[N_CENTERS, 0]
+            central_seen = t.central_seen[places.shift[place], step] * work.cover[0]
             total += np.log(1 - _HAS_CENTRAL * central_seen)
             for rank in range(N_CENTERS):
                 g = work.top[rank]
                 if g < 0:
                     break
-                if work.cover_of[rank] != g:
-                    fill_ring_cover(
-                        galaxies, t, galaxies.east[g], galaxies.north[g], COVERED, work.cover[rank]
-                    )
-                    work.cover_of[rank] = g
-                covered = _covered_share(t, work.cover[rank], step)
+                covered = _covered_share(
+                    t, work.central_cover[_cover_row(galaxies, t, work, g)], step
+                )
                 log_odds, log_richness = _satellite_evidence(
                     t,
                     work,
