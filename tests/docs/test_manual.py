@@ -64,6 +64,14 @@ def examples(page):
             yield "sh", lines
 
 
+def touch_or_save(figure, target, *, save=Figure.savefig, **options):
+    """Leave a file empty, but write a page of a longer PDF."""
+    if isinstance(target, str | Path):
+        Path(target).touch()
+    else:
+        save(figure, target, **options)
+
+
 def arguments(line):
     return shlex.split(line, comments=True)[1:]
 
@@ -95,9 +103,10 @@ def test_the_examples_run(page, files, filled_archives, tmp_path, monkeypatch, r
     monkeypatch.setenv("ASTROCLUST_REVIEWER", "reader")
     # For speed: no workers to start, and fewer random positions and cones than the default.
     monkeypatch.setitem(astroclust.calibrate.__kwdefaults__, "randoms", 200)
+    monkeypatch.setitem(astroclust.fetch.__kwdefaults__, "n_randoms", 3)
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
     # Figures are built but not rendered, which is most of a report's time. tests/report does that.
-    monkeypatch.setattr(Figure, "savefig", lambda _, path, **options: Path(path).touch())
+    monkeypatch.setattr(Figure, "savefig", touch_or_save)
     monkeypatch.setitem(sys.modules, "example", notebook := types.ModuleType("example"))
 
     for number, (language, steps) in enumerate(examples(page)):
