@@ -262,3 +262,41 @@ def test_wrong_calls_leave_nothing(cli, method, options, cause):
     with pytest.raises(astroclust.UsageError, match=cause):
         astroclust.cluster(method=Watched(), db=cli.db, **options)
     assert not unfinished(cli)
+
+
+def test_completeness_and_dynamics_resume_and_run_on_dask(cli, method, monkeypatch):
+    monkeypatch.syspath_prepend(cli.env["PYTHONPATH"])
+    astroclust.cluster(method="watched", workers=1, db=cli.db)
+    astroclust.calibrate(randoms=100, workers=1, db=cli.db)
+    start = cli.db.read_bytes()
+    grid = {"injections": 16, "richness": [20], "redshifts": [0.3]}
+    commands = (
+        ("completeness --injections 16 --richness 20 --redshifts 0.3", grid, ["injections"]),
+        ("dynamics", {}, ["detections", "members"]),
+    )
+
+    def taken_back(tables):
+        rows = [cli.rows(f"SELECT * FROM {table}") for table in tables]
+        cli.db.write_bytes(start)
+        return rows
+
+    def kill_after_one_job(name, options):
+        script = (
+            "import astroclust, os\n"
+            "def die(title, done, total):\n"
+            "    if done and title in ('Injections', 'Clusters'): os.kill(os.getpid(), 9)\n"
+            f"astroclust.{name}(workers=1, progress=die, **{options})"
+        )
+        status = subprocess.call([sys.executable, "-c", script], cwd=cli.folder, env=cli.env)
+        assert status == -signal.SIGKILL
+
+    with dask_cluster(cli) as (address, _):
+        for line, options, tables in commands:
+            call = getattr(astroclust, line.split()[0])
+            before = taken_back(tables)
+            kill_after_one_job(call.__name__, options)
+            assert "resuming with 1 of" in cli(*line.split(), "--workers", 1).stderr
+            assert not unfinished(cli)
+            resumed = taken_back(tables)
+            call(scheduler=address, db=cli.db, **options)
+            assert taken_back(tables) == resumed != before
