@@ -82,6 +82,17 @@ def _astroclust(
     """Confirm galaxy cluster candidates: members, redshift, richness, false-match probability."""
     if db is not None:
         os.environ["ASTROCLUST_DB"] = str(db)
+    _import_sqlite_utils_alone()
+
+
+def _import_sqlite_utils_alone() -> None:
+    """It imports pandas wherever that is installed, which adds 0.2 s to every command."""
+    if "pandas" not in sys.modules:
+        sys.modules["pandas"] = None  # type: ignore[assignment]
+        try:
+            importlib.import_module("sqlite_utils")
+        finally:
+            del sys.modules["pandas"]
 
 
 def _add_commands() -> None:
