@@ -16,7 +16,7 @@ from .photometry import MISSING_VARIANCE, Photometry, to_padded
 TILT_RANGE = (-2.0, 2.5)
 # These two keep the densities of 11 colours within the range of single precision.
 _UNIT_VARIANCE = 0.1
-_LEAST_BASE = 3e-4
+_LEAST_BASE = 4.5e-4
 # Photo-z errors omit at least this much, times 1 + z (our own choice).
 _PHOTO_Z_FLOOR = 0.02
 # The peak of Student's t with 5 degrees of freedom and unit scale.
@@ -67,7 +67,10 @@ def centrals(model: ColorModel, z: np.ndarray) -> np.ndarray:
 
 @inner
 def _power(galaxies: Photometry, g: int) -> int:
-    power = STUDENT_T_DOF - 1
+    # Twice the exponent is the degrees of freedom plus the bands measured: one more than in the
+    # fitted t. Its tail counts field galaxies as members, and puts richness 5% further above
+    # redMaPPer's. The extra one is our own choice.
+    power = STUDENT_T_DOF
     for band in range(galaxies.variances.shape[1]):
         power += galaxies.variances[g, band] < MISSING_VARIANCE
     return power

@@ -24,8 +24,8 @@ _GREEN_PLACE = 0.4
 
 
 def student_t(chi2: np.ndarray, n_colors: np.ndarray) -> np.ndarray:
-    """How a colour density falls from its peak."""
-    return (1 + chi2 / STUDENT_T_DOF) ** (-(STUDENT_T_DOF + n_colors) / 2)
+    """How a colour density falls from its peak, with the exponent of `likelihood`."""
+    return (1 + chi2 / STUDENT_T_DOF) ** (-(STUDENT_T_DOF + n_colors + 1) / 2)
 
 
 def other_types_density(

@@ -44,15 +44,20 @@ def test_the_kernel_is_students_t(filters):
         columns[f"mag_{band}_err"] = rng.uniform(0.02, 0.2, 5)
     photometry = measure(columns, model)
     ours = likelihood.densities(photometry, likelihood.centrals(model, z))
+    # One more in the exponent is one more degree of freedom, on a scale narrower to match.
+    dof = STUDENT_T_DOF + 1
     theirs = [
         [
             multivariate_t.pdf(
                 colors,
                 mix @ at_redshift(each, model.central_means),
-                mix @ at_redshift(each, model.central_covariances) @ mix.T
-                + np.diag(noise[:-1])
-                + noise[-1],
-                STUDENT_T_DOF,
+                (
+                    mix @ at_redshift(each, model.central_covariances) @ mix.T
+                    + np.diag(noise[:-1])
+                    + noise[-1]
+                )
+                * (STUDENT_T_DOF / dof),
+                dof,
             )
             for each in z
         ]
