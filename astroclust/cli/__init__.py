@@ -1,5 +1,7 @@
 """The command line. Each public module here is one command, named after its file."""
 
+import atexit
+import gc
 import importlib
 import io
 import logging
@@ -108,6 +110,10 @@ _add_commands()
 
 
 def main() -> None:
+    # Libraries make many lasting objects as they load. Searching those for cycles, again and
+    # again and then at exit, would take a fifth of a short command's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
