@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 _ROWS_ON_A_TERMINAL = 200
 # Rich takes 4 s for 10,000 rows of 12 columns, and plain padding 0.01 s.
 _MOST_ROWS_FOR_RICH = 500
+# More candidates without galaxies than this are counted, not listed. Our own choice.
+_MOST_NO_DATA_ROWS = 10
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _RESULT_COLUMNS = (
     *("candidate", "status", "z_phot", "z_phot_err", "z_spec", "n_spec", "sigma_v", "richness"),
@@ -114,6 +116,11 @@ def show_results(
     table: "Table", *, as_json: bool, columns: Sequence[str] = _RESULT_COLUMNS
 ) -> None:
     """The main columns of a run's results, leaving out those that are empty throughout."""
+    n_unlisted = 0
+    if not as_json and "status" in table.colnames:
+        no_data = table["status"].astype(str) == "no_data"
+        if no_data.sum() > _MOST_NO_DATA_ROWS:
+            table, n_unlisted = table[~no_data], no_data.sum()
     filled = [name for name in columns if any(v is not None for v in table[name].tolist())]
     if as_json or filled:
         show(
@@ -122,6 +129,8 @@ def show_results(
             columns=filled,
             json_columns=[name for name in ["details"] if name in table.colnames],
         )
+    if n_unlisted:
+        say(f"Not listed: {n_unlisted:,} candidates with no galaxies (no_data). `--json` has them.")
 
 
 def tally(table: "Table") -> str:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain
 
 import joblib
 
@@ -23,13 +24,18 @@ class Parts:
 
     checkpoints: Checkpoints
     keys: list[str]
+    #: Results that needed no job. They come last.
+    ready: Sequence[Tables] = ()
 
     def __iter__(self) -> Iterator[Tables]:
-        return map(self.checkpoints.load, self.keys)
+        return chain(map(self.checkpoints.load, self.keys), self.ready)
 
     def only(self, *names: str) -> Iterator[Tables]:
         """Each result with just these tables."""
-        return (self.checkpoints.load(key, names) for key in self.keys)
+        for key in self.keys:
+            yield self.checkpoints.load(key, names)
+        for tables in self.ready:
+            yield {name: dict(tables[name]) for name in names if name in tables}
 
 
 @dataclass(frozen=True, kw_only=True)

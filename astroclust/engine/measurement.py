@@ -1,7 +1,7 @@
 """One method at many positions, as independent tile jobs. Candidates and randoms both go here."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -93,14 +93,22 @@ def measure(
 def measure_by_tile(task: Task, positions: Positions, runner: Runner, *, title: str) -> Parts:
     """The tables of `measure`, a job at a time, so that they need not fit in memory."""
     tiles = pixels.pixel_of(positions.ra, positions.dec, pixels.TILE_ORDER)
-    order = np.argsort(tiles, kind="stable")
+    # Covered sky lies nearer to a galaxy than a cell is wide, so the rest needs no tile.
+    near = pixels.touches(positions.ra, positions.dec, task.store.cells(), pixels.CELL_ORDER)
+    order = np.flatnonzero(near)[np.argsort(tiles[near], kind="stable")]
     jobs = [
         _Job(int(tiles[numbers[0]]), positions[numbers], numbers)
         for in_tile in np.split(order, np.flatnonzero(np.diff(tiles[order])) + 1)
+        if len(in_tile)
         for numbers in np.array_split(in_tile, -(-len(in_tile) // _POSITIONS_A_JOB))
     ]
     sizes = [len(job.numbers) for job in jobs]
-    return runner.run(partial(_measure_tile, task), jobs, title=title, sizes=sizes)
+    parts = runner.run(partial(_measure_tile, task), jobs, title=title, sizes=sizes)
+    if near.all():
+        return parts
+    far = np.flatnonzero(~near)
+    rows = _placed(positions[far], far, np.zeros(len(far)), "no_data")
+    return replace(parts, ready=[{"detections": rows}])
 
 
 def join_tables(parts: Iterable[Tables]) -> Tables:
@@ -115,10 +123,10 @@ def join_tables(parts: Iterable[Tables]) -> Tables:
 
 def _measure_tile(task: Task, job: _Job, threads: int) -> Tables:
     tile, spectra = task.load(job.pixel, threads)
-    has_data = covered_fraction(tile, job.positions.ra, job.positions.dec) >= COVERED_SHARE
-    parts = [
-        {"detections": _placed(tile, job.positions[~has_data], job.numbers[~has_data], "no_data")}
-    ]
+    covered = covered_fraction(tile, job.positions.ra, job.positions.dec)
+    has_data = covered >= COVERED_SHARE
+    off = ~has_data
+    parts = [{"detections": _placed(job.positions[off], job.numbers[off], covered[off], "no_data")}]
     if has_data.any():
         positions = job.positions[has_data]
         with blaming(task.method_name):
@@ -157,7 +165,8 @@ def as_tables(
     for name in tables.keys() - {"detections"}:
         tables[name]["number"] = numbers[tables[name].pop("position")]
     detections = tables["detections"]
-    detections |= _placed(tile, positions, numbers, "unjudged")
+    covered = covered_fraction(tile, positions.ra, positions.dec)
+    detections |= _placed(positions, numbers, covered, "unjudged")
     east, north = geometry.to_plane(positions.ra, positions.dec, tile.ra, tile.dec)
     detections["depth_mag"] = local_depth_mag(tile, east, north)
     if {"z_phot", "mag_i"} <= tile.columns.keys():
@@ -170,12 +179,12 @@ def as_tables(
 
 
 def _placed(
-    tile: Tile, positions: Positions, numbers: np.ndarray, status: str
+    positions: Positions, numbers: np.ndarray, covered: np.ndarray, status: str
 ) -> dict[str, np.ndarray]:
     return {
         "number": numbers,
         **vars(positions),
-        "covered_fraction": covered_fraction(tile, positions.ra, positions.dec),
+        "covered_fraction": covered,
         "status": np.full(len(numbers), status, object),
     }
 

@@ -1,13 +1,15 @@
 """Setting a method up for a run, and the record that says how the run was made."""
 
+import logging
 import platform
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from sqlite_utils import Database
 
-from astroclust.catalog import imports, models, runs, surveys
+from astroclust.catalog import blocks, imports, models, runs, surveys
 from astroclust.catalog.database import CatalogPath, open_catalog, require_writable
 from astroclust.catalog.rows import to_json
 from astroclust.engine.measurement import Task
@@ -66,6 +68,7 @@ def set_up(
     require_writable(db)
     with open_catalog(db) as catalog:
         store = SurveyStore.of(db, surveys.find_survey(catalog, options.survey, kind=kind.data))
+        blocks.pack(catalog, store.record)
         latest = models.latest_model_id(catalog, store.record.name, name)
         model_id = like.model_id if like else latest
         avoided = None if kind.uses_velocities else candidates
@@ -74,7 +77,7 @@ def set_up(
         uses_candidates = bool(candidates or (model_id and not kind.uses_velocities))
         inputs = imports.input_hashes(catalog, store.record.name, candidates=uses_candidates)
     store.check_files()
-    with blaming(name):
+    with blaming(name), _hushed(like is not None):
         prepared = checked_method(instance.prepare(survey))
         # Asked for now too, so that a fault shows before the work and not after it.
         checked_provenance(prepared)
@@ -114,10 +117,26 @@ def run_record(setup: Setup, provenance: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+@contextmanager
+def _hushed(again: bool) -> Iterator[None]:
+    """What a method says of a survey was said when the run was made, and is not repeated."""
+    log = logging.getLogger("astroclust")
+
+    def is_new(record: logging.LogRecord) -> bool:
+        return not again
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)
+
+
 def keep_fits(catalog: Database, setup: Setup) -> None:
     """Store what was fitted to the survey, having checked that it is still the same survey."""
     require_unchanged(catalog, setup.task.store.record)
-    surveys.write_cache(catalog, setup.task.store.record, setup.survey.cache)
+    fits = {**setup.survey.cache, **setup.task.store.fits_made()}
+    surveys.write_cache(catalog, setup.task.store.record, fits)
 
 
 def require_unchanged(catalog: Database, record: surveys.SurveyRecord) -> None:

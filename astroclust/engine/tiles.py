@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import galaxies, models, partitions, sky_maps, surveys
+from astroclust.catalog import blocks, galaxies, models, partitions, sky_maps, surveys
 from astroclust.catalog.database import CatalogPath, catalog_path, open_catalog
 from astroclust.columns import Columns
 from astroclust.engine import sampling
@@ -68,10 +69,7 @@ class SurveyStore:
             if self.record.is_registered:
                 found = partition_reader.read_galaxies(db, self.record, ranges)
             else:
-                names = self.record.columns
-                if self.has_redshifts:
-                    names += galaxies.REDSHIFT_ORIGIN
-                found = galaxies.read_galaxies(db, self.record.name, names, ranges)
+                found = blocks.read_galaxies(db, self.record, ranges)
             imported = read_spectra(db, ranges)
             if not self.has_redshifts:
                 return found, imported
@@ -139,6 +137,12 @@ class SurveyStore:
         if _ERRORS_KEY in kept:
             return kept[_ERRORS_KEY] and ErrorModel(**kept[_ERRORS_KEY])
         return fit_error_model(self._sample(self._load_as_stored, None).columns)
+
+    def fits_made(self) -> dict[str, Any]:
+        """What loading has had to fit so far, to be kept in the survey's cache."""
+        if "error_model" not in vars(self):
+            return {}
+        return {_ERRORS_KEY: self.error_model and vars(self.error_model)}
 
     def sample(self, avoid: Positions | None = None) -> Sample:
         """A fair sample of the field, clear of the candidates in `avoid` if they would spoil it."""

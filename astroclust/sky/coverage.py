@@ -64,7 +64,7 @@ class Coverage:
         That size follows the local density of galaxies. Sky off the `footprint` is never covered.
         Without `find_holes`, the footprint is trusted to show all but the largest gaps.
         """
-        from scipy.ndimage import distance_transform_edt, label
+        from scipy.ndimage import label
 
         if len(east) < 2:
             return cls(np.zeros((1, 1), bool), 0.0, 0.0, 1.0, np.zeros((1, 1), bool))
@@ -79,19 +79,24 @@ class Coverage:
         i, j = ((east - west) / cell).astype(int), ((north - south) / cell).astype(int)
         empty = np.ones((i.max() + border + 1, j.max() + border + 1), bool)
         empty[i, j] = False
-        to_galaxy = distance_transform_edt(empty)
         nodes = [
             ((np.arange(n) - border) * cell / _NODE_ARCMIN).astype(int).clip(0, n_nodes - 1)
             for n, n_nodes in zip(empty.shape, spacing.shape, strict=True)
         ]
 
+        radius = _hole_radius(spacing, sure)
+        to_galaxy = _squared_distance(~empty, max(radius.max() / cell, 2))
+
+        def squared(cells: np.ndarray) -> np.ndarray:
+            """A length at each node as its square in each cell, rounded down as distances are."""
+            return (cells**2).astype(to_galaxy.dtype)[nodes[0]][:, nodes[1]]
+
         def outside_holes(radius_arcmin: np.ndarray, edge_spacings: float) -> np.ndarray:
             radius = np.maximum(radius_arcmin / cell, 2)
             reach = np.maximum(radius - edge_spacings * spacing / cell, radius / 2)
-            to_hole = distance_transform_edt(to_galaxy <= radius[np.ix_(*nodes)])
-            return (to_hole > reach[np.ix_(*nodes)]) | ~empty
+            to_hole = _squared_distance(to_galaxy > squared(radius), reach.max())
+            return (to_hole > squared(reach)) | ~empty
 
-        radius = _hole_radius(spacing, sure)
         covered = outside_holes(radius, _EDGE_SPACINGS if find_holes else 2 * _EDGE_SPACINGS)
         if footprint:
             i, j = np.nonzero(covered)
@@ -125,6 +130,23 @@ class Coverage:
         offsets = np.reshape(radius_arcmin, (-1, 1)) * spiral
         inside = self.contains(east[:, None] + offsets.real, north[:, None] + offsets.imag)
         return inside.mean(axis=1)
+
+
+def _squared_distance(marked: np.ndarray, reach: float) -> np.ndarray:
+    """From each cell to the nearest marked one, in cells². Beyond `reach` it is only too large.
+
+    Holes are a few cells wide, so this is many times quicker than a whole distance transform.
+    """
+    beyond = int(reach) + 1
+    distance = (~marked).astype(np.min_scalar_type(2 * beyond**2))
+    distance *= beyond**2
+    for _ in range(2):
+        along = distance.copy()
+        for step in range(1, min(beyond, len(along))):
+            np.minimum(along[step:], distance[:-step] + step**2, out=along[step:])
+            np.minimum(along[:-step], distance[step:] + step**2, out=along[:-step])
+        distance = np.ascontiguousarray(along.T)
+    return distance
 
 
 def _hole_radius(spacing_arcmin: np.ndarray | float, galaxies: float) -> np.ndarray:

@@ -21,6 +21,7 @@ __all__ = [
     "ranges_near",
     "ranges_with_margin",
     "ring_numbers",
+    "touches",
     "with_neighbours",
 ]
 
@@ -74,10 +75,20 @@ def area_arcmin2(order: int) -> float:
 
 def with_neighbours(pixels: ArrayLike, order: int) -> np.ndarray:
     """These pixels and all that touch them, sorted."""
+    around = _neighbours(pixels, order)
+    return np.union1d(pixels, around[around >= 0])
+
+
+def touches(ra: np.ndarray, dec: np.ndarray, pixels: np.ndarray, order: int) -> np.ndarray:
+    """Whether each position lies in one of the pixels, or in a pixel that touches one."""
+    own = pixel_of(ra, dec, order)
+    return np.isin(own, pixels) | np.isin(_neighbours(own, order), pixels).any(axis=0)
+
+
+def _neighbours(pixels: ArrayLike, order: int) -> np.ndarray:
     # A few pixels have seven neighbours; the eighth comes back as -1 with a warning.
     with np.errstate(invalid="ignore"):
-        around = _healpix().neighbours(pixels, 2**order, order="nested")
-    return np.union1d(pixels, around[around >= 0])
+        return _healpix().neighbours(pixels, 2**order, order="nested")
 
 
 def index_ranges(pixels: np.ndarray, order: int) -> np.ndarray:
@@ -104,14 +115,14 @@ def ranges_with_margin(pixel: int, order: int, margin_arcmin: float) -> np.ndarr
     around = np.array([pixel])
     for _ in range(int(np.ceil(margin_arcmin / _least_width_arcmin(order)))):
         around = with_neighbours(around, order)
-    around = children(around, order, _MARGIN_ORDER)
+    around = children(around[around != pixel], order, _MARGIN_ORDER)
     inside = children(pixel, order, _MARGIN_ORDER)
     # Pixels are compared by their centres, so the reach allows for their size.
     reach = margin_arcmin + 2.2 * area_arcmin2(_MARGIN_ORDER) ** 0.5
     near = geometry.nearest_within(
         *position_of(around, _MARGIN_ORDER), *position_of(inside, _MARGIN_ORDER), reach
     )
-    return index_ranges(around[near >= 0], _MARGIN_ORDER)
+    return index_ranges(np.sort(np.r_[inside, around[near >= 0]]), _MARGIN_ORDER)
 
 
 def ranges_near(ra: np.ndarray, dec: np.ndarray, radius_arcmin: float) -> np.ndarray:
