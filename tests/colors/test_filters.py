@@ -169,17 +169,16 @@ def test_a_missing_band_of_twelve_costs_only_that_band(missing):
     [ours] = likelihood.densities(measure(columns, model), likelihood.centrals(model, z))
     seen = model.for_bands(set(model.bands) - set(missing))
     steps = np.diff(np.eye(len(seen.bands)))
-    theirs = np.array(
-        [
-            multivariate_t.pdf(
-                at_redshift(0.8, seen.central_means),
-                at_redshift(each, seen.central_means),
-                at_redshift(each, seen.central_covariances) + 0.02**2 * steps.T @ steps,
-                STUDENT_T_DOF,
-            )
-            for each in z
-        ]
-    )
+
+    def density(redshift):
+        residual = at_redshift(0.8, seen.central_means) - at_redshift(redshift, seen.central_means)
+        shape = at_redshift(redshift, seen.central_covariances) + 0.02**2 * steps.T @ steps
+        chi2 = residual @ np.linalg.solve(shape, residual)
+        # The filter's exponent is one half steeper than that of the t distribution.
+        steeper = (1 + chi2 / STUDENT_T_DOF) ** -0.5
+        return multivariate_t.pdf(residual, shape=shape, df=STUDENT_T_DOF) * steeper
+
+    theirs = np.array([density(each) for each in z])
     assert ours / ours[1] == pytest.approx(theirs / theirs[1], rel=0.15)
 
 

@@ -299,7 +299,8 @@ def test_the_rate_limit_is_shared_by_one_host_and_outlasts_a_command(
         centers = Table({"ra": 20.0 + 100 * seed + np.arange(40), "dec": np.zeros(40)})
         astroclust.import_candidates(centers, db=cli.db)
         fetch(survey="s82", n_randoms=0, photoz=False, db=cli.db)
-    times = np.sort([request.time for request in archives.requests])
+    # DESI's spectra come from Data Lab, which has no such limit.
+    times = np.sort([request.time for request in archives.requests if request.service != "datalab"])
     assert len(times) > 80
     assert (times[60:] - times[:-60]).min() > 2.0
     assert 1 < archives.most_in_flight["stripe82"] <= 3

@@ -1,0 +1,86 @@
+"""Whole commands beside those of another install: python ratios.py BASELINE_PYTHON [CASE ...]
+
+Each install imports the same files into a catalog of its own, and has compiled before it is timed.
+"""
+
+import shutil
+import sys
+
+import numpy as np
+from astropy.table import Table, vstack
+from tools import DATA, field_positions, run, scratch
+
+SDSS = DATA / "sdss_field"
+PYTHONS = {"baseline": sys.argv[1], "now": sys.executable}
+
+
+def catalogs(folder, galaxies, survey, *options):
+    for name, python in PYTHONS.items():
+        db = ("--db", folder / f"{name}.db")
+        run(
+            python,
+            "-m",
+            "astroclust",
+            "import",
+            "galaxies",
+            galaxies,
+            "--survey",
+            survey,
+            *options,
+            *db,
+        )
+
+
+def compare(title, folder, candidates, *commands, env=None):
+    """Time the commands in turn, on a fresh copy of each install's catalog."""
+    seconds, parts = {}, []
+    for name, python in PYTHONS.items():
+        db = ("--db", shutil.copy(folder / f"{name}.db", folder / "copy.db"))
+        run(python, "-m", "astroclust", "import", "candidates", candidates, *db)
+        costs = [run(python, "-m", "astroclust", command, *db, env=env) for command in commands]
+        seconds[name] = sum(cost.seconds for cost in costs)
+        parts.append(f"{name} {seconds[name]:.1f} s, {max(cost.peak_mb for cost in costs):.0f} MB")
+    print(f"{title}: {'; '.join(parts)}; {seconds['baseline'] / seconds['now']:.2f} times as fast")
+
+
+def sdss(folder):
+    catalogs(folder, SDSS / "galaxies.csv.gz", "sdss")
+    listed = SDSS / "candidates.csv"
+    cold = {"NUMBA_CACHE_DIR": str(folder / "compiled")}
+    compare("the first run, with compiling", folder, listed, "cluster", env=cold)
+    compare("warming up", folder, listed, "cluster", "search")
+    compare("29 candidates", folder, listed, "cluster")
+    galaxies = Table.read(SDSS / "galaxies.csv.gz", format="ascii.csv")
+    field_positions(galaxies, 10_000, seed=0).write(folder / "dense.csv")
+    compare("10,000 positions", folder, folder / "dense.csv", "cluster")
+
+    rng = np.random.default_rng(0)
+    ra, sine = rng.uniform([0, -1], [360, 1], (12_000, 2)).T
+    elsewhere = Table({"ra": ra, "dec": np.degrees(np.arcsin(sine))})
+    vstack([Table.read(listed)["ra", "dec"], elsewhere]).write(folder / "all_sky.csv")
+    compare("those 29 in an all-sky list of 12,029", folder, folder / "all_sky.csv", "cluster")
+
+
+def simulated(folder, area_deg2, cases):
+    # Simulated in a process of its own, whose memory the timed commands would otherwise inherit.
+    script = (
+        f"import astroclust, sys; sky = astroclust.simulate_sky(area_deg2={area_deg2}, seed=5); "
+        "sky.galaxies.write(sys.argv[1]); sky.candidates.write(sys.argv[2])"
+    )
+    run(sys.executable, "-c", script, folder / "galaxies.fits", folder / "candidates.csv")
+    catalogs(folder, folder / "galaxies.fits", "s82")
+    for commands in cases:
+        title = f"{' and '.join(commands)} on a simulated {area_deg2} deg²"
+        compare(title, folder, folder / "candidates.csv", *commands)
+
+
+CASES = {
+    "sdss": sdss,
+    "10": lambda folder: simulated(folder, 10, [("cluster", "confirm"), ("search",), ("train",)]),
+    "270": lambda folder: simulated(folder, 270, [("cluster", "confirm")]),
+}
+
+if __name__ == "__main__":
+    for case in sys.argv[2:] or CASES:
+        with scratch() as folder:
+            CASES[case](folder)
