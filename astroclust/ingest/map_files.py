@@ -86,7 +86,7 @@ def _read_healpix(table: Any) -> tuple[SkyMap, str]:
     value = next((name for name in table.columns.names if name not in index), None)
     levels = np.ravel(table.data[value]) if value else np.ones(len(table.data))
     nside = int(table.header["NSIDE"] if index else npix_to_nside(len(levels)))
-    _require_few(np.count_nonzero(levels > 0))
+    _require_few(int(np.count_nonzero(levels > 0)))
     kept = np.flatnonzero(levels > 0)
     numbers = np.ravel(table.data[index[0]])[kept].astype(np.int64) if index else kept
     if index and (len(np.unique(numbers)) < len(numbers) or np.any(numbers // nside**2 // 12)):

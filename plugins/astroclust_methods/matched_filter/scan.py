@@ -231,7 +231,7 @@ def _select(
         in_range = (work.near_first[k] <= step) & (step < work.near_last[k])
         n += in_range & (work.near_east_arcmin[k] ** 2 + work.near_north_arcmin[k] ** 2 <= reach2)
     for i in range(n):
-        k = np.uint64(work.present[i])
+        k = np.uint64(work.present[i])  # type: ignore[assignment]
         g, entry = work.near[k], odds.pool[np.uint64(work.near_start[k] + step)]
         work.chosen[i], work.member_odds[i] = g, entry.member * work.near_free[k] * scale2
         work.east_arcmin[i] = work.near_east_arcmin[k]
