@@ -1,5 +1,6 @@
 """Calibrating a run: comparing its candidates with its method's scores at random positions."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -106,15 +107,11 @@ def set_up_again(
         _require_repeatable(catalog, run, method)
         names = [*_COMPARED, "candidate", "status", "density_500kpc", "density_1arcmin"]
         found = runs.read_rows(catalog, "detections", run.id, names)
-    options = RunOptions(
+    options = replace(
+        RunOptions.of(run, db),
         method=method or run.method,
-        parameters=run.parameters,
-        survey=run.survey,
-        cosmology=run.cosmology,
-        seed=run.seed,
         workers=workers,
         scheduler=scheduler,
-        db=db,
         progress=progress,
     )
     positions = Positions(found["ra"], found["dec"], found["position_err_arcsec"])

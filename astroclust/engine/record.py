@@ -40,6 +40,18 @@ class RunOptions:
     scheduler: str | None = None
     progress: Progress = silent
 
+    @classmethod
+    def of(cls, run: runs.Run, db: CatalogPath) -> "RunOptions":
+        """The choices that a stored run was made with."""
+        return cls(
+            method=run.method,
+            parameters=run.parameters,
+            survey=run.survey,
+            cosmology=run.cosmology,
+            seed=run.seed,
+            db=db,
+        )
+
 
 @dataclass(frozen=True)
 class Setup:

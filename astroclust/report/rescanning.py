@@ -26,16 +26,8 @@ class Scanner:
     @cached_property
     def _task(self) -> Task | None:
         run = self._run
-        options = RunOptions(
-            method=run.method,
-            parameters=run.parameters,
-            survey=run.survey,
-            cosmology=run.cosmology,
-            seed=run.seed,
-            db=self._db,
-        )
         try:
-            return set_up(run.kind, options, like=run).task
+            return set_up(run.kind, RunOptions.of(run, self._db), like=run).task
         except AstroclustError as error:
             logging.getLogger("astroclust").warning("The sheets have no curves. %s", error)
             return None

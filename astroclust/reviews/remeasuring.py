@@ -62,20 +62,12 @@ def _task(catalog: Database, run: runs.Run, db: CatalogPath) -> Task:
             f"The galaxies of {run.survey} have changed since. "
             f"Run `astroclust {run.command}` again."
         )
-    options = RunOptions(
-        method=run.method,
-        parameters=run.parameters,
-        survey=run.survey,
-        cosmology=run.cosmology,
-        seed=run.seed,
-        db=db,
-    )
     candidates = None
     if run.kind.lists_candidates:
         # The sample of the field keeps away from the candidates, as it did in the run.
         names = ["ra", "dec", "position_err_arcsec"]
         candidates = Positions(**runs.read_rows(catalog, "detections", run.id, names))
-    return set_up(run.kind, options, candidates, like=run).task
+    return set_up(run.kind, RunOptions.of(run, db), candidates, like=run).task
 
 
 def _measure(catalog: Database, task: Task, review: Row) -> Tables:
