@@ -15,9 +15,9 @@ import numpy as np
 from astroclust.method import STORED_PROBABILITY, Columns
 
 from .finder import CLUSTER_LOG_ODDS, NOTABLE_LOG_ODDS, Finder, Peaks, after_claims
+from .neighbours import ScanPositions
 from .profiles import central_offset, log_redshift_prior
-from .scan import ScanPositions
-from .tables import REACH_ARCMIN
+from .rings import REACH_ARCMIN
 
 # All of these are our own choices.
 # So many of a peak's brightest members are tried as the centre of a host.
@@ -143,7 +143,7 @@ def _better_centers(
     notable = (values["log_odds"] > NOTABLE_LOG_ODDS) | (values["richness"] > _GROUP_RICHNESS)
     found = notable[row] & (members["red"] > STORED_PROBABILITY)
     row, galaxy = row[found], members["galaxy"][found]
-    order = np.lexsort((finder.galaxies.photometry.mag[galaxy], row))
+    order = np.lexsort((finder.galaxies.mag[galaxy], row))
     row, galaxy = row[order], galaxy[order]
     bright = np.arange(len(row)) - np.searchsorted(row, row) < _TRIAL_CENTERS
     row, galaxy = row[bright], galaxy[bright]
@@ -165,8 +165,7 @@ def _moved_onto(finder: Finder, places: ScanPositions, galaxy: np.ndarray) -> Sc
 
 
 def _odds_at(finder: Finder, places: ScanPositions, z: np.ndarray) -> np.ndarray:
-    one_step = finder.one_step(z)
-    return np.asarray(finder.scan(places, one_step)[0][one_step])
+    return finder.scan_at(places, z).curves[:, 0].astype(float)
 
 
 def _replaced(peaks: Peaks, rows: np.ndarray, hosts: Peaks, taken: np.ndarray) -> Peaks:

@@ -10,6 +10,8 @@ from .finder import CLUSTER_LOG_ODDS, Peaks
 from .galaxies import Galaxies
 from .peaks import MOST_PEAKS, RIVAL_ODDS
 
+# Curves are stored at this spacing in redshift, as in redMaPPer (Rykoff et al. 2014).
+_CURVE_STEP = 0.005
 PEAK_VALUES = (
     "score",
     "z_phot",
@@ -78,3 +80,11 @@ def first_peaks(peaks: Columns, n_positions: int) -> Columns:
     values["ambiguous"] = np.where(np.isnan(values["score"]), np.nan, 0)
     values["ambiguous"][doubted] = 1
     return values
+
+
+def evenly_spaced(z: np.ndarray, curves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Curves of shape (places, len(z)), interpolated onto even steps in redshift."""
+    even = z[0] + _CURVE_STEP * np.arange(int((z[-1] - z[0]) / _CURVE_STEP + 1e-6) + 1)
+    below = np.searchsorted(z[1:-1], even)
+    share = ((even - z[below]) / (z[below + 1] - z[below])).astype(curves.dtype)
+    return even, curves[:, below] * (1 - share) + curves[:, below + 1] * share

@@ -5,7 +5,7 @@ import numpy as np
 from .association import associate, weigh_by_redshift
 from .curves import scan_curves
 from .finder import NOTABLE_LOG_ODDS, Finder, Peaks, after_claims
-from .scan import ScanPositions
+from .neighbours import ScanPositions
 
 #: The peaks kept at a position, as in MCMF (Klein et al. 2018).
 MOST_PEAKS = 3

@@ -6,54 +6,51 @@ from scipy.spatial import KDTree
 from astroclust import kernel
 from astroclust.method import Columns
 
+from .curves import may_peak
 from .finder import Finder, Peaks
-from .galaxies import FAINTEST_CENTRAL_DMAG, UNKNOWN, Odds, fill_odds
-from .profiles import central_brightness
-from .scan import ScanPositions, unclaimed_positions
-from .tables import REACH_ARCMIN, Tables
+from .neighbours import ScanPositions, unclaimed_positions
+from .odds import FAINTEST_CENTRAL_DMAG, Odds
+from .rings import REACH_ARCMIN
 
 # All of these are our own choices.
 # A seed's least odds of being a central, per (Mpc/h)² of sky that one would stand for.
 _LEAST_SEED_ODDS = 0.02
-# Before it is measured, a seed's cluster is taken to have this ln richness (a richness of 12),
-# and the scatter of its central's magnitude is widened to this.
-_SEED_LOG_RICHNESS = 2.5
-_SEED_SCATTER_MAG = 0.6
 # Two seeds compete for galaxies within this many Mpc/h, and this difference in redshift.
 _RIVALRY_RADIUS = 1.5
 _RIVALRY_Z = 0.15
 # A seed with no more than this share of itself left unclaimed is another cluster's member.
 _LEAST_FREE_SHARE = 0.5
 # Seeds scanned in one batch, which bounds the memory.
-_SEEDS_AT_ONCE = 2000
+_SEEDS_AT_ONCE = 500
+# Seeds are taken along strips of this width, so that those of a batch share their galaxies.
+_STRIP_ARCMIN = 25.0
+# Galaxies tried as seeds in one batch, whose odds fit in the processor's cache.
+_GALAXIES_AT_ONCE = 1000
 
 
 @kernel
 def _likeliest_as_central(
-    mag: np.ndarray, t: Tables, odds: Odds, best_step: np.ndarray, best_odds: np.ndarray
+    galaxy: np.ndarray, scale: np.ndarray, odds: Odds, best_step: np.ndarray, best_odds: np.ndarray
 ) -> None:
-    for g in range(len(best_step)):
-        if mag[g] < t.m_star[-1] + FAINTEST_CENTRAL_DMAG:
-            for step in range(odds.first[g], odds.last[g]):
-                value = odds.pool[odds.start[g] + step].central * t.scale[step] ** 2
-                if value > best_odds[g]:
-                    value *= central_brightness(
-                        mag[g] - t.m_star[step],
-                        _SEED_LOG_RICHNESS,
-                        _SEED_SCATTER_MAG,
-                    )
-                if value > best_odds[g]:
-                    best_step[g], best_odds[g] = step, value
+    for g in galaxy:
+        start, best, at = np.uint64(odds.start[g]), np.float32(0), np.uint64(0)
+        for step in range(np.uint64(odds.first[g]), np.uint64(odds.last[g])):
+            value = odds.central[start + step] * scale[step] * scale[step]
+            if value > best:
+                best, at = value, step
+        best_step[g], best_odds[g] = at, best
 
 
 def seeds(finder: Finder) -> tuple[np.ndarray, np.ndarray]:
     """The galaxies that could be centrals, and each one's likeliest redshift."""
-    step, odds = np.zeros(len(finder.galaxies.row), np.int64), np.zeros(len(finder.galaxies.row))
-    mag = finder.galaxies.photometry.mag
-    bright = mag < finder.tables.m_star[-1] + FAINTEST_CENTRAL_DMAG + 0.1
-    rows = np.flatnonzero(bright & (finder.odds.first == UNKNOWN))
-    fill_odds(finder.galaxies, finder.tables, finder.odds, rows)
-    _likeliest_as_central(mag, finder.tables, finder.odds, step, odds)
+    mag, t = finder.galaxies.mag, finder.tables
+    step, odds = np.zeros(len(mag), np.int64), np.zeros(len(mag))
+    bright = np.flatnonzero(mag < t.m_star.max() + FAINTEST_CENTRAL_DMAG)
+    for start in range(0, len(bright), _GALAXIES_AT_ONCE):
+        galaxy = bright[start : start + _GALAXIES_AT_ONCE]
+        finder.pool.add(galaxy)
+        _likeliest_as_central(galaxy, t.scale, finder.pool.odds, step, odds)
+        finder.pool.clear()
     galaxy = np.flatnonzero(odds > _LEAST_SEED_ODDS)
     return galaxy, finder.z[step[galaxy]]
 
@@ -65,12 +62,10 @@ def percolate(finder: Finder, waiting: Columns, least_log_odds: float) -> list[P
     the outcome is that of taking the best seed first, and rests only on the sky nearby.
     """
     found: list[Peaks] = []
-    waiting = waiting | {"log_odds": np.zeros(len(waiting["z"])), "z_phot": waiting["z"].copy()}
-    waiting["z_phot_err"], stale = np.zeros(len(waiting["z"])), np.ones(len(waiting["z"]), bool)
+    waiting = _measured(finder, waiting)
     while True:
-        _rescan(finder, waiting, np.flatnonzero(stale))
         alive = waiting["log_odds"] >= least_log_odds
-        alive &= finder.odds.free[waiting["galaxy"]] > _LEAST_FREE_SHARE
+        alive &= finder.free[waiting["galaxy"]] > _LEAST_FREE_SHARE
         waiting = {name: values[alive] for name, values in waiting.items()}
         if not alive.any():
             return found
@@ -82,11 +77,12 @@ def percolate(finder: Finder, waiting: Columns, least_log_odds: float) -> list[P
             _places(finder, waiting, wins), winners | {"place": np.arange(wins.sum())}
         )
         finder.refine(peaks)
-        _spend(finder.odds.free, peaks.members)
+        _spend(finder.free, peaks.members)
         found.append(Peaks(peaks.values | {"seed": waiting["galaxy"][wins]}, peaks.members))
         stale = np.zeros(len(wins), bool)
         stale[a[wins[b]]] = stale[b[wins[a]]] = True
-        waiting, stale = {name: values[~wins] for name, values in waiting.items()}, stale[~wins]
+        _scan_seeds(finder, waiting, np.flatnonzero(stale & ~wins))
+        waiting = {name: values[~wins] for name, values in waiting.items()}
 
 
 def _places(finder: Finder, waiting: Columns, rows: np.ndarray) -> ScanPositions:
@@ -95,15 +91,27 @@ def _places(finder: Finder, waiting: Columns, rows: np.ndarray) -> ScanPositions
     return unclaimed_positions(east, north, np.zeros(len(galaxy)), waiting["shift"][rows])
 
 
-def _rescan(finder: Finder, waiting: Columns, stale: np.ndarray) -> None:
-    for start in range(0, len(stale), _SEEDS_AT_ONCE):
-        rows = stale[start : start + _SEEDS_AT_ONCE]
-        wanted = finder.window(waiting["z"][rows], widths=1.5) & (
-            finder.z <= waiting["z_last"][rows, None]
-        )
-        for name, values in finder.summarise(
-            finder.scan(_places(finder, waiting, rows), wanted)[0]
-        ).items():
+def _measured(finder: Finder, waiting: Columns) -> Columns:
+    """The seeds with the odds and redshifts of their peaks, in an order that keeps to the pool."""
+    galaxies, galaxy = finder.galaxies, waiting["galaxy"]
+    order = np.lexsort((galaxies.north[galaxy], galaxies.east[galaxy] // _STRIP_ARCMIN))
+    waiting = {name: values[order] for name, values in waiting.items()}
+    waiting |= {name: np.zeros(len(order)) for name in ("log_odds", "z_phot", "z_phot_err")}
+    _scan_seeds(finder, waiting, np.arange(len(order)))
+    return waiting
+
+
+def _scan_seeds(finder: Finder, waiting: Columns, seeds: np.ndarray) -> None:
+    """Measure some seeds with the galaxies that are left. Most show nothing to a coarse scan."""
+    waiting["log_odds"][seeds] = -np.inf
+    for start in range(0, len(seeds), _SEEDS_AT_ONCE):
+        rows = seeds[start : start + _SEEDS_AT_ONCE]
+        wanted = finder.window(waiting["z"][rows], widths=1.5)
+        wanted &= finder.z <= waiting["z_last"][rows, None]
+        hopeful = may_peak(finder, _places(finder, waiting, rows), wanted)
+        rows = rows[hopeful]
+        curves = finder.scan(_places(finder, waiting, rows), wanted[hopeful]).curves
+        for name, values in finder.summarise(curves).items():
             waiting[name][rows] = values
 
 

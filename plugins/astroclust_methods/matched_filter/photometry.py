@@ -34,7 +34,7 @@ class Photometry(NamedTuple):
         return np.sum(self.variances < MISSING_VARIANCE, axis=1) - 1
 
     def take(self, rows: np.ndarray) -> "Photometry":
-        return Photometry(*(np.ascontiguousarray(array[rows]) for array in self))
+        return Photometry(*(array.take(rows, axis=0) for array in self))
 
 
 def noise_matrices(variances: np.ndarray) -> np.ndarray:

@@ -6,10 +6,11 @@ Lengths are physical, in Mpc/h; `dmag_star` is m - m*, in magnitudes.
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import ArrayLike
 
 from astroclust import Cosmology
+
+from .inner import inner
 
 #: Richness counts galaxies down to this m - m*, which is 0.2 L* (Rykoff et al. 2014).
 FAINTEST_DMAG = 1.75
@@ -20,6 +21,8 @@ SCAN_RADIUS = 0.6
 # The NFW profile's scale radius and the radius of its flat core, in Mpc/h (Rykoff et al. 2014).
 _SCALE_RADIUS = 0.15
 _CORE_RADIUS = 0.1
+# No member is counted beyond this many Mpc/h (our own choice).
+_LARGEST_RADIUS = 2.0
 # The next three are our fit to the redMaPPer DR8 centrals, in magnitudes.
 #: The central galaxy's m - m* at a richness of 20.
 CENTRAL_DMAG = -1.3
@@ -27,10 +30,15 @@ CENTRAL_DMAG = -1.3
 CENTRAL_TREND = -0.3
 #: Its scatter.
 CENTRAL_SCATTER = 0.45
+# The two below are our own choices.
+#: The ln richness of a cluster that has not been measured yet.
+LOG_USUAL_RICHNESS = np.log(12.0)
+#: The scatter of its central's magnitude.
+USUAL_CENTRAL_SCATTER = 0.55
 # The central's offset from the gas in relaxed and in disturbed clusters, as one sigma on each
 # axis in Mpc/h, and the share of clusters that are disturbed (our own choices).
 _RELAXED_OFFSET = 0.03
-DISTURBED_OFFSET = 0.15
+_DISTURBED_OFFSET = 0.15
 _DISTURBED_SHARE = 0.2
 # The clusters that X-ray and SZ surveys find are commonest at about this redshift (our own choice).
 _COMMONEST_Z = 0.3
@@ -62,25 +70,38 @@ def enclosed(radius: ArrayLike) -> np.ndarray:
     return np.interp(np.asarray(radius, float), _RADII, _ENCLOSED) / _NORM
 
 
-def radial(radius: np.ndarray) -> np.ndarray:
+@inner
+def radial(radius: Any) -> Any:
     """A projected NFW profile with a flat core, per (Mpc/h)²; it sums to 1 in `SCAN_RADIUS`."""
-    return _nfw(radius) / _NORM
+    r = np.maximum(radius, np.float32(_CORE_RADIUS))
+    return np.float32(1) / (_NFW_0 + r * (_NFW_1 + r * _NFW_2))
 
 
-@register_jitable
+@inner
+def log_central_brightness(dmag_star: Any, log_richness: Any, scatter: float) -> Any:
+    """ln of the central galaxy's density in magnitude."""
+    expected = CENTRAL_DMAG + CENTRAL_TREND * (log_richness - np.log(20.0))
+    return -0.5 * ((dmag_star - expected) / scatter) ** 2 - np.log(np.sqrt(2 * np.pi) * scatter)
+
+
 def central_brightness(dmag_star: Any, log_richness: Any, scatter: float) -> Any:
     """The central galaxy's density in magnitude."""
-    expected = CENTRAL_DMAG + CENTRAL_TREND * (log_richness - np.log(20.0))
-    return np.exp(-0.5 * ((dmag_star - expected) / scatter) ** 2) / (np.sqrt(2 * np.pi) * scatter)
+    return np.exp(log_central_brightness(dmag_star, log_richness, scatter))
 
 
-@register_jitable
+@inner
+def central_offset_terms(error_arcmin: Any, scale: Any) -> tuple[Any, Any, Any, Any]:
+    """The height and the rate of two Gaussians, each `height * exp(-rate * arcmin²)`."""
+    relaxed = 0.5 / (error_arcmin**2 + (_RELAXED_OFFSET / scale) ** 2)
+    disturbed = 0.5 / (error_arcmin**2 + (_DISTURBED_OFFSET / scale) ** 2)
+    share = _DISTURBED_SHARE
+    return (1 - share) * relaxed / np.pi, relaxed, share * disturbed / np.pi, disturbed
+
+
 def central_offset(squared_arcmin: Any, error_arcmin: Any, scale: Any) -> Any:
     """The central's density per arcmin², at a squared distance from a position with an error."""
-    relaxed = 2 * (error_arcmin**2 + (_RELAXED_OFFSET / scale) ** 2)
-    disturbed = 2 * (error_arcmin**2 + (DISTURBED_OFFSET / scale) ** 2)
-    near = (1 - _DISTURBED_SHARE) * np.exp(-squared_arcmin / relaxed) / relaxed
-    return (near + _DISTURBED_SHARE * np.exp(-squared_arcmin / disturbed) / disturbed) / np.pi
+    near, near_rate, far, far_rate = central_offset_terms(error_arcmin, scale)
+    return near * np.exp(-near_rate * squared_arcmin) + far * np.exp(-far_rate * squared_arcmin)
 
 
 def schechter(dmag_star: np.ndarray) -> np.ndarray:
@@ -105,4 +126,7 @@ _RADII = np.linspace(0, 3, 3001)
 _MIDDLES = (_RADII[1:] + _RADII[:-1]) / 2
 _ENCLOSED = np.r_[0, np.cumsum(_nfw(_MIDDLES) * np.pi * np.diff(_RADII**2))]
 _NORM = np.interp(SCAN_RADIUS, _RADII, _ENCLOSED)
+# One over the profile is a parabola in radius to within 0.3%, and that form runs in SIMD lanes.
+_FITTED = np.linspace(_CORE_RADIUS, _LARGEST_RADIUS, 400)
+_NFW_2, _NFW_1, _NFW_0 = np.polyfit(_FITTED, _NORM / _nfw(_FITTED), 2, w=_nfw(_FITTED)).astype("f4")
 _SCHECHTER_NORM = _cut_schechter(np.arange(-5, 3, 0.01)).sum() * 0.01

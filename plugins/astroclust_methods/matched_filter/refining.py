@@ -13,7 +13,7 @@ from . import likelihood, profiles
 from .photometry import Photometry, noise_matrices
 from .tables import Tables
 
-# The redshift steps tried on either side of the scan's, which is 0.06 in z (our own choice).
+# The redshift steps tried on either side of the scan's, which is 0.05 (1 + z) (our own choice).
 _STEPS = np.arange(-12, 13)
 # The m - m* over which the luminosity function is summed.
 _DMAG_GRID = np.arange(-4, profiles.FAINTEST_DMAG, 0.1)

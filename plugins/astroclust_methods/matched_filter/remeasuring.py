@@ -6,9 +6,9 @@ from astroclust import Detections, Positions, Tile
 from astroclust.method import Columns
 from astroclust.sky import geometry
 
+from .neighbours import unclaimed_positions
 from .output import as_tables
-from .scan import unclaimed_positions
-from .tables import Z_STEP
+from .tables import LOG_Z_STEP
 from .tiles import Filter
 
 # A galaxy this near a centre is the galaxy at that centre. Our own choice.
@@ -27,12 +27,12 @@ def remeasure(fitted: Filter, tile: Tile, centers: Positions, z: np.ndarray) -> 
     folds = fitted.colors.fold_at(centers.ra, centers.dec)
     ra, dec = (tile.columns[name][galaxies.row] for name in ("ra", "dec"))
     at_center = geometry.nearest_within(centers.ra, centers.dec, ra, dec, _AT_CENTER_ARCSEC / 60)
-    scanned = (z > fitted.z[0] - Z_STEP / 2) & (z < fitted.z[-1] + Z_STEP / 2)
+    scanned = np.abs(z - z.clip(fitted.z[0], fitted.z[-1])) < LOG_Z_STEP * (1 + z) / 2
     found = []
     for rows in np.flatnonzero(scanned & (len(ra) > 0))[:, None]:
         finder = fitted.finder(galaxies, tile.cosmology, int(folds[rows[0]]), int(part[rows[0]]))
         places = unclaimed_positions(east[rows], north[rows], np.zeros(1), shift[rows])
-        _, likely, chances = finder.scan(places, finder.one_step(z[rows]))
+        _, likely, chances = finder.scan_at(places, z[rows])
         # The run's own central stays so only while it fits the redshift.
         fits = chances[likely == at_center[rows]].sum() >= 0.5
         chosen = centers.position_err_arcsec[rows] == 0

@@ -10,27 +10,16 @@ from astroclust.colors import REDSHIFTS, ColorModel, at_redshift
 
 from . import likelihood, profiles
 from .background import COLOR_MAGS, MAGS, Background
+from .rings import RING_EDGES
 
-#: The spacing of the scanned redshifts, as in redMaPPer (Rykoff et al. 2014).
-Z_STEP = 0.005
-# The rest are our own choices.
-#: No member is sought further than this from a centre.
-REACH_ARCMIN = 15.0
-#: Coverage is sampled on rings round a centre: their edges in arcmin, and the points on each.
-RING_EDGES = np.r_[0, np.geomspace(0.25, REACH_ARCMIN, 16)]
-RING_POINTS = 12
+# All of these are our own choices.
+#: The spacing of the scanned redshifts, in ln(1 + z). At z = 0.25 it is redMaPPer's 0.005.
+LOG_Z_STEP = 0.004
+# The coarse scan's spacing, in steps. The least is about the redshift error of one red galaxy, so
+# only a peak of several galaxies is narrower, and that shows at the nodes beside it.
+_COARSE_STEPS = (3, 6)
 #: The local limit may lie this far from the survey's, in magnitudes.
 LIMIT_SHIFTS = np.linspace(-4, 4, 161)
-# The radial table runs over the squared radius, out to this many Mpc/h.
-_LARGEST_RADIUS = 2.0
-_RADIAL_STEPS = 16_384
-#: Entries of `Tables.radial` per (Mpc/h)².
-RADIAL_INDEX = _RADIAL_STEPS / _LARGEST_RADIUS**2
-#: Entries of `Tables.enclosed` per Mpc/h.
-ENCLOSED_INDEX = 1000
-#: The luminosity table starts at this m - m*, and has this step in magnitudes.
-BRIGHTEST_DMAG = -5.0
-DMAG_STEP = 0.01
 # The survey must reach this m - m* for a sound result, and this for any.
 _SOUND_DMAG = 0.5
 _LEAST_DMAG = -0.5
@@ -38,6 +27,8 @@ _LEAST_DMAG = -0.5
 
 class Tables(NamedTuple):
     z: np.ndarray
+    #: Whether a step is one of the coarse scan.
+    is_node: np.ndarray
     m_star: np.ndarray
     #: Mpc/h per arcmin.
     scale: np.ndarray
@@ -49,14 +40,6 @@ class Tables(NamedTuple):
     field_counts: np.ndarray
     #: Blue members per red one, over the field's p(z): by colour magnitude and redshift.
     blue: np.ndarray
-    radial: np.ndarray
-    luminosity: np.ndarray
-    #: The radial profile's running sum.
-    enclosed: np.ndarray
-    ring_edges: np.ndarray
-    #: The sample points of the rings, in arcmin: shape (rings, points).
-    ring_east: np.ndarray
-    ring_north: np.ndarray
     #: The share of the scan aperture's members in each ring, by redshift.
     ring_shares: np.ndarray
     #: By limit shift and redshift, the share that the survey sees: of the red members; of all
@@ -64,6 +47,12 @@ class Tables(NamedTuple):
     red_seen: np.ndarray
     all_seen: np.ndarray
     central_seen: np.ndarray
+
+
+def scanned_redshifts(z_min: float, z_max: float) -> np.ndarray:
+    """From z_min to the step nearest to z_max, which is put exactly there."""
+    count = round(np.log((1 + z_max) / (1 + z_min)) / LOG_Z_STEP)
+    return np.append(z_min + (1 + z_min) * np.expm1(LOG_Z_STEP * np.arange(count)), z_max)
 
 
 def make_tables(
@@ -82,34 +71,40 @@ def make_tables(
     blue_per_red = blue_share * (1 + 2 * z)
     has_photo_z = np.interp(MAGS, COLOR_MAGS, background.photo_z_share)
     brighter = ndtr((dmag_star - profiles.CENTRAL_DMAG) / profiles.CENTRAL_SCATTER)
-    radius = np.sqrt((RING_EDGES[1:] ** 2 + RING_EDGES[:-1] ** 2) / 2)
-    # Each ring is turned by about the golden angle, so that the points do not line up.
-    turns = (np.arange(RING_POINTS) + 0.38 * np.arange(len(radius))[:, None]) / RING_POINTS
-    points = radius[:, None] * np.exp(2j * np.pi * turns)
     ring_radii = np.minimum(scale[:, None] * RING_EDGES, profiles.SCAN_RADIUS)
-    squared = (np.arange(_RADIAL_STEPS) + 0.5) / RADIAL_INDEX
-    tables = Tables(
-        z=z,
-        m_star=m_star,
-        scale=scale,
-        satellites=likelihood.satellites(model, z),
-        centrals=likelihood.centrals(model, z),
-        field=background.populations,
-        field_weights=background.weights,
-        field_counts=background.counts,
-        blue=blue_per_red / at_redshift(z, background.blue_redshifts.T).T,
-        radial=profiles.radial(np.sqrt(squared)),
-        luminosity=profiles.luminosity(BRIGHTEST_DMAG + DMAG_STEP * (np.arange(800) + 0.5)),
-        enclosed=profiles.enclosed(np.arange(3 * ENCLOSED_INDEX) / ENCLOSED_INDEX),
-        ring_edges=RING_EDGES,
-        ring_east=points.real,
-        ring_north=points.imag,
-        ring_shares=np.diff(profiles.enclosed(ring_radii)),
-        red_seen=complete @ red,
-        all_seen=complete @ red + complete * has_photo_z @ red * blue_per_red,
-        central_seen=complete[:, 1:] @ np.diff(brighter, axis=0),
-    )
-    return Tables(*(np.ascontiguousarray(table, np.float32) for table in tables))
+    red_seen = complete @ red
+    satellites = likelihood.satellites(model, z)
+    tables = {
+        "z": z,
+        "m_star": m_star,
+        "scale": scale,
+        "satellites": satellites,
+        "centrals": likelihood.centrals(model, z),
+        "field": background.populations,
+        "field_weights": background.weights,
+        "field_counts": background.counts,
+        "blue": blue_per_red / at_redshift(z, background.blue_redshifts.T).T,
+        "ring_shares": np.diff(profiles.enclosed(ring_radii)),
+        "red_seen": red_seen,
+        "all_seen": red_seen + complete * has_photo_z @ red * blue_per_red,
+        "central_seen": complete[:, 1:] @ np.diff(brighter, axis=0),
+    }
+    single = {name: np.ascontiguousarray(table, np.float32) for name, table in tables.items()}
+    return Tables(is_node=_coarse_nodes(satellites), **single)
+
+
+def _coarse_nodes(satellites: np.ndarray) -> np.ndarray:
+    """Both ends, and steps between that lie further apart where colours say little of redshift."""
+    means, _, scatter = likelihood.unpack(satellites)
+    slope = np.gradient(means, axis=0)
+    information = np.sum(slope * np.linalg.solve(scatter, slope[..., None])[..., 0], axis=1)
+    spacing = np.clip(0.5 / np.sqrt(information + 1e-9), *_COARSE_STEPS).astype(int)
+    is_node, step = np.zeros(len(means), bool), 0
+    while step < len(means):
+        is_node[step] = True
+        step += spacing[step : step + spacing[step]].min()
+    is_node[-1] = True
+    return is_node
 
 
 def depth_limits(

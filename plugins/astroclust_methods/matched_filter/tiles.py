@@ -1,14 +1,16 @@
 """The filter of one survey, applied to the positions of a tile."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
 from astroclust import Cosmology, Detections, Positions, Survey, Tile
-from astroclust.colors import REDSHIFTS
+from astroclust.colors import REDSHIFTS, ColorModel
 from astroclust.method import Owns
-from astroclust.sky import geometry
+from astroclust.sky import geometry, pixels
 from astroclust.survey import Sample
 
 from . import percolation
@@ -21,22 +23,26 @@ from .finder import (
 )
 from .galaxies import Galaxies, index_galaxies
 from .local_fields import LocalFields, fit_local_fields
-from .output import PEAK_VALUES, as_tables, first_peaks
+from .neighbours import unclaimed_positions
+from .odds import POOL_SIZE
+from .output import PEAK_VALUES, as_tables, evenly_spaced, first_peaks
 from .peaks import find_peaks
 from .photometry import Photometry
 from .profiles import FAINTEST_DMAG, RAMP_MAG
-from .scan import unclaimed_positions
 from .survey_colors import SurveyColors
 from .tables import (
     LIMIT_SHIFTS,
-    Z_STEP,
+    Tables,
     depth_limits,
     make_tables,
+    scanned_redshifts,
 )
 
 # All of these are our own choices.
-# Positions scanned in one batch, which bounds the memory.
-_PLACES_AT_ONCE = 250
+# The most positions in one batch, which bounds the memory.
+_PLACES_AT_ONCE = 1000
+# About so much sky, in arcmin², is read for one position.
+_PLACE_ARCMIN2 = 80.0
 # `search` looks this far in redshift past the depth of sound data.
 _SEARCH_OVERSHOOT_Z = 0.05
 # The scan reaches sky that is this much deeper, in magnitudes, than any that the sample showed.
@@ -59,7 +65,7 @@ class Filter:
         cls, survey: Survey, colors: SurveyColors, z_min: float, z_max: float, blue_share: float
     ) -> "Filter":
         """The filter of a survey under a colour model."""
-        z = z_min + Z_STEP * np.arange(round((z_max - z_min) / Z_STEP) + 1)
+        z = scanned_redshifts(z_min, z_max)
         return cls.for_fields(colors, _local_fields(survey, colors, blue_share), z, blue_share)
 
     @classmethod
@@ -81,9 +87,8 @@ class Filter:
     def finder(
         self, galaxies: Galaxies, cosmology: Cosmology, fold: int = -1, part: int = 0
     ) -> Finder:
-        model, background = self.colors.model(fold), self.fields.backgrounds[part]
-        tables = make_tables(model, background, self.z, cosmology, self.blue_share)
-        return Finder(galaxies, tables, model, field_error(background.area_arcmin2))
+        error = field_error(self.fields.backgrounds[part].area_arcmin2)
+        return Finder(galaxies, *_tables_and_model(self, cosmology, fold, part), error)
 
     def depth_limits(self, part: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """At each place, the last redshift with sound data and the last with any: shape (2, n)."""
@@ -97,19 +102,19 @@ class Filter:
         part, shift = self.fields.locate(tile, photometry.mag, east, north)
         z_max, z_last = self.depth_limits(part, shift)
         wanted = (self.z <= z_last[:, None]) & (len(galaxies.row) > 0)
-        curves = np.empty(wanted.shape)
+        curves = np.empty(wanted.shape, np.float32)
 
         def work(job: tuple[int, int, np.ndarray]) -> list[tuple[int, np.ndarray, Peaks]]:
             finder, found = self.finder(galaxies, tile.cosmology, *job[:2]), []
-            for rows in np.array_split(job[2], -(-len(job[2]) // _PLACES_AT_ONCE)):
+            for rows in _batches(finder, job[2], len(east)):
                 places = unclaimed_positions(east[rows], north[rows], error[rows], shift[rows])
                 curves[rows], peaks = find_peaks(finder, places, wanted[rows])
                 found += [(rank, rows, each) for rank, each in enumerate(peaks, 1)]
             return found
 
         folds = self.colors.fold_at(positions.ra, positions.dec)
-        # Each thread takes a strip of the tile, so that few galaxies are worked out twice.
-        order = np.argsort(east, kind="stable")
+        # Places that lie together are taken together, so that few galaxies are worked out twice.
+        order = np.argsort(pixels.pixel_of(positions.ra, positions.dec), kind="stable")
         jobs = [
             (fold, each, rows)
             for fold, each in np.unique(np.column_stack([folds, part]), axis=0).tolist()
@@ -127,7 +132,7 @@ class Filter:
             values,
             members,
             peaks={name: peaks[name] for name in ("position", "peak", *PEAK_VALUES)},
-            curves=(self.z, np.where(wanted, curves, np.nan)),
+            curves=evenly_spaced(self.z, np.where(wanted, curves, np.nan)),
         )
 
     def search(
@@ -140,7 +145,7 @@ class Filter:
         for each in np.unique(part).tolist():
             finder = self.finder(galaxies, tile.cosmology, part=each)
             # A galaxy that a cluster has taken stays taken across the border of two depths.
-            finder.odds.free[:] = free
+            finder.free[:] = free
             galaxy, z = percolation.seeds(finder)
             # With no source to point the way, a few galaxies past the limit make no cluster.
             z_last = z_max[galaxy] + _SEARCH_OVERSHOOT_Z
@@ -150,7 +155,7 @@ class Filter:
                 taken.values["score"] = taken.values["log_odds"]
                 found.append((1, count + taken.values["place"], taken))
                 count += len(taken.values["place"])
-            free = finder.odds.free
+            free = finder.free
         if not found:
             return None
         peaks, members = as_tables(tile, galaxies, found)
@@ -163,6 +168,28 @@ class Filter:
         z_max = z_max[peaks["seed"][kept]]
         positions = Positions(peaks["ra"][kept], peaks["dec"][kept], np.full(kept.sum(), np.nan))
         return positions, Detections(values | {"z_max": np.minimum(z_max, self.z[-1])}, members)
+
+
+@lru_cache(maxsize=16)
+def _tables_and_model(
+    fitted: Filter, cosmology: Cosmology, fold: int, part: int
+) -> tuple[Tables, ColorModel]:
+    """They are the same in every tile."""
+    model, background = fitted.colors.model(fold), fitted.fields.backgrounds[part]
+    return make_tables(model, background, fitted.z, cosmology, fitted.blue_share), model
+
+
+def _batches(finder: Finder, rows: np.ndarray, n_in_tile: int) -> Iterator[np.ndarray]:
+    """Batches of places whose odds fit in the pool, since each place is scanned many times."""
+    sky, m_star = finder.galaxies.covered, np.maximum.accumulate(finder.tables.m_star)
+    first = np.searchsorted(m_star + FAINTEST_DMAG, finder.galaxies.mag[::100])
+    share = min(_PLACE_ARCMIN2 / (sky.covered.sum() * sky.cell_arcmin**2 + 1), 1.7 / n_in_tile)
+    odds_a_place = 100 * np.sum(len(m_star) - first) * share
+    size = np.clip(POOL_SIZE / (odds_a_place + 1), 1, _PLACES_AT_ONCE)
+    for batch in np.array_split(rows, int(np.ceil(len(rows) / size))):
+        if finder.pool.used + odds_a_place * len(batch) > POOL_SIZE:
+            finder.pool.clear()
+        yield batch
 
 
 def _local_fields(survey: Survey, colors: SurveyColors, blue_share: float) -> LocalFields:
@@ -180,8 +207,8 @@ def _local_fields(survey: Survey, colors: SurveyColors, blue_share: float) -> Lo
         return fit_local_fields(sample, colors.photometry(sample.columns).mag, background)
 
     def detector(sample: Sample) -> Detect:
-        z = np.arange(REDSHIFTS[0], REDSHIFTS[-1], Z_STEP)
-        return Filter.for_fields(colors, fields(sample), z[z >= 0.05], blue_share).detect
+        z = scanned_redshifts(0.05, REDSHIFTS[-1])
+        return Filter.for_fields(colors, fields(sample), z, blue_share).detect
 
     cleared = without_members(whole, colors.photometry(whole.columns).mag, detector)
     survey.cache[key] = fields(cleared).to_json()
