@@ -59,6 +59,7 @@ from .api.targets import targets as targets
 from .api.train import train as train
 from .api.validate import validate as validate
 from .api.virgo import virgo as virgo
+from .compiled import compiling_beside as compiling_beside
 from .compiled import kernel as kernel
 from .errors import AstroclustError as AstroclustError
 from .errors import UsageError as UsageError

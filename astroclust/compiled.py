@@ -1,12 +1,18 @@
 """Compiling inner loops with numba, and keeping the machine code in the user's cache folder."""
 
+import gc
 import hashlib
 import inspect
 import logging
 import os
+import pickle
+import subprocess
+import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -68,6 +74,48 @@ def kernel(function: F) -> F:
         return numba.njit(cache=bool(folder), nogil=True, fastmath=_FAST_MATH, **options)(function)
     finally:
         config.CACHE_DIR = usual
+
+
+@contextmanager
+def compiling_beside(function: Any, *arguments: Any) -> Iterator[None]:
+    """Compile a kernel in a second process, while the block compiles others in this one.
+
+    Numba compiles one function at a time, so this halves the wait of a first run. Nothing is
+    started if the kernel is cached already, or if there is no cache or no second core.
+
+    Parameters
+    ----------
+    function : callable
+        A `kernel` of an importable module.
+    *arguments
+        Values of the types that it will be called with.
+    """
+    from joblib import cpu_count
+
+    folder = function.stats.cache_path
+    if not folder or any(Path(folder).glob(f"*.{function.__name__}-*.nbi")) or cpu_count() < 2:
+        yield
+        return
+    order = function.__module__, function.__name__, tuple(map(numba.typeof, arguments))
+    # If the process fails, the kernel is compiled here when it is called, and errors show then.
+    with subprocess.Popen(
+        [sys.executable, "-P", "-c", f"import {__name__} as c; c._compile_ordered()"],
+        stdin=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
+    ) as process:
+        assert process.stdin
+        with suppress(BrokenPipeError), process.stdin:
+            pickle.dump(order, process.stdin)
+        yield
+
+
+def _compile_ordered() -> None:
+    gc.disable()
+    module, name, types = pickle.load(sys.stdin.buffer)
+    getattr(import_module(module), name).compile(types)
+    # The cache is written, and to tear numba down would only keep the parent waiting.
+    os._exit(0)
 
 
 @cache

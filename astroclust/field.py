@@ -1,10 +1,11 @@
 """What a method is given: the galaxies of a sky tile, and those round one position."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from astroclust.sky.maps import SkyMap
 
 if TYPE_CHECKING:
     from scipy.spatial import KDTree
+
+T = TypeVar("T")
 
 # A depth map is averaged over a place and six points this far round it. Our own choice.
 _AVERAGED_ARCMIN = 1.0
@@ -141,6 +144,16 @@ class Positions:
         return Positions(self.ra[rows], self.dec[rows], self.position_err_arcsec[rows])
 
 
+class _kept(cached_property[T]):
+    """Before Python 3.12, `cached_property` makes threads wait even for different objects."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> T:  # type: ignore[override]
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value: T = vars(instance).setdefault(self.attrname, self.func(instance))
+        return value
+
+
 @dataclass(frozen=True, eq=False)
 class Tile:
     """The galaxies of a patch of sky and its margin, loaded and indexed once."""
@@ -160,25 +173,27 @@ class Tile:
     def __len__(self) -> int:
         return len(self.columns["ra"])
 
-    @cached_property
+    @_kept
     def tree(self) -> "KDTree":
         """An index of the galaxies' unit vectors."""
-        from scipy.spatial import KDTree
+        return geometry.quick_tree(geometry.unit_vectors(self.columns["ra"], self.columns["dec"]))
 
-        vectors = geometry.unit_vectors(self.columns["ra"], self.columns["dec"])
-        return KDTree(vectors, balanced_tree=False, compact_nodes=False)
+    @_kept
+    def plane_tree(self) -> "KDTree":
+        """An index of `offsets_arcmin`."""
+        return geometry.quick_tree(np.column_stack(self.offsets_arcmin))
 
-    @cached_property
+    @_kept
     def offsets_arcmin(self) -> tuple[np.ndarray, np.ndarray]:
         """Each galaxy's offset east and north of the tile's centre."""
         return geometry.to_plane(self.columns["ra"], self.columns["dec"], self.ra, self.dec)
 
-    @cached_property
+    @_kept
     def coverage(self) -> Coverage:
         """The sky that has galaxies and lies on the survey's maps."""
         footprint, depth_map = self.footprint, self.depth_map
         if footprint is None and depth_map is None:
-            return Coverage.from_galaxies(*self.offsets_arcmin)
+            return Coverage.from_galaxies(*self.offsets_arcmin, tree=self.plane_tree)
 
         def share(east: np.ndarray, north: np.ndarray) -> np.ndarray:
             ra, dec = geometry.from_plane(east, north, self.ra, self.dec)
@@ -186,7 +201,15 @@ class Tile:
             return np.asarray(covered * (depth_map.contains(ra, dec) if depth_map else 1.0))
 
         # A depth map is seldom fine enough to show the holes round stars.
-        return Coverage.from_galaxies(*self.offsets_arcmin, share, find_holes=footprint is None)
+        return Coverage.from_galaxies(
+            *self.offsets_arcmin, share, find_holes=footprint is None, tree=self.plane_tree
+        )
+
+    def with_photometry(self, columns: ReadColumns) -> "Tile":
+        """The same galaxies with some columns replaced. It shares the indexes and the coverage."""
+        tile = copy(self)
+        vars(tile)["columns"] = {**self.columns, **columns}
+        return tile
 
     def mapped_depth_mag(self, east: np.ndarray, north: np.ndarray) -> np.ndarray:
         """The mean of the depth map round each offset in arcmin; NaN where there is no map."""

@@ -172,6 +172,8 @@ class Method(ABC):
     commands: ClassVar[tuple[str, ...]] = ("cluster", "virgo")
     #: True if `detect_many` learns from the tile, so that `detect` on one field may differ.
     uses_whole_tile: ClassVar[bool] = False
+    #: True if several threads may use the method at once, each on a tile of its own.
+    thread_safe: ClassVar[bool] = False
     #: For each command, the papers that its exports cite for the method.
     papers: ClassVar[Mapping[str, Sequence[str]]] = {}
     #: How far from a position the method sees galaxies.

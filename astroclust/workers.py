@@ -7,7 +7,7 @@ import time
 import uuid
 import warnings
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor, as_completed
 from contextlib import AbstractContextManager, closing
 from typing import TypeVar
 
@@ -20,6 +20,8 @@ Result = TypeVar("Result")
 _ALONE_SECONDS = 1.0
 # Seconds. Our own estimate of how long a process takes to load the libraries and compiled code.
 _START_SECONDS = 1.5
+# Our own choice: more threads than this would mostly wait for Python's lock.
+_MOST_THREADS = 4
 # Our own choice: how often to start workers that keep being killed, as for want of memory.
 _MOST_STARTS = 3
 # Seconds. Our own choice: after this, a worker with nothing to do gives back its memory.
@@ -27,7 +29,11 @@ _IDLE_SECONDS = 10
 
 
 def run_jobs(
-    work: Callable[[Job, int], Result], jobs: Sequence[Job], *, workers: int | None = None
+    work: Callable[[Job, int], Result],
+    jobs: Sequence[Job],
+    *,
+    workers: int | None = None,
+    thread_safe: bool = False,
 ) -> Generator[tuple[int, Result], None, None]:
     """Do jobs in this process, or in worker processes if there is enough to do.
 
@@ -39,6 +45,8 @@ def run_jobs(
         The longest should come first, so that no core is left with much to do at the end.
     workers
         The number of cores; by default, all.
+    thread_safe
+        Whether this process may do several jobs at once.
 
     Yields
     ------
@@ -50,27 +58,72 @@ def run_jobs(
     check_workers(workers)
     cores = workers or cpu_count()
     waiting = dict(enumerate(jobs))
-
-    def run_here(index: int) -> tuple[int, Result]:
-        with limit_linear_algebra():
-            return index, work(waiting.pop(index), cores)
-
-    # The shortest jobs show whether processes would win back the time that they take to start.
-    began = time.monotonic()
-    while waiting:
-        job_began, cpu_began = time.monotonic(), time.process_time()
-        yield run_here(next(reversed(waiting)))
-        now = time.monotonic()
-        sharing = min(cores, len(waiting))
-        if sharing > 1 and now - began > _ALONE_SECONDS:
-            seconds_here = now - job_began
-            # A worker has one thread, so there a job takes all its CPU time.
-            seconds_there = max(seconds_here, time.process_time() - cpu_began)
-            if (seconds_here - seconds_there / sharing) * len(waiting) > _START_SECONDS:
-                yield from _run_in_processes(work, waiting, sharing)
-                break
+    at_once = min(cores, len(jobs), _MOST_THREADS) if thread_safe else 1
+    pace = _Pace(cores)
+    if at_once > 1:
+        yield from _run_in_threads(work, waiting, at_once, pace)
+    else:
+        # The shortest jobs show whether processes would win back the time that they take to start.
+        while waiting and not pace.needs_processes(len(waiting)):
+            yield _run_here(work, *waiting.popitem(), cores)
+            pace.add_job()
+    if waiting:
+        yield from _run_in_processes(work, waiting, min(cores, len(waiting)))
     # Whatever failed in a worker is done again here, where an error shows in full.
-    yield from map(run_here, list(waiting))
+    for index, job in waiting.items():
+        yield _run_here(work, index, job, cores)
+
+
+class _Pace:
+    """How long jobs take in this process, and how much of that time the cores are busy."""
+
+    def __init__(self, cores: int) -> None:
+        self.cores = cores
+        self._began = time.monotonic()
+        self._clocks = [(self._began, time.process_time())]
+
+    def add_job(self) -> None:
+        self._clocks.append((time.monotonic(), time.process_time()))
+
+    def needs_processes(self, n_left: int) -> bool:
+        """Whether worker processes would finish the jobs that are left sooner."""
+        sharing, (now, cpu_now) = min(self.cores, n_left), self._clocks[-1]
+        if sharing < 2 or len(self._clocks) < 2 or now - self._began <= _ALONE_SECONDS:
+            return False
+        # The later half of the jobs, since the first also load compiled code.
+        n_jobs = len(self._clocks) // 2
+        then, cpu_then = self._clocks[-1 - n_jobs]
+        # A worker has one thread, so there a job takes all its CPU time.
+        seconds_there = max(now - then, cpu_now - cpu_then) / sharing
+        return (now - then - seconds_there) * n_left / n_jobs > _START_SECONDS
+
+
+def _run_here(
+    work: Callable[[Job, int], Result], index: int, job: Job, threads: int
+) -> tuple[int, Result]:
+    with limit_linear_algebra():
+        return index, work(job, threads)
+
+
+def _run_in_threads(
+    work: Callable[[Job, int], Result], waiting: dict[int, Job], at_once: int, pace: _Pace
+) -> Generator[tuple[int, Result], None, None]:
+    """Take jobs out of `waiting`, until there are none or processes would do the rest sooner."""
+    running: dict[Future[Result], int] = {}
+
+    def start_more() -> None:
+        while waiting and len(running) < at_once and not pace.needs_processes(len(waiting)):
+            index = next(iter(waiting))
+            running[pool.submit(work, waiting.pop(index), pace.cores // at_once)] = index
+
+    with limit_linear_algebra(), ThreadPoolExecutor(at_once) as pool:
+        start_more()
+        while running:
+            future = next(as_completed(running))
+            finished = running.pop(future), future.result()
+            pace.add_job()
+            start_more()
+            yield finished
 
 
 def check_workers(workers: int | None) -> None:

@@ -102,11 +102,11 @@ def _claim(path: Path | None) -> sqlite3.Connection:
 
 
 def _encode(columns: Mapping[str, np.ndarray]) -> bytes:
-    """An .npz archive. Columns of text, None and bytes go as JSON, where NumPy would pickle."""
+    """An .npz archive. Columns of text and None go as JSON, where NumPy would pickle."""
     arrays = {}
     for name, values in columns.items():
         if values.dtype == object:
-            text = json.dumps(values.tolist(), default=lambda blob: {"hex": blob.hex()})
+            text = json.dumps(values.tolist())
             arrays[f"json {name}"] = np.frombuffer(text.encode(), np.uint8)
         else:
             arrays[f"array {name}"] = values
@@ -121,7 +121,6 @@ def _decode(content: bytes) -> Columns:
         for label, values in archive.items():
             form, _, name = label.partition(" ")
             if form == "json":
-                cells = json.loads(values.tobytes(), object_hook=lambda b: bytes.fromhex(b["hex"]))
-                values = np.array(cells, object)
+                values = np.array(json.loads(values.tobytes()), object)
             columns[name] = values
     return columns

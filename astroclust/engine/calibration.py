@@ -15,7 +15,7 @@ from astroclust.engine.randoms import Randoms, measure_randoms
 from astroclust.engine.record import RunOptions, Setup, check_seed, keep_fits, set_up
 from astroclust.engine.results import read_results
 from astroclust.engine.resuming import resumable_jobs
-from astroclust.engine.sameness import require_same_scores
+from astroclust.engine.sameness import Repeats
 from astroclust.engine.selection import judge_injections
 from astroclust.engine.verdicts import judge
 from astroclust.errors import AstroclustError, UsageError
@@ -61,7 +61,6 @@ def calibrate_run(
     seed = run.seed if seed is None else seed
     check_seed(seed)
     with resumable_jobs(setup, options, (count, seed, clearance_arcmin)) as runner:
-        require_same_scores(setup.task, run, found, scheduler)
         randoms = measure_randoms(
             setup,
             positions,
@@ -69,6 +68,7 @@ def calibrate_run(
             clearance_arcmin=clearance_arcmin,
             seed=seed,
             runner=runner,
+            repeats=Repeats.of(run, found),
         )
         summary = {
             "n_randoms": count,

@@ -33,11 +33,12 @@ def describe(tile: Tile, spectra: Columns, positions: Positions, found: Detectio
         tables["peaks"] = dict(found.peaks)
     if found.curves is not None:
         z, curves = found.curves
+        # Each row becomes one blob.
         tables["curves"] = {
             "position": np.arange(len(positions)),
             "z_min": np.full(len(positions), z[0]),
             "z_step": np.full(len(positions), (z[-1] - z[0]) / (len(z) - 1)),
-            "log_likelihood": np.array([row.tobytes() for row in curves.astype("<f4")], object),
+            "log_likelihood": np.ascontiguousarray(curves, "<f4").view(f"V{4 * len(z)}")[:, 0],
         }
     return tables
 
@@ -56,8 +57,9 @@ def _member_rows(tile: Tile, spectra: Columns, positions: Positions, found: Dete
         members["ra"], members["dec"], positions.ra[position], positions.dec[position]
     )
     # Each spectrum goes to its nearest galaxy, so that a blended neighbour does not share it.
-    distance, galaxy = tile.tree.query(geometry.unit_vectors(spectra["ra"], spectra["dec"]))
-    matched = geometry.chord_to_arcmin(distance) * 60 <= MATCH_ARCSEC
+    offsets = geometry.to_plane(spectra["ra"], spectra["dec"], tile.ra, tile.dec)
+    distance, galaxy = tile.plane_tree.query(np.column_stack(offsets))
+    matched = distance * 60 <= MATCH_ARCSEC
     for name in ("z_spec", "z_spec_err"):
         of_galaxy = np.full(len(tile), np.nan)
         of_galaxy[galaxy[matched]] = spectra[name][matched]

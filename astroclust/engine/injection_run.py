@@ -15,7 +15,7 @@ from astroclust.engine.null_samples import read_null_sample
 from astroclust.engine.observing import Observing
 from astroclust.engine.record import RunOptions, Setup, keep_fits
 from astroclust.engine.resuming import resumable_jobs
-from astroclust.engine.sameness import require_same_scores
+from astroclust.engine.sameness import Repeats
 from astroclust.engine.selection import judge_injections
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.registry import blaming, make_method
@@ -65,7 +65,7 @@ def inject(run: runs.Run, found: Columns, options: RunOptions, setup: Setup, gri
         "miscentered_share": grid.miscentered_share,
     }
     with resumable_jobs(setup, options, (record, grid)) as runner:
-        require_same_scores(setup.task, run, found, options.scheduler)
+        Repeats.of(run, found).measure_and_check(setup.task, options.scheduler)
         measured = measure_injections(injector, clusters, runner)
         with open_catalog(options.db) as catalog, writing(catalog):
             # Another command may have deleted the run meanwhile.

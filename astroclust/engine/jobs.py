@@ -46,6 +46,8 @@ class Runner:
     workers: int | None = None
     scheduler: str | None = None
     progress: Progress = silent
+    #: Whether one process may do several jobs at once.
+    thread_safe: bool = False
 
     def __post_init__(self) -> None:
         check_workers(self.workers)
@@ -92,7 +94,7 @@ class Runner:
         self.progress(title, done, total)
         to_do = [jobs[index] for index in left]
         if self.scheduler is None:
-            results = run_jobs(work, to_do, workers=self.workers)
+            results = run_jobs(work, to_do, workers=self.workers, thread_safe=self.thread_safe)
         else:
             results = run_on_dask(work, to_do, self.scheduler)
         with closing(results):

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from astroclust import defaults
-from astroclust.columns import Tables
+from astroclust.columns import Tables, concatenate
 from astroclust.engine.jobs import Runner
-from astroclust.engine.measurement import join_tables, measure_by_tile
+from astroclust.engine.measurement import Task, join_tables, measure_by_tile
 from astroclust.engine.missing_sky import fetch_advice
 from astroclust.engine.record import Setup
+from astroclust.engine.sameness import Repeats
+from astroclust.engine.tiles import rough_area_arcmin2
 from astroclust.errors import AstroclustError
 from astroclust.field import Positions
 from astroclust.science.significance import TRIAL_RADIUS_ARCMIN
@@ -55,12 +57,14 @@ def measure_randoms(
     clearance_arcmin: float | None,
     seed: int,
     runner: Runner,
+    repeats: Repeats,
 ) -> Randoms:
     """The first `count` seeded draws that have data.
 
     They take their position errors from the candidates, and pass the same test for coverage.
     They keep `clearance_arcmin` from every candidate; if it is None, they keep the default
-    clearance from the candidates on cut-outs only.
+    clearance from the candidates on cut-outs only. The `repeats` are measured with the first
+    draws, so that no tile is loaded for them alone.
     """
     # A stream of its own, so that no user's `default_rng(seed)` positions repeat these.
     rng = np.random.default_rng([seed, 0xCA11B])
@@ -83,7 +87,7 @@ def measure_randoms(
         near = geometry.nearest_within(ra, dec, avoided.ra, avoided.dec, clearance_arcmin)
         return Positions(ra, dec, rng.choice(candidates.position_err_arcsec, size))[near < 0]
 
-    covered_share = min(1.0, _covered_area_arcmin2(setup) / (len(all_cells) * cell_area))
+    covered_share = min(1.0, rough_area_arcmin2(setup.survey) / (len(all_cells) * cell_area))
     share = covered_share * len(draw(10_000)) / 10_000
     if covered_share * drawn_area < _HOPELESS_SHARE * LEAST_AREA_ARCMIN2:
         raise _too_little_sky(setup, candidates, covered_share * drawn_area, 0.0)
@@ -93,7 +97,7 @@ def measure_randoms(
         size = int(min(_SPARE * (count - kept) / max(share, 1e-3) + 200, _MOST_DRAWS_AT_ONCE))
         positions = draw(size)
         if len(positions):
-            part = join_tables(measure_by_tile(task, positions, runner, title="Randoms"))
+            part = _measure(task, positions, runner, None if parts else repeats)
             for columns in part.values():
                 columns["number"] += tried
             parts.append(part)
@@ -111,6 +115,22 @@ def measure_randoms(
         rows = np.isin(columns["number"], chosen)
         tables[name] = {key: values[rows] for key, values in columns.items()}
     return Randoms(tables, share * drawn_area, clearance_arcmin)
+
+
+def _measure(task: Task, drawn: Positions, runner: Runner, repeats: Repeats | None) -> Tables:
+    if repeats is None:
+        return join_tables(measure_by_tile(task, drawn, runner, title="Randoms"))
+    both = Positions(**concatenate([vars(drawn), vars(repeats.positions)]))
+    tables = join_tables(measure_by_tile(task, both, runner, title="Randoms"))
+    try:
+        repeats.check({name: values[len(drawn) :] for name, values in tables["detections"].items()})
+    except AstroclustError:
+        runner.checkpoints.clear()
+        raise
+    return {
+        table: {name: values[columns["number"] < len(drawn)] for name, values in columns.items()}
+        for table, columns in tables.items()
+    }
 
 
 def _on_cut_outs(candidates: Positions, cells: np.ndarray) -> np.ndarray:
@@ -131,16 +151,6 @@ def _on_cut_outs(candidates: Positions, cells: np.ndarray) -> np.ndarray:
 def _some_tiles(cells: np.ndarray, most_tiles: int, rng: np.random.Generator) -> np.ndarray:
     tiles = pixels.coarsen(cells, pixels.CELL_ORDER, pixels.TILE_ORDER)
     return cells[np.isin(tiles, rng.permutation(np.unique(tiles))[:most_tiles])]
-
-
-def _covered_area_arcmin2(setup: Setup) -> float:
-    """A rough figure, which only sets how many positions to draw."""
-    cache, key = setup.survey.cache, f"area {setup.survey.sample_key}"
-    if key not in cache:
-        sample = setup.survey.sample()
-        per_galaxy = sample.area_arcmin2 / max(1, len(sample.columns["ra"]))
-        cache[key] = per_galaxy * setup.task.store.record.n_galaxies
-    return cache[key]
 
 
 def _too_little_sky(

@@ -31,6 +31,7 @@ def resumable_jobs(setup: Setup, options: RunOptions, settings: object = None) -
                 workers=options.workers,
                 scheduler=options.scheduler,
                 progress=options.progress,
+                thread_safe=setup.task.method.thread_safe,
             )
         except BaseException:
             if checkpoints.path and checkpoints.keys():

@@ -1,6 +1,6 @@
 """Checking that a method, as it is now, is the one that made a run."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,49 +19,55 @@ _MOST_CANDIDATES = 50
 _TOLERANCE = 1e-3
 
 
-def require_same_scores(task: Task, run: Run, found: Columns, scheduler: str | None) -> None:
-    """Measure some of a run's candidates again, and refuse if their scores have changed.
+@dataclass(frozen=True)
+class Repeats:
+    """Some of a run's candidates, to be measured again and held to the same scores.
 
     Names and version numbers cannot tell: code is edited under one version, a method may read
     a model from a file, and most upgrades change no score.
-
-    Parameters
-    ----------
-    task
-        The method that is about to measure the randoms.
-    run
-        The run that they will judge.
-    found
-        Its detections, with `candidate`, `status`, `score` and the positions.
-    scheduler
-        The Dask scheduler whose workers will measure the randoms, if any.
     """
-    rows = _rows_to_repeat(found)
-    if not len(rows):
-        return
-    positions = Positions(found["ra"], found["dec"], found["position_err_arcsec"])[rows]
-    tables = measure(
-        replace(task, at_randoms=True),
-        positions,
-        title="Checking",
-        workers=None if scheduler else 1,
-        scheduler=scheduler,
-        progress=silent,
-    )
-    before = found["score"][rows]
-    now = tables["detections"].get("score", np.full(len(rows), np.nan))
-    # A score near zero is held to the precision of a typical one.
-    scored = np.abs(before[np.isfinite(before)])
-    typical = np.median(scored) if len(scored) else 0.0
-    same = np.isclose(now, before, rtol=_TOLERANCE, atol=_TOLERANCE * typical, equal_nan=True)
-    if not same.all():
-        first = np.argmin(same)
-        raise AstroclustError(
-            f"The method {run.method!r} no longer gives the scores of run {run.id}: "
-            f"{found['candidate'][rows[first]]} had {_in_words(before[first])} and now has "
-            f"{_in_words(now[first])}. Its code, version or model has changed, so random "
-            "positions would not be comparable. Run `astroclust cluster` again."
-        )
+
+    run: Run
+    names: np.ndarray
+    positions: Positions
+    scores: np.ndarray
+
+    @classmethod
+    def of(cls, run: Run, found: Columns) -> "Repeats":
+        """`found` is the run's detections, with `candidate`, `status`, `score` and positions."""
+        rows = _rows_to_repeat(found)
+        positions = Positions(found["ra"], found["dec"], found["position_err_arcsec"])[rows]
+        return cls(run, found["candidate"][rows], positions, found["score"][rows])
+
+    def check(self, detections: Columns) -> None:
+        """Refuse if the scores that the method now gives at the positions have changed."""
+        before = self.scores
+        now = detections.get("score", np.full(len(before), np.nan))
+        # A score near zero is held to the precision of a typical one.
+        scored = np.abs(before[np.isfinite(before)])
+        typical = np.median(scored) if len(scored) else 0.0
+        same = np.isclose(now, before, rtol=_TOLERANCE, atol=_TOLERANCE * typical, equal_nan=True)
+        if not same.all():
+            first = np.argmin(same)
+            raise AstroclustError(
+                f"The method {self.run.method!r} no longer gives the scores of run {self.run.id}: "
+                f"{self.names[first]} had {_in_words(before[first])} and now has "
+                f"{_in_words(now[first])}. Its code, version or model has changed, so random "
+                "positions would not be comparable. Run `astroclust cluster` again."
+            )
+
+    def measure_and_check(self, task: Task, scheduler: str | None) -> None:
+        """Measure the positions by themselves, on the workers that the real work will use."""
+        if len(self.positions):
+            tables = measure(
+                replace(task, at_randoms=True),
+                self.positions,
+                title="Checking",
+                workers=None if scheduler else 1,
+                scheduler=scheduler,
+                progress=silent,
+            )
+            self.check(tables["detections"])
 
 
 def _rows_to_repeat(found: Columns) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -94,7 +93,7 @@ def _shuffled(tile: Tile, rng: np.random.Generator) -> Tile:
     """Permute photometry among galaxy positions to build the null catalog."""
     order = rng.permutation(len(tile))
     moved = {k: read_only(v[order]) for k, v in tile.columns.items() if k not in ("ra", "dec")}
-    return replace(tile, columns={**tile.columns, **moved})
+    return tile.with_photometry(moved)
 
 
 def _renumbered(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -169,16 +169,37 @@ class SurveyStore:
         bands = bands_in(record.columns) if record.kind == "photometry" else ()
         if any(f"mag_{band}_err" not in record.columns for band in bands):
             fits[_ERRORS_KEY] = self.error_model and vars(self.error_model)
+
+        @cache
+        def sample() -> Sample:
+            drawn = self.sample(avoid)
+            per_galaxy = drawn.area_arcmin2 / max(1, len(drawn.columns["ra"]))
+            fits[_area_key(sample_key)] = per_galaxy * record.n_galaxies
+            return drawn
+
+        sample_key = hash_of({"ra": avoid.ra, "dec": avoid.dec}) if avoid else ""
         return Survey(
             name=record.name,
             columns=tuple(name for name in record.columns if name not in _SPECTROSCOPIC),
-            sample=cache(partial(self.sample, avoid)),
-            sample_key=hash_of({"ra": avoid.ra, "dec": avoid.dec}) if avoid else "",
+            sample=sample,
+            sample_key=sample_key,
             filters=filters_named(record.filters) if record.filters else None,
             cosmology=cosmology,
             trained_model=models.read_model(db, model_id),
             cache=fits,
         )
+
+
+def rough_area_arcmin2(survey: Survey) -> float:
+    """The covered sky of a stored survey, from the density of galaxies in its sample."""
+    key = _area_key(survey.sample_key)
+    if key not in survey.cache:
+        survey.sample()
+    return survey.cache[key]
+
+
+def _area_key(sample_key: str) -> str:
+    return f"area {sample_key}"
 
 
 def own_spectra(found: Columns) -> Columns:

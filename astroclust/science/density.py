@@ -137,10 +137,8 @@ def densities(
 
 def tile_densities(tile: Tile, positions: Positions, z: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Both densities at each position and redshift. All of shape (n_positions, k)."""
-    from scipy.spatial import KDTree
-
     z = np.asarray(z, float)
-    kept = usable(tile.columns)
+    kept = np.flatnonzero(usable(tile.columns))
     z_phot = tile.columns["z_phot"][kept]
     galaxies = geometry.unit_vectors(tile.columns["ra"][kept], tile.columns["dec"][kept])
     centers = geometry.unit_vectors(positions.ra, positions.dec)
@@ -155,10 +153,10 @@ def tile_densities(tile: Tile, positions: Positions, z: ArrayLike) -> tuple[np.n
         low, high = z[places, trials].min(), z[places, trials].max()
         reach = PHOTO_Z_WINDOW * (1 + high) + 1e-6
         rows = np.flatnonzero((z_phot >= low - reach) & (z_phot <= high + reach))
-        index = KDTree(galaxies[rows], balanced_tree=False, compact_nodes=False)
+        index = geometry.quick_tree(galaxies.take(rows, axis=0))
         for start in range(0, len(places), _POSITIONS_A_BATCH):
             batch = tuple(part[start : start + _POSITIONS_A_BATCH] for part in (places, trials))
-            pairs = KDTree(centers[batch[0]]).sparse_distance_matrix(
+            pairs = geometry.quick_tree(centers[batch[0]]).sparse_distance_matrix(
                 index, max(radius[batch].max(), core_radius), output_type="ndarray"
             )
             owner, distance = pairs["i"], pairs["v"]

@@ -4,6 +4,7 @@ import numpy as np
 
 from astroclust.field import Tile
 from astroclust.photometry import reference_band
+from astroclust.sky.geometry import quick_tree
 
 #: In mag: 2.5 / ln 10, over a signal-to-noise ratio of 10.
 _ERROR_AT_10_SIGMA = 0.1086
@@ -17,8 +18,6 @@ def local_depth_mag(tile: Tile, east: np.ndarray, north: np.ndarray) -> np.ndarr
     It is read from the survey's depth map if there is one. Otherwise, faint galaxies' errors are
     sky noise, so each one's error tells the depth where it lies.
     """
-    from scipy.spatial import KDTree
-
     if tile.depth_map:
         return tile.mapped_depth_mag(east, north)
     name = f"mag_{reference_band(tile.columns)}"
@@ -29,9 +28,9 @@ def local_depth_mag(tile: Tile, east: np.ndarray, north: np.ndarray) -> np.ndarr
     usable = np.isfinite(mag) & (error > 0)
     if not usable.any():
         return unknown
-    faint = usable & (mag >= np.median(mag[usable]))
-    depth = mag[faint] - 2.5 * np.log10(error[faint] / _ERROR_AT_10_SIGMA)
-    tree = KDTree(np.column_stack(tile.offsets_arcmin)[faint], balanced_tree=False)
-    count = min(_NEIGHBOURS, len(depth))
+    faint = np.flatnonzero(usable & (mag >= np.median(mag[usable])))
+    tree = quick_tree(tile.plane_tree.data.take(faint, axis=0))
+    count = min(_NEIGHBOURS, len(faint))
     _, nearest = tree.query(np.column_stack([east, north]), count, workers=tile.threads)
-    return np.median(depth[np.reshape(nearest, (len(east), count))], axis=1)
+    rows = faint[np.reshape(nearest, (len(east), count))]
+    return np.median(mag[rows] - 2.5 * np.log10(error[rows] / _ERROR_AT_10_SIGMA), axis=1)

@@ -2,8 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+from astroclust.sky.geometry import quick_tree
+
+if TYPE_CHECKING:
+    from scipy.spatial import KDTree
 
 __all__ = ["Coverage"]
 
@@ -58,18 +64,20 @@ class Coverage:
         footprint: Share | None = None,
         *,
         find_holes: bool = True,
+        tree: "KDTree | None" = None,
     ) -> "Coverage":
         """All the sky that no empty circle of the smallest hole's size can reach.
 
         That size follows the local density of galaxies. Sky off the `footprint` is never covered.
         Without `find_holes`, the footprint is trusted to show all but the largest gaps.
+        `tree` is an index of the offsets, if one is at hand.
         """
         from scipy.ndimage import label
 
         if len(east) < 2:
             return cls(np.zeros((1, 1), bool), 0.0, 0.0, 1.0, np.zeros((1, 1), bool))
         sure = GALAXIES_IN_SMALLEST_HOLE if find_holes else _GALAXIES_IN_MISSING_SKY
-        spacing, usual = _spacing_arcmin(east, north)
+        spacing, usual = _spacing_arcmin(east, north, tree)
         margin = 1.5 * float(_hole_radius(spacing.max(), sure))
         cell = float(_hole_radius(usual, GALAXIES_IN_SMALLEST_HOLE)) / _CELLS_PER_HOLE_RADIUS
         cell = min(cell, _LARGEST_CELL_ARCMIN)
@@ -89,7 +97,7 @@ class Coverage:
 
         def squared(cells: np.ndarray) -> np.ndarray:
             """A length at each node as its square in each cell, rounded down as distances are."""
-            return (cells**2).astype(to_galaxy.dtype)[nodes[0]][:, nodes[1]]
+            return (cells**2).astype(to_galaxy.dtype).take(nodes[1], axis=1)[nodes[0]]
 
         def outside_holes(radius_arcmin: np.ndarray, edge_spacings: float) -> np.ndarray:
             radius = np.maximum(radius_arcmin / cell, 2)
@@ -141,11 +149,12 @@ def _squared_distance(marked: np.ndarray, reach: float) -> np.ndarray:
     distance = (~marked).astype(np.min_scalar_type(2 * beyond**2))
     distance *= beyond**2
     for _ in range(2):
-        along = distance.copy()
+        along = distance.copy("K")
         for step in range(1, min(beyond, len(along))):
-            np.minimum(along[step:], distance[:-step] + step**2, out=along[step:])
-            np.minimum(along[:-step], distance[step:] + step**2, out=along[:-step])
-        distance = np.ascontiguousarray(along.T)
+            further = distance + step**2
+            np.minimum(along[step:], further[:-step], out=along[step:])
+            np.minimum(along[:-step], further[step:], out=along[:-step])
+        distance = along.T
     return distance
 
 
@@ -154,18 +163,21 @@ def _hole_radius(spacing_arcmin: np.ndarray | float, galaxies: float) -> np.ndar
     return np.clip(spacing_arcmin * np.sqrt(galaxies / np.pi), *_HOLE_RADIUS_RANGE_ARCMIN)
 
 
-def _spacing_arcmin(east: np.ndarray, north: np.ndarray) -> tuple[np.ndarray, float]:
+def _spacing_arcmin(
+    east: np.ndarray, north: np.ndarray, tree: "KDTree | None"
+) -> tuple[np.ndarray, float]:
     """One over the root of the galaxies' density: on a grid of nodes, and its usual value."""
-    from scipy.spatial import KDTree
-
-    points = np.column_stack([east - east.min(), north - north.min()])
-    square = (points / _PROBE_ARCMIN).astype(np.int64)
-    probes = points[np.unique(square[:, 0] << 32 | square[:, 1], return_index=True)[1]]
-    rank = min(_NEIGHBOUR, len(points) - 1)
-    distance, _ = KDTree(points, balanced_tree=False, compact_nodes=False).query(probes, [rank + 1])
+    tree = quick_tree(np.column_stack([east, north])) if tree is None else tree
+    corner, extent = tree.mins, tree.maxes - tree.mins
+    i, j = ((east - corner[0]) / _PROBE_ARCMIN, (north - corner[1]) / _PROBE_ARCMIN)
+    square = i.astype(np.int64) << 32 | j.astype(np.int64)
+    # Neighbours in a catalog mostly share a square, and to drop those first spares the sort.
+    rows = np.flatnonzero(np.diff(square, prepend=-1))
+    probes = tree.data[rows[np.unique(square[rows], return_index=True)[1]]]
+    rank = min(_NEIGHBOUR, len(east) - 1)
     # In a random field, the median circle out to the neighbour of rank k would hold k - 1/3.
-    spacing = distance[:, 0] * np.sqrt(np.pi / (rank - 1 / 3))
-    shape = (points.max(axis=0) / _NODE_ARCMIN).astype(int) + 1
-    nodes = (np.indices(shape).reshape(2, -1).T + 0.5) * _NODE_ARCMIN
-    near = KDTree(probes).query(nodes, np.arange(min(_PROBES_A_NODE, len(probes))) + 1)[1]
+    spacing = tree.query(probes, [rank + 1])[0][:, 0] * np.sqrt(np.pi / (rank - 1 / 3))
+    shape = (extent / _NODE_ARCMIN).astype(int) + 1
+    nodes = corner + (np.indices(shape).reshape(2, -1).T + 0.5) * _NODE_ARCMIN
+    near = quick_tree(probes).query(nodes, np.arange(min(_PROBES_A_NODE, len(probes))) + 1)[1]
     return np.median(spacing[near], axis=1).reshape(shape), float(np.median(spacing))

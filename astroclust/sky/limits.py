@@ -1,10 +1,15 @@
 """How faint a catalog's galaxies go, from place to place."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from astroclust.sky import geometry
 
-__all__ = ["LIMIT_QUANTILE", "faint_limit"]
+if TYPE_CHECKING:
+    from scipy.spatial import KDTree
+
+__all__ = ["LIMIT_QUANTILE", "faint_limit", "faint_limit_on_plane"]
 
 # All of these are our own choices.
 #: The quantile of the magnitudes that follows a catalog's limit. It is high, so that a cluster's
@@ -16,6 +21,8 @@ _REACH_ARCMIN = 12.0
 _LEAST_NEIGHBOURS = 15
 # Chance and clusters move the limit of `_NEIGHBOURS` galaxies by up to this.
 _NOISE_MAG = 0.15
+# With this share of magnitudes known, the few others are not worth an index that leaves them out.
+_USABLE_SHARE = 0.99
 
 
 def faint_limit(
@@ -36,13 +43,27 @@ def faint_limit(
         Both of shape (n,), in magnitudes. The limit is NaN where there are too few galaxies. A
         difference smaller than the noise may be chance.
     """
-    from scipy.spatial import KDTree
-
     usable = np.isfinite(mag)
-    tree = KDTree(geometry.unit_vectors(ra[usable], dec[usable]), balanced_tree=False)
-    reach = float(geometry.chord(_REACH_ARCMIN))
-    near = tree.query(geometry.unit_vectors(at_ra, at_dec), _NEIGHBOURS, distance_upper_bound=reach)
-    mags = np.sort(np.append(mag[usable], np.nan)[near[1]], axis=1)
+    tree = geometry.quick_tree(geometry.unit_vectors(ra[usable], dec[usable]))
+    places = geometry.unit_vectors(at_ra, at_dec)
+    return _limit(tree, mag[usable], places, float(geometry.chord(_REACH_ARCMIN)))
+
+
+def faint_limit_on_plane(
+    tree: "KDTree", mag: np.ndarray, east: np.ndarray, north: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """`faint_limit` for galaxies whose offsets in arcmin are indexed, as in `Tile.plane_tree`."""
+    usable = np.isfinite(mag)
+    if usable.sum() < _USABLE_SHARE * len(mag):
+        tree, mag = geometry.quick_tree(tree.data[usable]), mag[usable]
+    return _limit(tree, mag, np.column_stack([east, north]), _REACH_ARCMIN)
+
+
+def _limit(
+    tree: "KDTree", mag: np.ndarray, places: np.ndarray, reach: float
+) -> tuple[np.ndarray, np.ndarray]:
+    near = tree.query(places, _NEIGHBOURS, distance_upper_bound=reach)[1]
+    mags = np.sort(np.append(mag, np.nan)[near], axis=1)
     count = np.isfinite(mags).sum(axis=1)
     limit = mags[np.arange(len(mags)), (LIMIT_QUANTILE * count).astype(int)]
     noise = _NOISE_MAG * np.sqrt(_NEIGHBOURS / np.maximum(count, 1))

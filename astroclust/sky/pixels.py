@@ -112,13 +112,14 @@ def ring_numbers(pixels: np.ndarray, order: int) -> np.ndarray:
 
 def ranges_with_margin(pixel: int, order: int, margin_arcmin: float) -> np.ndarray:
     """Index ranges that hold a pixel and all the sky within the margin of it."""
-    around = np.array([pixel])
-    for _ in range(int(np.ceil(margin_arcmin / _least_width_arcmin(order)))):
-        around = with_neighbours(around, order)
-    around = children(around[around != pixel], order, _MARGIN_ORDER)
-    inside = children(pixel, order, _MARGIN_ORDER)
     # Pixels are compared by their centres, so the reach allows for their size.
     reach = margin_arcmin + 2.2 * area_arcmin2(_MARGIN_ORDER) ** 0.5
+    coarse = max(order, CELL_ORDER)
+    around = own = children(pixel, order, coarse)
+    for _ in range(int(np.ceil(margin_arcmin / _least_width_arcmin(coarse)))):
+        around = with_neighbours(around, coarse)
+    around = children(np.setdiff1d(around, own), coarse, _MARGIN_ORDER)
+    inside = children(pixel, order, _MARGIN_ORDER)
     near = geometry.nearest_within(
         *position_of(around, _MARGIN_ORDER), *position_of(inside, _MARGIN_ORDER), reach
     )

@@ -108,20 +108,19 @@ def fit_background(
     if photo_z is not None:
         each *= weights[bins]
         blueness = each[:, len(RIDGE_REDSHIFTS) :].sum(axis=1) / (each.sum(axis=1) + 1e-30)
-        z, error = (values[rows] for values in photo_z)
+        z, error = (values[rows].astype(np.float32) for values in photo_z)
         known = np.isfinite(z)
-        density = likelihood.photo_z_density(REDSHIFTS, z[known, None], error[known, None])
+        redshifts = REDSHIFTS.astype(np.float32)
+        density = likelihood.photo_z_density(redshifts, z[known, None], error[known, None])
         # A few hundred photo-z would show their own clusters, and not the field.
         blur = _gaussian_weights(
             REDSHIFTS, _PHOTO_Z_SMOOTHING * max(1, (_AMPLE_PHOTO_Z / (known.sum() + 1)) ** 0.5)
         )
-        density = density @ (blur / blur.sum(axis=0))
         near = _gaussian_weights(COLOR_MAGS, _SMOOTHING_MAG)[:, bins]
         with_photo_z = near[:, known].sum(axis=1)
+        summed = (near[:, known] * blueness[known]).astype(np.float32) @ density
         # One galaxy's worth of a flat p(z) keeps an empty bin from meaning "impossible".
-        blue_redshifts = (near[:, known] * blueness[known] @ density + 1) / (
-            with_photo_z[:, None] + 1
-        )
+        blue_redshifts = (summed @ (blur / blur.sum(axis=0)) + 1) / (with_photo_z[:, None] + 1)
         share = with_photo_z / (near.sum(axis=1) + 1e-30)
     return Background(
         counts=counts,
@@ -184,14 +183,18 @@ def _blobs(sample: Photometry, rng: np.random.Generator) -> np.ndarray:
     means = colors[rng.choice(len(colors), count, replace=False)]
     middle = np.average(colors, axis=0, weights=weight)
     means = np.where(np.abs(means - middle) < 3, means, middle)
+    terms = np.hstack([weight, -2 * weight * colors]).astype(np.float32)
+
+    def by_blob(values: np.ndarray) -> np.ndarray:
+        return np.column_stack([np.bincount(label, column, count) for column in values.T])
+
     for _ in range(10):
-        label = np.argmin(weight @ (means**2).T - 2 * (weight * colors) @ means.T, axis=1)
-        member = np.eye(count)[label].T
-        means = (member @ (weight * colors) + middle) / (member @ weight + 1)
+        label = np.argmin(terms @ np.hstack([means**2, means]).T.astype(np.float32), axis=1)
+        means = (by_blob(weight * colors) + middle) / (by_blob(weight) + 1)
     # Each blob is as wide as its galaxies are, and leans the way that all of them do.
     scaled = np.sqrt(weight) * (colors - middle)
     whole = scaled.T @ scaled / (np.sqrt(weight).T @ np.sqrt(weight))
-    spread = (member @ (weight * (colors - means[label]) ** 2) + 1) / (member @ weight + 25)
+    spread = (by_blob(weight * (colors - means[label]) ** 2) + 1) / (by_blob(weight) + 25)
     covariances = 0.7 * spread[:, None] * np.eye(len(middle)) + 0.02 * whole
     covariances += _BLOB_WIDTH_MAG**2 / 4 * np.eye(len(middle))
     widest = 2 * whole + 0.1 * np.eye(len(middle))

@@ -41,9 +41,3 @@ def _interpolated(at_nodes: np.ndarray, nodes: np.ndarray, stencil: np.ndarray) 
         weight = np.prod((steps[:, None] - others) / (x[:, [k]] - others), axis=1)
         curves += weight.astype(curves.dtype) * at_nodes[:, stencil[:, k]]
     return curves
-
-
-def may_peak(finder: Finder, places: ScanPositions, wanted: np.ndarray) -> np.ndarray:
-    """Whether a coarse scan shows any sign of a cluster among each place's wanted steps."""
-    coarse = wanted & finder.tables.is_node
-    return np.asarray(finder.scan(places, coarse).curves.max(axis=1) >= _FINE_LOG_ODDS)

@@ -70,10 +70,14 @@ def grouped_galaxies(galaxies: Photometry, vectors: np.ndarray) -> Photometry:
     variances = bright.variances[:, :-1] + bright.variances[:, -1:] + np.float32(2 * _LIKE_MAG**2)
 
     def likeness(others: np.ndarray) -> np.ndarray:
-        gaps = bright.colors[:, None] - bright.colors[others]
-        return np.exp(-0.5 * np.sum(gaps**2 / (variances[:, None] + variances[others]), axis=-1))
+        chi2 = np.zeros(others.shape, np.float32)
+        for color, variance in zip(bright.colors.T.copy(), variances.T.copy(), strict=True):
+            chi2 += (color[:, None] - color[others]) ** 2 / (variance[:, None] + variance[others])
+        return np.exp(-0.5 * chi2)
 
-    distance, near = (a[:, 1:] for a in KDTree(vectors[rows]).query(vectors[rows], _NEIGHBOURS + 1))
+    distance, near = (
+        a[:, 1:] for a in KDTree(vectors[rows]).query(vectors[rows], _NEIGHBOURS + 1, workers=-1)
+    )
     nearness = np.exp(-2.5 * distance**2 / (np.median(distance[:, -1]) ** 2 + 1e-30))
     strangers = np.random.default_rng(0).integers(len(rows), size=(len(rows), _STRANGERS))
     by_chance = likeness(strangers).mean(axis=1) * nearness.sum(axis=1).mean()

@@ -1,6 +1,5 @@
-"""Scanning places of one tile, and describing the clusters at the peaks."""
+"""Describing the clusters at the peaks of a scan."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,14 +7,11 @@ import numpy as np
 from astroclust.colors import ColorModel, at_redshift
 from astroclust.method import Columns
 
-from . import richness, scan
 from .galaxies import Galaxies
-from .neighbours import Apertures, ScanPositions, empty_neighbours, faintest_by_distance, gather
-from .odds import OddsPool
+from .neighbours import ScanPositions
 from .photometry import to_padded
-from .profiles import SCAN_RADIUS
 from .refining import refined_redshifts
-from .scan import N_CENTERS, SLACK_SIGMAS, Scanned
+from .scanner import Scanner
 from .tables import LOG_Z_STEP, Tables
 
 # All of these are our own choices.
@@ -41,96 +37,16 @@ class Peaks:
     members: Columns
 
 
-class Finder:
-    """Holds what one thread has worked out about a tile's galaxies."""
+class Finder(Scanner):
+    """A scanner that knows the colour model, and so can tell what a peak is."""
 
     def __init__(
-        self, galaxies: Galaxies, tables: Tables, model: ColorModel, field_error: float = 0.0
+        self, galaxies: Galaxies, tables: Tables, model: ColorModel, field_error: float
     ) -> None:
+        super().__init__(galaxies, tables)
+        self.model = model
         #: The relative error that the fit of the field adds to a richness.
         self.field_error = field_error
-        self.galaxies, self.tables, self.model = galaxies, tables, model
-        self.z = tables.z.astype(float)
-        self.pool = OddsPool(galaxies, tables)
-        n = len(galaxies.row)
-        #: The share of each galaxy that no cluster of a search has taken.
-        self.free = np.ones(n)
-        self._faintest_at = faintest_by_distance(tables)
-        self._near, self._new = empty_neighbours(0, n), np.empty(n + 1, np.int64)
-        self._work, self._scratch = scan.empty_work(n), richness.empty_scratch(n)
-        self._present = scan.empty_present(len(self.z), 0)
-        self._members = np.empty(len(self._near.galaxy), richness.MEMBER)
-
-    def _batches(self, places: ScanPositions, apertures: Apertures) -> Iterator[tuple[int, int]]:
-        """The begin and end of each batch of places, once its neighbours and odds are at hand."""
-        self._near = self._near._replace(start=np.empty(len(places.east) + 1, np.int64))
-        sky = self.galaxies.cells, self.tables.m_star, self.tables.scale, self._faintest_at
-        begin = 0
-        while begin < len(places.east):
-            end, n_new = gather(
-                *sky, places, apertures, begin, self.free, self.pool.seen, self._near, self._new
-            )
-            if not n_new or self.pool.add(self._new[:n_new]):
-                yield begin, end
-                begin = end
-
-    def scan(self, places: ScanPositions, wanted: np.ndarray) -> Scanned:
-        """ln odds at the wanted steps (else -inf), and the centrals at each place's best."""
-        last = (len(self.z) - wanted[:, ::-1].argmax(axis=1)) * wanted.any(axis=1)
-        return self._scan(places, wanted, wanted.argmax(axis=1), last, np.zeros_like(last))
-
-    def scan_at(self, places: ScanPositions, z: np.ndarray) -> Scanned:
-        """The same at only the step nearest to each z, so that the curves have one column."""
-        steps = self.steps(z)
-        return self._scan(places, np.ones((len(z), 1), bool), steps, steps + 1, steps)
-
-    def _scan(
-        self,
-        places: ScanPositions,
-        wanted: np.ndarray,
-        first: np.ndarray,
-        last: np.ndarray,
-        origin: np.ndarray,
-    ) -> Scanned:
-        centers = np.full((len(wanted), N_CENTERS), -1)
-        found = Scanned(np.full(wanted.shape, -np.inf, "f4"), centers, np.zeros(centers.shape))
-        apertures = Apertures(first, last, SCAN_RADIUS, SLACK_SIGMAS * places.error_arcmin)
-        sky = self.galaxies.cells, self.galaxies.covered, self.tables
-        for begin, end in self._batches(places, apertures):
-            most = np.diff(self._near.start[begin : end + 1]).max()
-            if most >= self._present.entries.shape[1]:
-                self._present = scan.empty_present(len(self.z), most + most // 2)
-            state = self.pool.odds, self._near, self._present, self._work
-            scan.scan(*sky, *state, places, wanted, origin, begin, end, found)
-        return found
-
-    def _count_members(
-        self,
-        places: ScanPositions,
-        steps: np.ndarray,
-        centers: np.ndarray,
-        chances: np.ndarray,
-        radius: float = richness.COUNTING_RADIUS,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Records of `richness.CLUSTER` and of `richness.MEMBER`, in the order of the places."""
-        clusters, parts = np.empty(len(steps), richness.CLUSTER), [self._members[:0]]
-        apertures = Apertures(steps, steps + 1, radius, np.zeros(len(steps)))
-        for batch in self._batches(places, apertures):
-            state = self.galaxies.unbroken, self.tables, self.pool.odds, self._near, self._scratch
-            listed = richness.count_members(
-                *state, places, steps, centers, chances, *batch, clusters, self._members
-            )
-            parts.append(self._members[:listed].copy())
-        members = np.concatenate(parts)
-        # Only the richest have outskirts beyond the radius that serves to count any cluster.
-        rich = np.flatnonzero(clusters["outskirts"] > radius)
-        if not len(rich):
-            return clusters, members
-        some = places.take(rich), steps[rich], centers[rich], chances[rich]
-        _, wider = self._count_members(*some, richness.MEMBER_RADIUS)
-        wider["place"] = rich[wider["place"]]
-        members = np.concatenate([members[~np.isin(members["place"], rich)], wider])
-        return clusters, members[np.argsort(members["place"], kind="stable")]
 
     def window(self, z: np.ndarray, widths: float = 1.0) -> np.ndarray:
         """The steps that belong to a peak at each redshift."""
@@ -175,7 +91,7 @@ class Finder:
         north[central >= 0] = self.galaxies.north[central[central >= 0]]
         centered = places._replace(east=east, north=north)
         steps = self.steps(values["z_phot"])
-        clusters, listed = self._count_members(centered, steps, centers, chances)
+        clusters, listed = self.count_members(centered, steps, centers, chances)
         members = {name: listed[name] for name in listed.dtype.names or ()}
         counted = {name: clusters[name] for name in ("richness", "richness_err", "masked_fraction")}
         place, galaxy = members["place"], members["galaxy"]
@@ -210,10 +126,6 @@ class Finder:
                 members["red"][secure],
                 members["center_probability"][secure],
             )
-
-    def steps(self, z: np.ndarray) -> np.ndarray:
-        """The index of the scanned redshift nearest to each z."""
-        return np.searchsorted((self.z[1:] + self.z[:-1]) / 2, z)
 
 
 def after_claims(

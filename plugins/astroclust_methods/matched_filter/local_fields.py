@@ -12,7 +12,7 @@ import numpy as np
 
 from astroclust import Tile
 from astroclust.sky import geometry
-from astroclust.sky.limits import faint_limit
+from astroclust.sky.limits import faint_limit, faint_limit_on_plane
 from astroclust.survey import Sample
 
 from .background import Background
@@ -53,12 +53,10 @@ class LocalFields:
             limit = np.interp(tile.mapped_depth_mag(east, north), self.map_depths, self.map_limits)
             noise = np.zeros(len(east))
         else:
-            nodes, node = np.unique(
-                np.round((east + 1j * north) / _GRID_ARCMIN), return_inverse=True
-            )
-            nodes *= _GRID_ARCMIN
-            at = geometry.from_plane(nodes.real, nodes.imag, tile.ra, tile.dec)
-            measured = faint_limit(tile.columns["ra"], tile.columns["dec"], mag, *at)
+            i, j = (np.rint(each / _GRID_ARCMIN).astype(np.int64) for each in (east, north))
+            _, first, node = np.unique((i << 32) + j, return_index=True, return_inverse=True)
+            nodes = _GRID_ARCMIN * i[first], _GRID_ARCMIN * j[first]
+            measured = faint_limit_on_plane(tile.plane_tree, mag, *nodes)
             limit, noise = (values[node] for values in measured)
         deeper = np.nan_to_num(limit[:, None] - self.limits)
         part = np.abs(deeper).argmin(axis=1)

@@ -45,6 +45,7 @@ class MatchedFilter(Method):
 
     commands: ClassVar[tuple[str, ...]] = ("cluster", "search", "train")
     uses_whole_tile: ClassVar[bool] = True
+    thread_safe: ClassVar[bool] = True
     field_radius_arcmin: ClassVar[float] = 15.0
 
     papers: ClassVar = {

@@ -143,9 +143,9 @@ def gather(
                     near.galaxy[k], near.east[k], near.north[k] = g, dx, dy
                     # To write and then count is quicker than a branch that chance decides.
                     n += dx * dx + dy * dy < reach * reach
-        for k in range(np.uint64(near.start[place]), np.uint64(n)):
-            g = near.galaxy[k]
-            near.free[k], new[np.uint64(n_new)] = free[g], g
+        for entry in range(np.uint64(near.start[place]), np.uint64(n)):
+            g = near.galaxy[entry]
+            near.free[entry], new[np.uint64(n_new)] = free[g], g
             n_new += not seen[g]
             seen[g] = True
         for claim in range(places.claim_start[place], places.claim_start[place + 1]):

@@ -174,7 +174,7 @@ def _to_odds(
         for step in range(np.uint64(first_central[i]), end):
             brightness = _AS_CENTRAL[_dmag_index(mag - t.m_star[step])]
             odds.central[start + step] *= brightness * per_field
-        low, high = np.int64(first), len(t.z)
+        low, high = int(odds.first[g]), len(t.z)
         while low < high and not _matters(t, odds, g, mag, low):
             low += 1
         while low < high and not _matters(t, odds, g, mag, high - 1):

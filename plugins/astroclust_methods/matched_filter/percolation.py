@@ -6,7 +6,6 @@ from scipy.spatial import KDTree
 from astroclust import kernel
 from astroclust.method import Columns
 
-from .curves import may_peak
 from .finder import Finder, Peaks
 from .neighbours import ScanPositions, unclaimed_positions
 from .odds import FAINTEST_CENTRAL_DMAG, Odds
@@ -20,10 +19,10 @@ _RIVALRY_RADIUS = 1.5
 _RIVALRY_Z = 0.15
 # A seed with no more than this share of itself left unclaimed is another cluster's member.
 _LEAST_FREE_SHARE = 0.5
-# Seeds scanned in one batch, which bounds the memory.
-_SEEDS_AT_ONCE = 500
+# Seeds scanned in one batch, whose odds fit in the pool.
+_SEEDS_AT_ONCE = 200
 # Seeds are taken along strips of this width, so that those of a batch share their galaxies.
-_STRIP_ARCMIN = 25.0
+_STRIP_ARCMIN = 30.0
 # Galaxies tried as seeds in one batch, whose odds fit in the processor's cache.
 _GALAXIES_AT_ONCE = 1000
 
@@ -33,12 +32,12 @@ def _likeliest_as_central(
     galaxy: np.ndarray, scale: np.ndarray, odds: Odds, best_step: np.ndarray, best_odds: np.ndarray
 ) -> None:
     for g in galaxy:
-        start, best, at = np.uint64(odds.start[g]), np.float32(0), np.uint64(0)
+        start, best = np.uint64(odds.start[g]), np.float32(0)
         for step in range(np.uint64(odds.first[g]), np.uint64(odds.last[g])):
             value = odds.central[start + step] * scale[step] * scale[step]
             if value > best:
-                best, at = value, step
-        best_step[g], best_odds[g] = at, best
+                best, best_step[g] = value, step
+        best_odds[g] = best
 
 
 def seeds(finder: Finder) -> tuple[np.ndarray, np.ndarray]:
@@ -62,7 +61,11 @@ def percolate(finder: Finder, waiting: Columns, least_log_odds: float) -> list[P
     the outcome is that of taking the best seed first, and rests only on the sky nearby.
     """
     found: list[Peaks] = []
-    waiting = _measured(finder, waiting)
+    galaxies, galaxy = finder.galaxies, waiting["galaxy"]
+    order = np.lexsort((galaxies.north[galaxy], galaxies.east[galaxy] // _STRIP_ARCMIN))
+    waiting = {name: values[order] for name, values in waiting.items()}
+    waiting |= {name: np.zeros(len(order)) for name in ("log_odds", "z_phot", "z_phot_err")}
+    _scan_seeds(finder, waiting, np.arange(len(order)), least_log_odds)
     while True:
         alive = waiting["log_odds"] >= least_log_odds
         alive &= finder.free[waiting["galaxy"]] > _LEAST_FREE_SHARE
@@ -81,7 +84,7 @@ def percolate(finder: Finder, waiting: Columns, least_log_odds: float) -> list[P
         found.append(Peaks(peaks.values | {"seed": waiting["galaxy"][wins]}, peaks.members))
         stale = np.zeros(len(wins), bool)
         stale[a[wins[b]]] = stale[b[wins[a]]] = True
-        _scan_seeds(finder, waiting, np.flatnonzero(stale & ~wins))
+        _scan_seeds(finder, waiting, np.flatnonzero(stale & ~wins), least_log_odds)
         waiting = {name: values[~wins] for name, values in waiting.items()}
 
 
@@ -91,24 +94,16 @@ def _places(finder: Finder, waiting: Columns, rows: np.ndarray) -> ScanPositions
     return unclaimed_positions(east, north, np.zeros(len(galaxy)), waiting["shift"][rows])
 
 
-def _measured(finder: Finder, waiting: Columns) -> Columns:
-    """The seeds with the odds and redshifts of their peaks, in an order that keeps to the pool."""
-    galaxies, galaxy = finder.galaxies, waiting["galaxy"]
-    order = np.lexsort((galaxies.north[galaxy], galaxies.east[galaxy] // _STRIP_ARCMIN))
-    waiting = {name: values[order] for name, values in waiting.items()}
-    waiting |= {name: np.zeros(len(order)) for name in ("log_odds", "z_phot", "z_phot_err")}
-    _scan_seeds(finder, waiting, np.arange(len(order)))
-    return waiting
-
-
-def _scan_seeds(finder: Finder, waiting: Columns, seeds: np.ndarray) -> None:
+def _scan_seeds(finder: Finder, waiting: Columns, seeds: np.ndarray, least_log_odds: float) -> None:
     """Measure some seeds with the galaxies that are left. Most show nothing to a coarse scan."""
     waiting["log_odds"][seeds] = -np.inf
     for start in range(0, len(seeds), _SEEDS_AT_ONCE):
         rows = seeds[start : start + _SEEDS_AT_ONCE]
         wanted = finder.window(waiting["z"][rows], widths=1.5)
         wanted &= finder.z <= waiting["z_last"][rows, None]
-        hopeful = may_peak(finder, _places(finder, waiting, rows), wanted)
+        coarse = finder.scan(_places(finder, waiting, rows), wanted & finder.tables.is_node).curves
+        # A peak's odds are its height times its width in redshift, which is 0.3 at most.
+        hopeful = coarse.max(axis=1) >= least_log_odds
         rows = rows[hopeful]
         curves = finder.scan(_places(finder, waiting, rows), wanted[hopeful]).curves
         for name, values in finder.summarise(curves).items():

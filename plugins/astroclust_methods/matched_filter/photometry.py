@@ -51,21 +51,22 @@ def measure(columns: Mapping[str, np.ndarray], model: ColorModel) -> Photometry:
     """Read the model's bands from galaxy columns. A missing band costs only that band."""
     unknown = np.full(len(columns["ra"]), np.nan)
     bands = [band for band in model.bands if band != model.reference_band] + [model.reference_band]
-    mags = np.column_stack([columns[f"mag_{band}"] for band in bands]).astype(float)
-    errors = np.column_stack([columns.get(f"mag_{band}_err", unknown) for band in bands])
-    errors = np.where(errors >= 0, errors, _USUAL_ERROR).astype(float)
+    # A row for each band, so that every step runs along the galaxies.
+    mags = np.array([columns[f"mag_{band}"] for band in bands], np.float32)
+    errors = np.array([columns.get(f"mag_{band}_err", unknown) for band in bands], np.float32)
+    errors[~(errors >= 0)] = _USUAL_ERROR
+    errors = np.minimum(errors, MISSING_VARIANCE, out=errors)
     variances = (errors * (1 + (errors / _NON_GAUSSIAN_ERROR) ** 2)) ** 2
     known = np.isfinite(mags) & (variances < MISSING_VARIANCE)
     variances[~known] = MISSING_VARIANCE
-    gaps = np.flatnonzero(~known.all(axis=1))
-    mags[gaps] = _filled(mags[gaps], variances[gaps], model, bands)
-    total = columns.get("mag_total", unknown)
+    gaps = np.flatnonzero(~known.all(axis=0))
+    mags[:, gaps] = _filled(mags[:, gaps].T, variances[:, gaps].T, model, bands).T
+    total = columns.get("mag_total", unknown).astype(np.float32)
     if model.total_band:
-        total = total - mags[:, bands.index(model.total_band)] + mags[:, -1]
-    total = np.where(np.isfinite(total), total, mags[:, -1])
-    total = np.where(known.sum(axis=1) >= 2, total, np.nan)
-    colors = mags[:, :-1] - mags[:, -1:]
-    return Photometry(*(np.ascontiguousarray(a, np.float32) for a in (total, colors, variances)))
+        total += mags[-1] - mags[bands.index(model.total_band)]
+    total = np.where(np.isfinite(total), total, mags[-1])
+    total[gaps[known[:, gaps].sum(axis=0) < 2]] = np.nan
+    return Photometry(total, np.column_stack(mags[:-1] - mags[-1]), np.column_stack(variances))
 
 
 def _filled(

@@ -76,9 +76,8 @@ class Scratch(NamedTuple):
 
 
 def empty_scratch(n_galaxies: int) -> Scratch:
-    return Scratch(
-        *np.empty((4, n_galaxies + 1), float32), np.empty(N_RINGS, float32), empty_ring_cells()
-    )
+    radius, red, member, central = np.empty((4, n_galaxies + 1), float32)
+    return Scratch(radius, red, member, central, np.empty(N_RINGS, float32), empty_ring_cells())
 
 
 @inner
@@ -107,7 +106,7 @@ def _covered(cover: np.ndarray, scale: float, aperture: float) -> float:
 @inner
 def _count(
     work: Scratch, free: np.ndarray, aperture: float32, amplitude: float32
-) -> tuple[float32, float32, float32]:
+) -> tuple[float, float, float]:
     """The sum of the satellites' probabilities in an aperture, its variance, and the centrals'."""
     zero, one = float32(0), float32(1)
     satellites = scatter = centrals = zero
@@ -118,7 +117,7 @@ def _count(
         satellites += share * p
         scatter += share * p * (one - p)
         centrals += work.central[k] if inside > zero else zero
-    return satellites, scatter, centrals
+    return float(satellites), float(scatter), float(centrals)
 
 
 @kernel
@@ -163,7 +162,7 @@ def count_members(
             for k in range(len(galaxy) if g >= 0 else 0):
                 central[k] += chance if galaxy[k] == g else float32(0)
         fill_ring_cover(sky, places.east[place], places.north[place], work.ring_cells, work.cover)
-        richness, scatter, seen, covered = _FIRST_RICHNESS, float32(0), 1.0, 1.0
+        richness, scatter, seen, covered = _FIRST_RICHNESS, 0.0, 1.0, 1.0
         for _ in range(_MOST_ITERATIONS):
             aperture = _aperture(richness)
             covered = _covered(work.cover, scale, aperture)

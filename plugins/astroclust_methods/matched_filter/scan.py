@@ -7,7 +7,7 @@ Loops over galaxies are in single precision and multiply where they could branch
 in SIMD lanes.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import float32
@@ -59,7 +59,7 @@ class Present(NamedTuple):
     step: np.ndarray
     #: The squared radius of each row's aperture in arcmin², and how many galaxies the row has.
     reach2: np.ndarray
-    count: np.ndarray
+    length: np.ndarray
     #: For each step of `Tables`, the number of rows before it.
     rows_before: np.ndarray
     #: Records of `_ENTRY`.
@@ -98,13 +98,18 @@ class Scanned(NamedTuple):
 def empty_present(n_steps: int, n_neighbours: int) -> Present:
     # An odd length keeps the rows from evicting each other from the processor's cache.
     entries = np.empty((n_steps, n_neighbours + 1 | 1), _ENTRY)
-    step, count, rows_before = np.empty((3, n_steps + 1), np.uint32)
-    return Present(step, np.empty(n_steps, float32), count, rows_before, entries)
+    step, length, rows_before = np.empty((3, n_steps + 1), np.uint32)
+    return Present(step, np.empty(n_steps, float32), length, rows_before, entries)
 
 
 def empty_work(n_galaxies: int) -> Work:
+    east, north, member, central, aperture = np.empty((5, n_galaxies + LANES), float32)
     return Work(
-        *np.empty((5, n_galaxies + LANES), float32),
+        east=east,
+        north=north,
+        member_odds=member,
+        central_odds=central,
+        aperture_odds=aperture,
         cover=np.full((n_galaxies + 1, N_RINGS), -1, float32),
         ring_cells=empty_ring_cells(),
         top=np.empty(N_CENTERS, np.int64),
@@ -122,7 +127,7 @@ def _lay_rows(t: Tables, wanted: np.ndarray, origin: int, error: float, present:
         if wanted[column]:
             # The scale turns over near z = 1.6, and an aperture that only shrinks is simpler.
             reach = SCAN_RADIUS / min(t.scale[step], t.scale[-1]) + SLACK_SIGMAS * error
-            present.step[rows], present.reach2[rows], present.count[rows] = step, reach**2, 0
+            present.step[rows], present.reach2[rows], present.length[rows] = step, reach**2, 0
             rows += 1
     present.rows_before[origin + len(wanted)] = rows
     return rows
@@ -140,8 +145,8 @@ def _deal(near: Neighbours, odds: Odds, place: int, first: int, last: int, to: P
         for row in range(to.rows_before[low], to.rows_before[high]):
             if distance2 > to.reach2[row]:
                 break
-            entry, stored = to.entries[row, to.count[row]], start + to.step[row]
-            to.count[row] += 1
+            entry, stored = to.entries[row, to.length[row]], start + to.step[row]
+            to.length[row] += 1
             entry.galaxy, entry.east, entry.north = g, east, north
             entry.member, entry.central = odds.member[stored] * free, odds.central[stored] * free
 
@@ -149,7 +154,7 @@ def _deal(near: Neighbours, odds: Odds, place: int, first: int, last: int, to: P
 @inner
 def _take_row(present: Present, row: int, work: Work) -> int:
     """Copy out a row, padded with zeros to leave SIMD loops no remainder, and give its length."""
-    n = np.int64(present.count[row])
+    n: Any = np.int64(present.length[row])
     for i in range(n):
         entry = present.entries[row, i]
         work.east[i], work.north[i] = entry.east, entry.north
@@ -207,8 +212,8 @@ def _satellite_evidence(
             p = float32(richness) * x[i] / (one + float32(richness) * x[i])
             total += p
             squares += p * p
-        slope = total - richness * seen - stiffness * (log_richness - LOG_USUAL_RICHNESS)
-        curvature = max(richness * seen - total + squares, 0.3 * squares) + stiffness
+        slope = float(total) - richness * seen - stiffness * (log_richness - LOG_USUAL_RICHNESS)
+        curvature = float(max(richness * seen - total + squares, 0.3 * squares)) + stiffness
         move = min(max(slope / curvature, -1.0), 1.0)
         if abs(move) < _LOG_RICHNESS_TOLERANCE:
             break
@@ -248,7 +253,7 @@ def scan(
         _deal(near, odds, place, first, first + wanted.shape[1], present)
         work.cover[-1, 0], best = -1, -np.inf
         for row in range(n_rows):
-            step, n = np.int64(present.step[row]), _take_row(present, row, work)
+            step, n = present.step[row], _take_row(present, row, work)
             _rank_centrals(work, n, t.scale[step], error)
             total = 0.0
             # The first turn is for "no central is seen".

@@ -107,7 +107,7 @@ def _choose(
     }
     # The candidates are what the user cares about, so others judge only where those are too few.
     judges, gauges = (_first_enough(samples, n) for n in (FEWEST_CLUSTERS, FEWEST_FOR_ERRORS))
-    best = min(reversed(models), key=lambda k: _total_miss(found[k]["z_phot"], known.z, judges))
+    best = _best_model({name: each["z_phot"] for name, each in found.items()}, known, judges)
     z, z_err = found[best]["z_phot"], found[best]["z_phot_err"]
     # A spectrum far from its group's redshift is a galaxy in front of that group or behind it.
     gauges &= known.is_cluster | (np.abs(z - known.z) < _LARGEST_MISS * (1 + known.z))
@@ -141,9 +141,21 @@ def _as_trained(colors: SurveyColors, validations: list[Validation], notes: list
     return Trained(model=colors.to_json(), validations=validations, notes=notes, photo_z=photo_z)
 
 
-def _total_miss(z: np.ndarray, z_known: np.ndarray, rows: np.ndarray) -> float:
-    miss = (np.abs(z - z_known) / (1 + z_known))[rows]
-    return float(np.fmin(miss, _LARGEST_MISS).sum())
+def _best_model(z_phot: dict[str, np.ndarray], known: KnownRedshifts, judges: np.ndarray) -> str:
+    """The model whose redshifts miss by least; in a tie, the latest.
+
+    Many spectra lie in front of their groups or behind them. So where no cluster is a judge, the
+    new fit gives way only to a lead of more than its standard error.
+    """
+    miss = {
+        name: np.fmin(np.abs(z - known.z) / (1 + known.z), _LARGEST_MISS)[judges]
+        for name, z in z_phot.items()
+    }
+    best = min(reversed(miss), key=lambda name: miss[name].sum())
+    lead = miss["trained"] - miss[best]
+    if known.is_cluster[judges].any() or lead.sum() > np.linalg.norm(lead):
+        return best
+    return "trained"
 
 
 def starting_colors(survey: Survey) -> SurveyColors:
