@@ -6,7 +6,7 @@ import threading
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor, as_completed
 from contextlib import AbstractContextManager, closing
 from typing import TypeVar
@@ -33,6 +33,7 @@ def run_jobs(
     jobs: Sequence[Job],
     *,
     workers: int | None = None,
+    costs: Sequence[int] | None = None,
     thread_safe: bool = False,
 ) -> Generator[tuple[int, Result], None, None]:
     """Do jobs in this process, or in worker processes if there is enough to do.
@@ -45,6 +46,8 @@ def run_jobs(
         The longest should come first, so that no core is left with much to do at the end.
     workers
         The number of cores; by default, all.
+    costs
+        How long each job takes, in any unit; by default, all take as long.
     thread_safe
         Whether this process may do several jobs at once.
 
@@ -59,14 +62,15 @@ def run_jobs(
     cores = workers or cpu_count()
     waiting = dict(enumerate(jobs))
     at_once = min(cores, len(jobs), _MOST_THREADS) if thread_safe else 1
-    pace = _Pace(cores)
+    pace = _Pace(cores, costs or [1] * len(jobs))
     if at_once > 1:
         yield from _run_in_threads(work, waiting, at_once, pace)
     else:
         # The shortest jobs show whether processes would win back the time that they take to start.
-        while waiting and not pace.needs_processes(len(waiting)):
-            yield _run_here(work, *waiting.popitem(), cores)
-            pace.add_job()
+        while waiting and not pace.needs_processes(waiting):
+            index, job = waiting.popitem()
+            yield _run_here(work, index, job, cores)
+            pace.add_job(index)
     if waiting:
         yield from _run_in_processes(work, waiting, min(cores, len(waiting)))
     # Whatever failed in a worker is done again here, where an error shows in full.
@@ -77,25 +81,28 @@ def run_jobs(
 class _Pace:
     """How long jobs take in this process, and how much of that time the cores are busy."""
 
-    def __init__(self, cores: int) -> None:
-        self.cores = cores
-        self._began = time.monotonic()
-        self._clocks = [(self._began, time.process_time())]
+    def __init__(self, cores: int, costs: Sequence[int]) -> None:
+        self.cores, self._costs = cores, costs
+        # The wall clock, the CPU clock and the cost done so far: at the start and after each job.
+        self._marks = [(time.monotonic(), time.process_time(), 0)]
 
-    def add_job(self) -> None:
-        self._clocks.append((time.monotonic(), time.process_time()))
+    def add_job(self, index: int) -> None:
+        done = self._marks[-1][2] + self._costs[index]
+        self._marks.append((time.monotonic(), time.process_time(), done))
 
-    def needs_processes(self, n_left: int) -> bool:
+    def needs_processes(self, left: Collection[int]) -> bool:
         """Whether worker processes would finish the jobs that are left sooner."""
-        sharing, (now, cpu_now) = min(self.cores, n_left), self._clocks[-1]
-        if sharing < 2 or len(self._clocks) < 2 or now - self._began <= _ALONE_SECONDS:
+        sharing, (now, cpu_now, done) = min(self.cores, len(left)), self._marks[-1]
+        if sharing < 2 or now - self._marks[0][0] <= _ALONE_SECONDS:
             return False
         # The later half of the jobs, since the first also load compiled code.
-        n_jobs = len(self._clocks) // 2
-        then, cpu_then = self._clocks[-1 - n_jobs]
+        n_jobs = len(self._marks) // 2
+        then, cpu_then, done_then = self._marks[-1 - n_jobs]
         # A worker has one thread, so there a job takes all its CPU time.
-        seconds_there = max(now - then, cpu_now - cpu_then) / sharing
-        return (now - then - seconds_there) * n_left / n_jobs > _START_SECONDS
+        gain = now - then - max(now - then, cpu_now - cpu_then) / sharing
+        # Small jobs cost more than their share, so the lesser of two measures is the safer.
+        by_cost = sum(self._costs[index] for index in left) / max(done - done_then, 1)
+        return gain * min(len(left) / n_jobs, by_cost) > _START_SECONDS
 
 
 def _run_here(
@@ -112,7 +119,7 @@ def _run_in_threads(
     running: dict[Future[Result], int] = {}
 
     def start_more() -> None:
-        while waiting and len(running) < at_once and not pace.needs_processes(len(waiting)):
+        while waiting and len(running) < at_once and not pace.needs_processes(waiting):
             index = next(iter(waiting))
             running[pool.submit(work, waiting.pop(index), pace.cores // at_once)] = index
 
@@ -120,10 +127,10 @@ def _run_in_threads(
         start_more()
         while running:
             future = next(as_completed(running))
-            finished = running.pop(future), future.result()
-            pace.add_job()
+            index, result = running.pop(future), future.result()
+            pace.add_job(index)
             start_more()
-            yield finished
+            yield index, result
 
 
 def check_workers(workers: int | None) -> None:

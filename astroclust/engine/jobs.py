@@ -84,9 +84,10 @@ class Runner:
         """
         keys = [f"{title} {joblib.hash(job, 'sha1')}" for job in jobs]
         sizes = sizes or [1] * len(jobs)
+        costs = costs or sizes
         kept = self.checkpoints.keys()
         left = [index for index, key in enumerate(keys) if key not in kept]
-        left.sort(key=(costs or sizes).__getitem__, reverse=True)
+        left.sort(key=costs.__getitem__, reverse=True)
         if resumed := len(jobs) - len(left):
             _log.warning("%s: resuming with %d of %d jobs done.", title, resumed, len(jobs))
         total = sum(sizes)
@@ -94,7 +95,13 @@ class Runner:
         self.progress(title, done, total)
         to_do = [jobs[index] for index in left]
         if self.scheduler is None:
-            results = run_jobs(work, to_do, workers=self.workers, thread_safe=self.thread_safe)
+            results = run_jobs(
+                work,
+                to_do,
+                workers=self.workers,
+                costs=[costs[index] for index in left],
+                thread_safe=self.thread_safe,
+            )
         else:
             results = run_on_dask(work, to_do, self.scheduler)
         with closing(results):
