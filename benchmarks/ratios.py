@@ -1,14 +1,17 @@
 """Whole commands beside those of another install: python ratios.py BASELINE_PYTHON [CASE ...]
 
 Each install imports the same files into a catalog of its own, and has compiled before it is timed.
+Memory is that of a command's processes together.
 """
 
+import os
 import shutil
 import sys
+from itertools import product
 
 import numpy as np
 from astropy.table import Table, vstack
-from tools import DATA, field_positions, run, scratch
+from tools import DATA, field_positions, run, run_family, scratch
 
 SDSS = DATA / "sdss_field"
 PYTHONS = {"baseline": sys.argv[1], "now": sys.executable}
@@ -31,24 +34,27 @@ def catalogs(folder, galaxies, survey, *options):
         )
 
 
-def compare(title, folder, candidates, *commands, env=None):
-    """Time the commands in turn, on a fresh copy of each install's catalog."""
-    seconds, parts = {}, []
-    for name, python in PYTHONS.items():
+def compare(title, folder, candidates, *commands, cold=False, rounds=3):
+    """Time the commands in turn on a fresh copy of each install's catalog. Medians are printed."""
+    seconds, memory = ({name: [] for name in PYTHONS} for _ in range(2))
+    for _, (name, python) in product(range(rounds), PYTHONS.items()):
         db = ("--db", shutil.copy(folder / f"{name}.db", folder / "copy.db"))
         run(python, "-m", "astroclust", "import", "candidates", candidates, *db)
-        costs = [run(python, "-m", "astroclust", command, *db, env=env) for command in commands]
-        seconds[name] = sum(cost.seconds for cost in costs)
-        parts.append(f"{name} {seconds[name]:.1f} s, {max(cost.peak_mb for cost in costs):.0f} MB")
-    print(f"{title}: {'; '.join(parts)}; {seconds['baseline'] / seconds['now']:.2f} times as fast")
+        os.sync()
+        with scratch() as cache:
+            env = {"NUMBA_CACHE_DIR": str(cache)} if cold else {}
+            costs = [run_family(python, "-m", "astroclust", c, *db, env=env) for c in commands]
+        seconds[name].append(sum(cost.seconds for cost in costs))
+        memory[name].append(max(cost.peak_mb for cost in costs))
+    took = {name: np.median(seconds[name]) for name in PYTHONS}
+    parts = [f"{name} {took[name]:.1f} s, {np.median(memory[name]):.0f} MB" for name in PYTHONS]
+    print(f"{title}: {'; '.join(parts)}; {took['baseline'] / took['now']:.2f} times as fast")
 
 
 def sdss(folder):
     catalogs(folder, SDSS / "galaxies.csv.gz", "sdss")
     listed = SDSS / "candidates.csv"
-    cold = {"NUMBA_CACHE_DIR": str(folder / "compiled")}
-    compare("the first run, with compiling", folder, listed, "cluster", env=cold)
-    compare("warming up", folder, listed, "cluster", "search")
+    compare("the first run, with compiling", folder, listed, "cluster", cold=True)
     compare("29 candidates", folder, listed, "cluster")
     galaxies = Table.read(SDSS / "galaxies.csv.gz", format="ascii.csv")
     field_positions(galaxies, 10_000, seed=0).write(folder / "dense.csv")
@@ -58,7 +64,9 @@ def sdss(folder):
     ra, sine = rng.uniform([0, -1], [360, 1], (12_000, 2)).T
     elsewhere = Table({"ra": ra, "dec": np.degrees(np.arcsin(sine))})
     vstack([Table.read(listed)["ra", "dec"], elsewhere]).write(folder / "all_sky.csv")
-    compare("those 29 in an all-sky list of 12,029", folder, folder / "all_sky.csv", "cluster")
+    compare(
+        "those 29 in an all-sky list of 12,029", folder, folder / "all_sky.csv", "cluster", rounds=1
+    )
 
 
 def simulated(folder, area_deg2, cases):
@@ -71,7 +79,9 @@ def simulated(folder, area_deg2, cases):
     catalogs(folder, folder / "galaxies.fits", "s82")
     for commands in cases:
         title = f"{' and '.join(commands)} on a simulated {area_deg2} deg²"
-        compare(title, folder, folder / "candidates.csv", *commands)
+        compare(
+            title, folder, folder / "candidates.csv", *commands, rounds=3 if area_deg2 < 100 else 1
+        )
 
 
 CASES = {
@@ -81,6 +91,10 @@ CASES = {
 }
 
 if __name__ == "__main__":
+    with scratch() as folder:
+        for name, python in PYTHONS.items():
+            for command in ("demo", "search"):
+                run(python, "-m", "astroclust", command, "--db", folder / f"{name}.db")
     for case in sys.argv[2:] or CASES:
         with scratch() as folder:
             CASES[case](folder)

@@ -8,17 +8,14 @@ import argparse
 import multiprocessing
 import os
 import sqlite3
-import subprocess
 import sys
-import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
 
-import psutil
-from tools import scratch
+from tools import run_family, scratch
 
 POSITIONS_PER_DEG2 = 10_000 / 270
 
@@ -79,24 +76,11 @@ def plain_sqlite(folder: Path) -> tuple[float, float]:
 
 def timed(title: str | None, db: Path, *arguments: object) -> None:
     """Print a command's time, and the peak memory and CPU time of all its processes together."""
-    command = [sys.executable, "-m", "astroclust", "--db", db, *arguments]
-    start, peak, cpu = time.perf_counter(), 0, {}
-    with tempfile.TemporaryFile() as messages:
-        process = subprocess.Popen(map(str, command), stdout=subprocess.DEVNULL, stderr=messages)
-        main = psutil.Process(process.pid)
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                family = [main, *main.children(recursive=True)]
-                peak = max(peak, sum(member.memory_info().rss for member in family))
-                cpu |= {member.pid: sum(member.cpu_times()[:2]) for member in family}
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(0.1)
-        seconds = time.perf_counter() - start
-        if process.returncode:
-            messages.seek(0)
-            sys.exit(messages.read().decode())
+    cost = run_family(sys.executable, "-m", "astroclust", "--db", db, *arguments)
     if title:
-        print(f"  {title:34}{seconds:7.1f} s{sum(cpu.values()):7.1f} s CPU{peak / 1e6:6.0f} MB")
+        print(
+            f"  {title:34}{cost.seconds:7.1f} s{cost.cpu_seconds:7.1f} s CPU{cost.peak_mb:6.0f} MB"
+        )
 
 
 def measure(folder: Path, area_deg2: float, options: argparse.Namespace) -> None:

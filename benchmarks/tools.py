@@ -6,7 +6,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +17,7 @@ DATA = Path(os.environ.get("ASTROCLUST_DATA", Path(__file__).parents[2] / "share
 @dataclass(frozen=True)
 class Cost:
     seconds: float
-    #: Of the main process alone, and never less than the caller's own size.
+    #: From `run`, of the main process alone, and never less than the caller's own size.
     peak_mb: float
     cpu_seconds: float
 
@@ -62,3 +63,29 @@ def field_positions(galaxies, count: int, *, seed: int):
     drawn = np.random.default_rng(seed).uniform(points.min(0), points.max(0), (4 * count + 50, 2))
     inside = drawn[Delaunay(points).find_simplex(drawn) >= 0][:count]
     return Table(geometry.from_plane(*inside.T, *center), names=["ra", "dec"])
+
+
+def run_family(*command: object, env: dict[str, str] | None = None) -> Cost:
+    """As `run`, but memory and CPU time are those of all its processes, sampled as it runs."""
+    import psutil
+
+    start, peak, cpu = time.perf_counter(), 0, {}
+    with tempfile.TemporaryFile() as messages, ThreadPoolExecutor(1) as waiter:
+        process = subprocess.Popen(
+            list(map(str, command)),
+            stdout=subprocess.DEVNULL,
+            stderr=messages,
+            env=os.environ | (env or {}),
+        )
+        main = psutil.Process(process.pid)
+        ended = waiter.submit(lambda: (process.wait(), time.perf_counter()))
+        while wait([ended], 0.1).not_done:
+            with suppress(psutil.Error):
+                family = [main, *main.children(recursive=True)]
+                peak = max(peak, sum(member.memory_info().rss for member in family))
+                cpu |= {member.pid: sum(member.cpu_times()[:2]) for member in family}
+        status, end = ended.result()
+        if status:
+            messages.seek(0)
+            sys.exit(messages.read().decode())
+    return Cost(end - start, peak / 2**20, sum(cpu.values()))

@@ -96,32 +96,15 @@ def fit_background(
     counts, completeness = _fit_counts(galaxies.mag[usable], area_arcmin2)
     rng = np.random.default_rng(0)
     bins = _color_bin(galaxies.mag[usable])
-    rows = np.concatenate(
-        [rng.permutation(usable[bins == b])[:_MOST_A_BIN] for b in np.unique(bins)]
-    )
-    sample, bins = galaxies.take(rows), _color_bin(galaxies.mag[rows])
-    packed = np.hstack([likelihood.satellites(model, RIDGE_REDSHIFTS), _blobs(sample, rng)])
-    each = likelihood.densities(sample, packed)
-    weights = _fit_weights(each, bins, model, area_arcmin2)
+    rows = {b: rng.permutation(usable[bins == b])[:_MOST_A_BIN] for b in np.unique(bins).tolist()}
+    blobs = _blobs(galaxies.take(np.concatenate(list(rows.values()))), rng)
+    packed = np.hstack([likelihood.satellites(model, RIDGE_REDSHIFTS), blobs])
+    each = {b: likelihood.densities(galaxies.take(some), packed) for b, some in rows.items()}
+    weights = _fit_weights(each, model, area_arcmin2)
     blue_redshifts = np.ones((len(COLOR_MAGS), len(REDSHIFTS)))
     share = np.zeros(len(COLOR_MAGS))
     if photo_z is not None:
-        each *= weights[bins]
-        blueness = each[:, len(RIDGE_REDSHIFTS) :].sum(axis=1) / (each.sum(axis=1) + 1e-30)
-        z, error = (values[rows].astype(np.float32) for values in photo_z)
-        known = np.isfinite(z)
-        redshifts = REDSHIFTS.astype(np.float32)
-        density = likelihood.photo_z_density(redshifts, z[known, None], error[known, None])
-        # A few hundred photo-z would show their own clusters, and not the field.
-        blur = _gaussian_weights(
-            REDSHIFTS, _PHOTO_Z_SMOOTHING * max(1, (_AMPLE_PHOTO_Z / (known.sum() + 1)) ** 0.5)
-        )
-        near = _gaussian_weights(COLOR_MAGS, _SMOOTHING_MAG)[:, bins]
-        with_photo_z = near[:, known].sum(axis=1)
-        summed = (near[:, known] * blueness[known]).astype(np.float32) @ density
-        # One galaxy's worth of a flat p(z) keeps an empty bin from meaning "impossible".
-        blue_redshifts = (summed @ (blur / blur.sum(axis=0)) + 1) / (with_photo_z[:, None] + 1)
-        share = with_photo_z / (near.sum(axis=1) + 1e-30)
+        blue_redshifts, share = _blue_redshifts(rows, each, weights, *photo_z)
     return Background(
         counts=counts,
         completeness=completeness,
@@ -132,6 +115,31 @@ def fit_background(
         photo_z_share=share,
         area_arcmin2=area_arcmin2,
     )
+
+
+def _blue_redshifts(
+    rows: dict[int, np.ndarray],
+    each: dict[int, np.ndarray],
+    weights: np.ndarray,
+    z_phot: np.ndarray,
+    z_phot_err: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The fields `blue_redshifts` and `photo_z_share`, from each bin's galaxies and densities."""
+    summed = np.zeros((len(COLOR_MAGS), len(REDSHIFTS)))
+    n_all, n_known = np.zeros((2, len(COLOR_MAGS)))
+    for b, some in rows.items():
+        known = np.isfinite(z_phot[some])
+        mixture = each[b][known] * weights[b].astype(np.float32)
+        blueness = mixture[:, len(RIDGE_REDSHIFTS) :].sum(axis=1) / (mixture.sum(axis=1) + 1e-30)
+        values = REDSHIFTS, z_phot[some[known], None], z_phot_err[some[known], None]
+        summed[b] = blueness @ likelihood.photo_z_density(*(v.astype(np.float32) for v in values))
+        n_all[b], n_known[b] = len(some), known.sum()
+    # A few hundred photo-z would show their own clusters, and not the field.
+    width = _PHOTO_Z_SMOOTHING * max(1, (_AMPLE_PHOTO_Z / (n_known.sum() + 1)) ** 0.5)
+    blur, near = _gaussian_weights(REDSHIFTS, width), _gaussian_weights(COLOR_MAGS, _SMOOTHING_MAG)
+    smoothed, with_photo_z = near @ summed @ (blur / blur.sum(axis=0)), near @ n_known
+    # One galaxy's worth of a flat p(z) keeps an empty bin from meaning "impossible".
+    return (smoothed + 1) / (with_photo_z[:, None] + 1), with_photo_z / (near @ n_all + 1e-30)
 
 
 def _color_bin(mag: np.ndarray) -> np.ndarray:
@@ -201,31 +209,28 @@ def _blobs(sample: Photometry, rng: np.random.Generator) -> np.ndarray:
     return likelihood.populations(np.vstack([means, middle]), np.vstack([covariances, [widest]]))
 
 
-def _fit_weights(
-    each: np.ndarray, bins: np.ndarray, model: ColorModel, area_arcmin2: float
-) -> np.ndarray:
+def _fit_weights(each: dict[int, np.ndarray], model: ColorModel, area_arcmin2: float) -> np.ndarray:
     """Expectation-maximisation, smoothed so that the sample's own clusters leave no mark.
 
-    The populations are fixed, and each galaxy's errors are already in `each`. scikit-learn's
-    mixtures allow neither.
+    The populations are fixed, and each galaxy's errors are already in `each`, which holds the
+    densities of each bin's galaxies. scikit-learn's mixtures allow neither.
     """
-    n_ridge = len(RIDGE_REDSHIFTS)
+    n_ridge, n_populations = len(RIDGE_REDSHIFTS), next(iter(each.values())).shape[1]
     dmag_star = COLOR_MAGS[:, None] - model.m_star(RIDGE_REDSHIFTS)
     # Red galaxies as a luminosity function would have them: the start, and a weak prior.
-    prior = np.ones((len(COLOR_MAGS), each.shape[1]))
+    prior = np.ones((len(COLOR_MAGS), n_populations))
     luminosity = 10 ** (-0.4 * np.maximum(dmag_star, -6))
     ridge = RIDGE_REDSHIFTS**2 * luminosity**0.5 * np.exp(-luminosity / 1.5) + 1e-30
-    prior[:, :n_ridge] = ridge / ridge.sum(axis=1, keepdims=True) * (each.shape[1] - n_ridge) / 2
+    prior[:, :n_ridge] = ridge / ridge.sum(axis=1, keepdims=True) * (n_populations - n_ridge) / 2
     prior /= prior.sum(axis=1, keepdims=True)
     across_z = _gaussian_weights(
         RIDGE_REDSHIFTS, _RIDGE_SMOOTHING_Z * max(1, (_AMPLE_AREA_ARCMIN2 / area_arcmin2) ** 0.5)
     )
     across_mag = _gaussian_weights(COLOR_MAGS, _SMOOTHING_MAG)
-    blocks = [(b, each[bins == b]) for b in np.unique(bins)]
     weights = prior
     for _ in range(_EM_ITERATIONS):
         found = np.zeros_like(weights)
-        for b, block in blocks:
+        for b, block in each.items():
             mixture = block @ weights[b].astype(np.float32) + np.float32(1e-30)
             found[b] = weights[b] * (1 / mixture @ block)
         # What is smoothed is the excess over the prior, so that its shape is kept.

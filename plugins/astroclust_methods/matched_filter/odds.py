@@ -18,9 +18,9 @@ from .tables import Tables
 # All of these are our own choices.
 #: A galaxy fainter than m* plus this many magnitudes is never taken for the central.
 FAINTEST_CENTRAL_DMAG = 0.6
-#: So many odds of each kind are kept, in 48 MB. To work them out again costs less than the
+#: So many odds of each kind are kept, in 36 MB. To work them out again costs less than the
 #: memory for a whole tile would.
-POOL_SIZE = 4_000_000
+POOL_SIZE = 3_000_000
 # A galaxy is left out at redshifts where, even in the core of a rich cluster, it would have
 # odds below about 0.01.
 _NEGLIGIBLE = 1e-4

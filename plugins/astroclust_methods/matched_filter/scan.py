@@ -76,9 +76,11 @@ class Work(NamedTuple):
     central_odds: np.ndarray
     #: The odds as members times the radial profile about one centre.
     aperture_odds: np.ndarray
-    #: The covered share of each ring round each galaxy, or -1 until it is tried as a central. The
-    #: last row is the position's own.
+    #: The covered share of each ring round the position, in row 0, and round each galaxy that has
+    #: been tried as a central.
     cover: np.ndarray
+    #: Each galaxy's row of that, or 0 if it has none yet; and last the number of such galaxies.
+    cover_row: np.ndarray
     ring_cells: np.ndarray
     #: The likeliest centrals, as columns of `Present`, and their odds, best first.
     top: np.ndarray
@@ -110,7 +112,8 @@ def empty_work(n_galaxies: int) -> Work:
         member_odds=member,
         central_odds=central,
         aperture_odds=aperture,
-        cover=np.full((n_galaxies + 1, N_RINGS), -1, float32),
+        cover=np.empty((n_galaxies + 1, N_RINGS), float32),
+        cover_row=np.zeros(n_galaxies + 1, np.uint32),
         ring_cells=empty_ring_cells(),
         top=np.empty(N_CENTERS, np.int64),
         top_odds=np.empty(N_CENTERS),
@@ -251,26 +254,27 @@ def scan(
         shift, error, first = places.shift[place], places.error_arcmin[place], origin[place]
         n_rows = _lay_rows(t, wanted[place], first, error, present)
         _deal(near, odds, place, first, first + wanted.shape[1], present)
-        work.cover[-1, 0], best = -1, -np.inf
+        fill_ring_cover(
+            sky, places.east[place], places.north[place], work.ring_cells, work.cover[0]
+        )
+        best = -np.inf
         for row in range(n_rows):
             step, n = present.step[row], _take_row(present, row, work)
             _rank_centrals(work, n, t.scale[step], error)
             total = 0.0
             # The first turn is for "no central is seen".
             for rank in range(-1, N_CENTERS):
-                central, g, east, north = -1, -1, places.east[place], places.north[place]
+                central, g, cover = -1, -1, 0
                 if rank >= 0:
                     central = work.top[rank]
                     if central < 0:
                         break
                     g = work.top[rank] = present.entries[row, central].galaxy
-                    east, north = cells.east[g], cells.north[g]
-                if work.cover[g, 0] < 0:
-                    fill_ring_cover(sky, east, north, work.ring_cells, work.cover[g])
-                seen = t.all_seen[shift, step] * _covered_share(t, work.cover, g, step)
+                    cover = _cover_row(cells, sky, work, g)
+                seen = t.all_seen[shift, step] * _covered_share(t, work.cover, cover, step)
                 log_odds, log_richness = _satellite_evidence(work, n, t.scale[step], central, seen)
                 if rank < 0:
-                    central_seen = t.central_seen[shift, step] * work.cover[g, 0]
+                    central_seen = t.central_seen[shift, step] * work.cover[0, 0]
                     total = log_odds + np.log(1 - _HAS_CENTRAL * central_seen)
                     continue
                 log_odds += _log_brightness_gain(cells.mag[g] - t.m_star[step], log_richness)
@@ -283,6 +287,17 @@ def scan(
                     g = found.centers[place, rank] = work.top[rank]
                     share = np.exp(work.top_odds[rank] - total) if g >= 0 else 0.0
                     found.center_probability[place, rank] = share
+
+
+@inner
+def _cover_row(cells: Cells, sky: CoverMap, work: Work, g: int) -> int:
+    """A galaxy's row of `Work.cover`, which is filled on first use."""
+    if not work.cover_row[g]:
+        work.cover_row[-1] += 1
+        work.cover_row[g] = work.cover_row[-1]
+        shares = work.cover[work.cover_row[g]]
+        fill_ring_cover(sky, cells.east[g], cells.north[g], work.ring_cells, shares)
+    return work.cover_row[g]
 
 
 @inner
