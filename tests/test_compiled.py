@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import joblib
 import pytest
 
 KERNEL = """
@@ -45,3 +46,23 @@ def test_a_kernel_is_cached_and_follows_a_change_in_another_file(run, tmp_path):
 def test_a_kernel_runs_where_the_cache_cannot_be_written(run, tmp_path):
     (tmp_path / "a_file").touch()
     assert run(3, tmp_path / "a_file" / "cache") == 6
+
+
+BESIDE = """
+import loops
+from astroclust import compiling_beside
+
+with compiling_beside(loops.halved, 1.0):
+    pass
+print(loops.halved(3.0), sum(loops.halved.stats.cache_hits.values()))
+"""
+
+
+@pytest.mark.skipif(joblib.cpu_count() < 2, reason="it needs a second core")
+def test_a_kernel_is_compiled_by_another_process(tmp_path):
+    source = "from astroclust import kernel\n@kernel\ndef halved(x):\n    return x / 2\n"
+    (tmp_path / "loops.py").write_text(source)
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    command = [sys.executable, "-B", "-c", BESIDE]
+    printed = subprocess.run(command, env=env, cwd=tmp_path, check=True, capture_output=True)
+    assert printed.stdout.split() == [b"1.5", b"1"]

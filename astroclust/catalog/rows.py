@@ -3,6 +3,8 @@
 import json
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,19 +16,23 @@ if TYPE_CHECKING:
 
 #: Rows that are turned into Python values together, which bounds the memory. Our choice.
 _ROWS_AT_ONCE = 50_000
+#: To insert so many rows with one statement takes two thirds of the time. Our choice.
+_ROWS_A_STATEMENT = 32
 _DTYPES = {"TEXT": str, "INTEGER": np.int64, "INT": np.int64}
 
 
 def as_rows(columns: Mapping[str, Any]) -> Iterator[tuple[Any, ...]]:
     """Rows of Python values. A scalar stands for a whole column; SQLite stores NaN as NULL."""
     arrays = np.broadcast_arrays(*(np.asarray(values) for values in columns.values()))
+    # sqlite3 binds an int far faster than a bool.
+    arrays = tuple(a.astype(np.int8) if a.dtype == bool else a for a in arrays)
     for start in range(0, len(arrays[0]), _ROWS_AT_ONCE):
         yield from zip(*(a[start : start + _ROWS_AT_ONCE].tolist() for a in arrays), strict=True)
 
 
-def insert_sql(table: str, names: Sequence[str]) -> str:
-    listed = ", ".join(map(quoted, names))
-    return f"INSERT INTO {table} ({listed}) VALUES ({', '.join('?' * len(names))})"
+def insert_sql(table: str, names: Sequence[str], n_rows: int = 1) -> str:
+    listed, row = ", ".join(map(quoted, names)), f"({', '.join('?' * len(names))})"
+    return f"INSERT INTO {table} ({listed}) VALUES {', '.join([row] * n_rows)}"
 
 
 def insert_row(db: Database, table: str, row: Mapping[str, Any]) -> int:
@@ -39,8 +45,11 @@ def insert_columns(
     db: Database, table: str, columns: Mapping[str, Any], on_conflict: str = ""
 ) -> int:
     """Insert rows, and say how many were added or changed."""
-    sql = f"{insert_sql(table, list(columns))} {on_conflict}"
-    return db.conn.executemany(sql, as_rows(columns)).rowcount
+    rows, changed = as_rows(columns), 0
+    sql = cache(lambda n_rows: f"{insert_sql(table, list(columns), n_rows)} {on_conflict}")
+    while some := list(islice(rows, _ROWS_A_STATEMENT)):
+        changed += db.conn.execute(sql(len(some)), list(chain.from_iterable(some))).rowcount
+    return changed
 
 
 def update_columns(

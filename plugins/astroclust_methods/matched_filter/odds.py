@@ -24,6 +24,8 @@ POOL_SIZE = 3_000_000
 # A galaxy is left out at redshifts where, even in the core of a rich cluster, it would have
 # odds below about 0.01.
 _NEGLIGIBLE = 1e-4
+# Odds are held to this, so that no product overflows in single precision.
+_LARGEST_ODDS = float32(1e25)
 # Only a galaxy brighter than this m - m* is kept for its odds as the central alone.
 _LONE_CENTRAL_DMAG = -1.0
 # The densities of members and of centrals in m - m* are tabulated from here, with this step.
@@ -165,7 +167,8 @@ def _to_odds(
         for step in range(first, end):
             odds.member[start + step] = _AS_MEMBER[_dmag_index(mag - t.m_star[step])]
         for step in range(first, end):
-            odds.red[start + step] *= odds.member[start + step] * per_field
+            red = odds.red[start + step] * odds.member[start + step] * per_field
+            odds.red[start + step] = min(red, _LARGEST_ODDS)
         for step in range(first, end):
             blue = blueness * photo_z_density(t.z[step], middle, error) * t.blue[blue_row, step]
             odds.member[start + step] = odds.member[start + step] * blue + odds.red[start + step]
@@ -173,7 +176,8 @@ def _to_odds(
             odds.central[start + step] = 0
         for step in range(np.uint64(first_central[i]), end):
             brightness = _AS_CENTRAL[_dmag_index(mag - t.m_star[step])]
-            odds.central[start + step] *= brightness * per_field
+            central = odds.central[start + step] * brightness * per_field
+            odds.central[start + step] = min(central, _LARGEST_ODDS)
         low, high = int(odds.first[g]), len(t.z)
         while low < high and not _matters(t, odds, g, mag, low):
             low += 1

@@ -9,7 +9,7 @@ from astroclust.science.accuracy import redshift_scores
 from astroclust.science.columns import numbers
 from astroclust.sky import geometry
 from astroclust.testing import check_method
-from astroclust_methods.matched_filter import MatchedFilter, likelihood, profiles
+from astroclust_methods.matched_filter import MatchedFilter, likelihood, odds, profiles
 from astroclust_methods.matched_filter.photometry import measure, to_padded
 
 
@@ -96,13 +96,28 @@ def test_redshift_richness_centre_and_members(cli, sky):
     assert curve["z_min"] + peak * curve["z_step"] == pytest.approx(found["z_phot"][0], abs=0.02)
 
 
-def test_rows_are_the_same_fresh_or_cached_and_without_spectra(filled):
+def test_rows_are_the_same_fresh_or_cached_and_without_spectra(filled, tmp_path):
+    filled.env["NUMBA_CACHE_DIR"] = str(tmp_path / "kernels")
     query = "SELECT score, z_phot, z_phot_err, richness, n_members FROM results WHERE run_id = ?"
     filled("cluster", "--workers", "1")
     filled.rows("UPDATE galaxies SET z_spec = NULL, spectrum_id = NULL")
     filled.rows("DELETE FROM spectra")
     filled("cluster", "--workers", "2")
     assert filled.rows(query, 1) == filled.rows(query, 2)
+    # A second version of a kernel would mean that it was compiled for the wrong types first.
+    assert len(list(tmp_path.rglob("*.nbc"))) == len(list(tmp_path.rglob("*.nbi"))) > 0
+
+
+@pytest.mark.parametrize("command", [astroclust.cluster, astroclust.search])
+def test_rows_do_not_depend_on_the_size_of_the_pool(filled, monkeypatch, command):
+    command(db=filled.db)
+    monkeypatch.setattr(odds, "POOL_SIZE", 50_000)
+    monkeypatch.setattr(odds, "_spare_memory", [])
+    command(db=filled.db)
+    for view in ("results", "memberships"):
+        query = f"SELECT * FROM {view} WHERE run_id = ?"
+        first, second = ([r | {"run_id": 0} for r in filled.rows(query, run)] for run in (1, 2))
+        assert first == second != []
 
 
 @pytest.mark.parametrize("band", ["g", "i"])
