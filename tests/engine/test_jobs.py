@@ -105,8 +105,7 @@ def test_a_killed_run_is_not_seen_takes_its_workers_along_and_resumes(cli, metho
     assert run_rows(cli, 1) == reference.clustered
 
     calibrate = ("calibrate", "--randoms", 100, "--workers", 1)
-    # The first four jobs measure candidates again, to check the method.
-    with held(cli, *calibrate, free=4 + 2, until=4 + 3) as process:
+    with held(cli, *calibrate, free=2, until=3) as process:
         process.send_signal(signal.SIGINT)
         assert "The same command resumes" in process.communicate(timeout=60)[1]
     assert run_rows(cli, 1) == reference.clustered
@@ -165,7 +164,7 @@ def test_a_changed_candidate_is_measured_again(cli, method):
 
 def test_checkpoints_keep_values_exactly_and_are_not_shared(tmp_path):
     columns = {"x": np.array([0.1, np.nan]), "text": np.array(["é\0", None], object)}
-    columns["blob"] = np.array([b"\0\xff\0", b""], object)
+    columns["blob"] = np.array([b"\0\xff\0", b"\0\0\0"], "V3")
     with open_checkpoints(tmp_path / "kept") as kept:
         kept.save("job", {"table": columns})
         np.testing.assert_equal(kept.load("job"), {"table": columns})

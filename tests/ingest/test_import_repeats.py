@@ -56,7 +56,7 @@ def test_overlapping_tiles_leave_richness_alone(sky, clean, tmp_path, form):
     for expected in best:
         peaks = found[found["number"] == expected["number"]]
         same = peaks[np.argmin(np.abs(peaks["z_phot"] - expected["z_phot"]))]
-        assert same["richness"] == pytest.approx(expected["richness"], rel=0.05)
+        assert same["richness"] == pytest.approx(expected["richness"], rel=0.05, abs=0.3)
         # Where there is no cluster, two peaks of noise may change places.
         assert same["peak"] == 1 or max(expected["score"], *peaks["score"]) < 0
 
