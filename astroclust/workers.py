@@ -20,6 +20,8 @@ Result = TypeVar("Result")
 _ALONE_SECONDS = 1.0
 # Seconds. Our own estimate of how long a process takes to load the libraries and compiled code.
 _START_SECONDS = 1.5
+# Our own choice: processes must save this share of the time, to be worth their memory.
+_LEAST_GAIN = 0.35
 # Our own choice: more threads than this would mostly wait for Python's lock.
 _MOST_THREADS = 4
 # Our own choice: how often to start workers that keep being killed, as for want of memory.
@@ -100,6 +102,8 @@ class _Pace:
         then, cpu_then, done_then = self._marks[-1 - n_jobs]
         # A worker has one thread, so there a job takes all its CPU time.
         gain = now - then - max(now - then, cpu_now - cpu_then) / sharing
+        if gain < _LEAST_GAIN * (now - then):
+            return False
         # Small jobs cost more than their share, so the lesser of two measures is the safer.
         by_cost = sum(self._costs[index] for index in left) / max(done - done_then, 1)
         return gain * min(len(left) / n_jobs, by_cost) > _START_SECONDS
