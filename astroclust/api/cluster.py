@@ -1,6 +1,9 @@
 """A run over the candidates."""
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +13,14 @@ from astroclust import defaults
 from astroclust.api.confirm import confirm
 from astroclust.catalog import runs
 from astroclust.catalog.database import CatalogPath, open_catalog
+from astroclust.catalog.rows import to_json
 from astroclust.engine.candidate_run import plan_cluster
-from astroclust.engine.driver import make_run
+from astroclust.engine.driver import Findings, Plan, make_run
+from astroclust.engine.jobs import Runner
 from astroclust.engine.missing_sky import fetch_advice
 from astroclust.engine.randoms import TooLittleSkyError
-from astroclust.engine.record import RunOptions
+from astroclust.engine.record import RunOptions, Setup, run_record, set_up
+from astroclust.errors import AstroclustError
 from astroclust.field import Positions
 from astroclust.method import Method
 from astroclust.progress import Progress, silent
@@ -83,10 +89,50 @@ def cluster(
         db=db,
         progress=progress,
     )
+    plan = plan_cluster(db, at)
+    if at is None:
+        return make_run(plan, options, finish=refresh_run, stored=partial(measure_again, db))
+    asked = {"at": list(map(float, at))}
+    if run_id := _unjudged_run(plan, options, asked):
+        # If that run cannot be judged, as when its method's code has changed, a new one is made.
+        with suppress(AstroclustError):
+            measure_again(db, run_id)
+            return _confirm(run_id, options)
+
+    def measure(setup: Setup, runner: Runner) -> Findings:
+        return replace(plan.measure(setup, runner), provenance=asked)
+
     table = make_run(
-        plan_cluster(db, at), options, finish=refresh_run, stored=partial(measure_again, db)
+        replace(plan, measure=measure),
+        options,
+        finish=refresh_run,
+        stored=partial(measure_again, db),
     )
-    return table if at is None else _with_verdict(table, options)
+    return _with_verdict(table, options)
+
+
+def _unjudged_run(plan: Plan, options: RunOptions, asked: Mapping[str, Any]) -> int | None:
+    """The latest run, if this same call stored it and did not get as far as its verdict."""
+    with open_catalog(options.db) as catalog:
+        if not catalog.table("runs").count:
+            return None
+        run = runs.find_run(catalog)
+        if run.rule is not None or not asked.items() <= run.provenance.items():
+            return None
+        if "no_data" in runs.read_rows(catalog, "detections", run.id, ["status"])["status"]:
+            return None
+    record = run_record(set_up(plan.kind, options, plan.candidates), asked)
+    return run.id if json.loads(to_json(record)).items() <= vars(run).items() else None
+
+
+def _confirm(run_id: int, options: RunOptions) -> "Table":
+    return confirm(
+        run_id,
+        workers=options.workers,
+        scheduler=options.scheduler,
+        db=options.db,
+        progress=options.progress,
+    )
 
 
 def _with_verdict(table: "Table", options: RunOptions) -> "Table":
@@ -98,13 +144,7 @@ def _with_verdict(table: "Table", options: RunOptions) -> "Table":
         note = f"The galaxies of {survey} do not cover this position. {fetch_advice(survey, place)}"
     else:
         try:
-            return confirm(
-                table.meta["run"],
-                workers=options.workers,
-                scheduler=options.scheduler,
-                db=options.db,
-                progress=options.progress,
-            )
+            return _confirm(table.meta["run"], options)
         except TooLittleSkyError as error:
             note = f"No verdict is possible. {error}"
     table.meta["notes"] = [note]

@@ -1,5 +1,6 @@
 """Richness on simulated sky that has been spoiled, against that of the clean sky."""
 
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -117,6 +118,26 @@ def test_one_position_on_a_survey_gets_its_verdict(cli, galaxies, places, clean,
     ra, dec = (values[[np.argmax(clean["score"])]] for values in places)
     astroclust.import_galaxies(galaxies[near(galaxies, ra, dec, 20)], survey="sdss", db=cli.db)
     assert astroclust.cluster(at=(*ra, *dec), workers=1, db=cli.db)["status"] == ["confirmed"]
+
+
+def test_one_position_that_was_stored_but_not_judged_resumes(cli, galaxies, places, monkeypatch):
+    monkeypatch.setitem(astroclust.calibrate.__kwdefaults__, "randoms", 100)
+    ra, dec = (values[:1] for values in places)
+    astroclust.import_galaxies(galaxies[near(galaxies, ra, dec, 20)], survey="sdss", db=cli.db)
+    at = partial(astroclust.cluster, at=(*ra, *dec), workers=1, db=cli.db)
+
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("astroclust.api.cluster.confirm", interrupt)
+        for seed in (1, 0):
+            with pytest.raises(KeyboardInterrupt):
+                at(seed=seed)
+    resumed = at()
+    assert resumed.meta["run"] == 2
+    assert resumed["p_false"][0] > 0
+    assert at().meta["run"] == 3
 
 
 def test_real_cones_have_a_richness(cli, data):
