@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import decisions, detections, runs
+from astroclust.catalog import decisions, detections, remeasurements, runs
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.catalog.decisions import Decision
 from astroclust.catalog.detections import Row
@@ -32,6 +32,8 @@ _HIGHEST_Z = 3.0
 _FURTHEST_CENTER_ARCMIN = 30.0
 #: A nearby cluster, measured from velocities, spans degrees.
 _FURTHEST_NEARBY_CENTER_ARCMIN = 900.0
+#: The parts of a decision that change a result's values.
+_CORRECTIONS = ("peak_z", "center_ra", "z")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +89,8 @@ def record_decision(
             decision |= _peak(catalog, found, choice.peak)
         if choice.center is not None:
             decision |= _center(catalog, run, found, choice.center)
-        decisions.add_decision(catalog, decision)
+        if not _was_interrupted(catalog, run, found, decision):
+            decisions.add_decision(catalog, decision)
         affected = _apply(catalog, decision)
     for run_id, number in affected.items():
         measure_again(db, run_id, [number])
@@ -166,8 +169,17 @@ def _require_seen(
             )
 
 
+def _was_interrupted(catalog: Database, run: runs.Run, found: Row, decision: Decision) -> bool:
+    """Whether this very decision is the latest on a result, and its members are still to count."""
+    number = found["number"]
+    if number not in remeasurements.waiting(catalog, run.id):
+        return False
+    latest = decisions_by_number(catalog, run, [number])[number][-1]
+    return all(latest[key] == decision.get(key) for key in (*decision, *_CORRECTIONS))
+
+
 def _is_correction(decision: Decision) -> bool:
-    return any(decision.get(key) is not None for key in ("peak_z", "center_ra", "z"))
+    return any(decision.get(key) is not None for key in _CORRECTIONS)
 
 
 def _peak(catalog: Database, found: Row, number: int) -> dict[str, Any]:

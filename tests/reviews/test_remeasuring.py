@@ -79,6 +79,16 @@ def test_another_redshift_loses_the_members_and_one_out_of_range_is_unknown(cli,
     assert (row["richness"], row["n_members"], members(cli, name)) == (None, None, {})
 
 
+def test_a_correction_that_was_interrupted_is_not_logged_twice(cli, name, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("astroclust.reviews.deciding.measure_again", lambda *_: None)
+        for z in (0.31, 0.3):
+            review(name, z=z, db=cli.db)
+    [row] = review(name, z=0.3, db=cli.db)
+    assert row["richness"] >= 0
+    assert list(astroclust.decisions(db=cli.db)["z"]) == [0.31, 0.3]
+
+
 def test_galaxies_that_changed_since_the_run_are_not_measured(cli, name, caplog):
     cli.rows("UPDATE runs SET survey_revision = 'earlier'")
     review(name, z=0.3, db=cli.db)
