@@ -3,7 +3,8 @@
     python benchmarks/commands.py [AREA_DEG2 ...]
 
 The baseline of a command is its Python call: the difference is start-up and printing. Each works
-on a catalog of its own, with one worker. `fetch` is timed by fetch.py.
+on a catalog of its own, with one worker. fetch.py times `fetch`, and review.py
+`review --serve`.
 """
 
 import os
@@ -21,7 +22,8 @@ from tools import astroclust_cli, scratch
 import astroclust as ac
 
 #: For each deg²: random positions, both as candidates and to calibrate, and injected clusters.
-_POSITIONS_PER_DEG2, _INJECTIONS_PER_DEG2 = 300, 100
+_POSITIONS_PER_DEG2, _INJECTIONS_PER_DEG2 = 300, 200
+_EXPORT_FORMATS = ("fits", "vot", "ecsv", "csv", "parquet", "tex", "mrt", "reg")
 
 
 def write_inputs(folder, area_deg2):
@@ -48,6 +50,8 @@ def write_inputs(folder, area_deg2):
     for name, table in tables.items():
         table.meta.clear()
         table.write(folder / f"{name}.fits")
+    for suffix in ("csv", "parquet"):
+        sky.galaxies.write(folder / f"galaxies.{suffix}")
     for name, level in (("footprint", 1), ("depth", 23)):
         write_map(folder / f"{name}.fits", sky.galaxies["ra"], sky.galaxies["dec"], level)
     first = sky.candidates[0]
@@ -65,6 +69,13 @@ def steps(first, area_deg2):
         "import galaxies ../galaxies.fits --survey s82": partial(
             ac.import_galaxies, "../galaxies.fits", survey="s82"
         ),
+        "import galaxies ../galaxies.csv --survey s82 --db csv.db": partial(
+            ac.import_galaxies, "../galaxies.csv", survey="s82", db="csv.db"
+        ),
+        "import galaxies --deredden ../galaxies.parquet --survey s82 --db dust.db": partial(
+            ac.import_galaxies, "../galaxies.parquet", survey="s82", deredden=True, db="dust.db"
+        ),
+        f"dust --at {ra} {dec}": partial(ac.reddening, ra, dec),
         "import candidates ../candidates.fits": partial(ac.import_candidates, "../candidates.fits"),
         "import candidates ../positions.fits": partial(ac.import_candidates, "../positions.fits"),
         "import spectra ../spectra.fits": partial(ac.import_spectra, "../spectra.fits"),
@@ -94,14 +105,20 @@ def steps(first, area_deg2):
         "physics --band 0.5 2": lambda: (ac.set_flux_band(0.5, 2), ac.physics()),
         "miscentering": ac.miscentering,
         "targets --out targets.csv": lambda: ac.write_table(ac.targets(), "targets.csv"),
-        "export --out results.fits": partial(ac.export, "results.fits"),
+        **{
+            f"export --out results.{suffix}": partial(ac.export, f"results.{suffix}")
+            for suffix in _EXPORT_FORMATS
+        },
         "export --members --out members.csv": partial(ac.export, "members.csv", members=True),
         "report --out report": partial(ac.write_report, "report"),
         "dynamics": ac.dynamics,
+        "report --out velocities": partial(ac.write_report, "velocities"),
         "search": ac.search,
+        "compare --run 4 --against 2": partial(ac.compare, run=4, against=2),
         "train": ac.train,
         "virgo --file ../nearby.fits": partial(ac.virgo, "../nearby.fits"),
         "virgo --method caustic": partial(ac.virgo, method="caustic"),
+        "virgo --method shifting-gapper": partial(ac.virgo, method="shifting-gapper"),
         "compare --run 5 --against 6": partial(ac.compare, run=5, against=6),
         "runs delete 4 --yes": partial(ac.delete_run, 4),
         "imports --remove 5 --yes": partial(ac.remove_import, 5),
@@ -111,7 +128,7 @@ def steps(first, area_deg2):
 
 def main(areas_deg2):
     os.environ.pop("ASTROCLUST_DB", None)
-    os.environ["LOKY_MAX_CPU_COUNT"] = "1"
+    os.environ.update(LOKY_MAX_CPU_COUNT="1", ASTROCLUST_OFFLINE="1")
     for area_deg2 in areas_deg2:
         with scratch() as folder:
             first = write_inputs(folder, area_deg2)

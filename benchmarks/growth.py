@@ -44,6 +44,10 @@ def galaxies(folder, rng, n):
     return [("import", "galaxies", folder / "g.csv", "--survey", "sdss")]
 
 
+def dereddened(folder, rng, n):
+    return [(*galaxies(folder, rng, n)[0], "--deredden")]
+
+
 def with_redshifts(kind, folder, rng, n):
     write(folder / "t.csv", **patch(rng, n, 50), z=rng.uniform(0.05, 0.8, n))
     return [("import", kind, folder / "t.csv")]
@@ -136,6 +140,7 @@ _AFTER_A_RUN = {
 #: The commands of each case, of which the last is measured, and its usual size.
 CASES = {
     "galaxies": (galaxies, 50_000),
+    "deredden": (dereddened, 50_000),
     "candidates": (partial(with_redshifts, "candidates"), 150_000),
     "spectra": (partial(with_redshifts, "spectra"), 50_000),
     "photoz": (photoz, 20_000),
@@ -156,6 +161,7 @@ REFUSALS = {
     "import image wide.fits --kind xray": "250,000,000",
     "imports --remove 99999999999999999999 --yes": "no import",
     "cluster --at 150 91": "90",
+    "dust --at 150 91": "90",
     "completeness --injections 2000001": "2,000,000",
     "completeness --richness 501": "2 to 500",
     "completeness --redshifts 2.1": "0.02 to 2",
@@ -185,7 +191,7 @@ def refusals(pool):
             astroclust_cli(*command, "--db", db)
         for line, words in REFUSALS.items():
             before, start = db.read_bytes(), sum(os.times()[2:4])
-            command = [sys.executable, "-m", "astroclust", *shlex.split(line), "--db", db]
+            command = [sys.executable, "-m", "astroclust", "--db", db, *shlex.split(line)]
             done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
             print(f"{line:46} {sum(os.times()[2:4]) - start:.1f} CPU s", flush=True)
             is_clear = done.returncode and words in done.stderr and "Traceback" not in done.stderr

@@ -6,7 +6,6 @@ The commands run in order on a small simulated sky, with loopback servers for th
 is first run undisturbed. After each SIGKILL the catalog must be sound and keep its earlier rows,
 and running the command again must give the undisturbed rows and files.
 
-`cluster --at` stores its run and then judges it: killed in between, it is finished by `confirm`.
 `miscentering` is left out, as it writes nothing.
 
 Commands are forks of this process, so that no time goes on imports. Their page cache is tiny, so
@@ -31,9 +30,11 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from http.server import HTTPServer
 from pathlib import Path
 
 import numpy as np
+import requests
 from astropy.table import Table
 from sky_files import write_image, write_map
 from tools import scratch
@@ -43,6 +44,7 @@ from astroclust.cli import main as astroclust_main
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from archive_servers import Archives, load_surveys, plain_galaxies
+from dust_tools import dust_server
 from scale_tools import write_partitions
 
 #: By name: the arguments, and the share of the kills, which is small for slow commands.
@@ -63,6 +65,8 @@ COMMANDS = {
     "second vote": ("review first --accept --by other", 8),
     "settle": ("review first --accept --settle --by tester", 8),
     "undo": ("review first --undo --by tester", 8),
+    "review --redshift": ("review first --redshift 0.3 --by other", 8),
+    "review --serve": ("review --serve --port 0", 10),
     "crossmatch": ("crossmatch ../known.fits", 14),
     "physics": ("physics --band 0.5 2", 12),
     "physics settings": ("physics --relation mcxc --prefer-z-known", 8),
@@ -77,11 +81,15 @@ COMMANDS = {
     "register": ("import galaxies ../partitions --survey parts --filters sdss", 12),
     "remove survey": ("imports --remove-survey parts --yes", 8),
     "fetch": ("fetch --cone 150 2 5 --whole --survey sdss --randoms 0", 12),
+    "import --deredden": ("import galaxies ../galaxies.fits --survey sdss --deredden", 6),
+    "dust": ("dust --download", 6),
     "demo": ("demo --db demo.db", 2),
 }
 _TIMES = ("created_at", "applied_at", "fetched_at", "removed_at", "undone_at")
 # A fetch that resumes is recorded as a second import.
 _HISTORY = ("imports", "fetches", "fetch_id", "import_id", "first_import_id", "revision")
+#: A command that takes longer is taken to hang, and fails.
+_HUNG_SECONDS = 120
 _FORK = multiprocessing.get_context("fork")
 
 
@@ -93,11 +101,29 @@ class Moment:
     delay_seconds: float = 0.0
 
 
+def _decide_and_stop() -> None:
+    """Send the review server one decision, as its page would, and then stop it as Ctrl-C does."""
+    while not (address := re.search(r"http://\S+/", Path("../output").read_text())):
+        time.sleep(0.01)
+    # A reviewer who finds the decision stored does not send it again.
+    if "browser" not in astroclust.decisions()["reviewer"]:
+        decision = {"number": 1, "verdict": "accept", "z": 0.35, "reviewer": "browser"}
+        with requests.Session() as session:
+            session.trust_env = False
+            reply = session.post(f"{address[0]}decisions", json=decision)
+        if not reply.ok:
+            print(reply.text, flush=True)
+            os._exit(1)
+    os.kill(os.getpid(), signal.SIGINT)
+
+
 def _child(arguments: str, folder: Path, moment: Moment | None) -> None:
     os.chdir(folder)
     tempfile.tempdir = str(folder.parent)
+    output = os.open("../output", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     for stream in (1, 2):
-        os.dup2(os.open("../output", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), stream)
+        os.dup2(output, stream)
+    signal.alarm(_HUNG_SECONDS)
     writes: list[bool] = []
 
     def reached() -> None:
@@ -127,6 +153,11 @@ def _child(arguments: str, folder: Path, moment: Moment | None) -> None:
         connection.set_trace_callback(on_sql)
         return connection
 
+    if arguments.startswith("dust"):
+        os.environ["XDG_CACHE_HOME"] = str(folder / "cache")
+    if "--serve" in arguments:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Thread(target=_decide_and_stop, daemon=True).start()
     sqlite3.connect = connect
     sys.addaudithook(on_event)
     sys.argv = ["astroclust", *shlex.split(arguments)]
@@ -220,8 +251,7 @@ def trial(name: str, kills: int, root: Path) -> Counter:
         tally["undone" if left == before else "complete" if left == after else "part way"] += 1
         faults = {"lost": (before & after) - left}
         if left != after:
-            has_run = any(row[1] == "runs" for row in left - before)
-            if run("confirm" if name == "cluster --at" and has_run else arguments, work):
+            if run(arguments, work):
                 faults["failed again"] = {((root / "output").read_text(),)}
             faults["differs"] = contents(work, ignored) ^ after
         tally["leftovers"] += any({p.name for p in work.rglob(".*/")} | set(work.glob("*.db-unf*")))
@@ -263,21 +293,24 @@ def _velocities() -> Table:
     return Table(rng.normal((187.7, 12.4, 1100), (2, 2, 600), (150, 3)), names=("ra", "dec", "cz"))
 
 
-@contextmanager
-def archives() -> Iterator[None]:
-    """Loopback servers, in a process of their own so that this one has no threads to fork."""
+def _archives() -> Archives:
     rng, servers = np.random.default_rng(3), Archives()
     galaxies = plain_galaxies(rng.uniform(149.9, 150.1, 600), rng.uniform(1.9, 2.1, 600), rng)
     spectra = {name: galaxies[name][:100] for name in ("ra", "dec")}
     load_surveys(servers, galaxies, spectra | {"z_spec": rng.uniform(0.1, 0.6, 100)})
-    os.environ.update(servers.env)
-    process = _FORK.Process(target=servers.serve_forever, daemon=True)
+    return servers
+
+
+@contextmanager
+def serving(server: HTTPServer) -> Iterator[HTTPServer]:
+    """Run a loopback server in a process of its own, so that this one has no threads to fork."""
+    process = _FORK.Process(target=server.serve_forever, daemon=True)
     process.start()
     try:
-        yield
+        yield server
     finally:
         process.kill()
-        servers.server_close()
+        server.server_close()
 
 
 def main(kills: int, names: list[str]) -> int:
@@ -292,7 +325,12 @@ def main(kills: int, names: list[str]) -> int:
         print(f"{name:18}", *(f"{cell:>10}" for cell in cells), flush=True)
 
     show("", columns)
-    with scratch() as root, archives():
+    with (
+        scratch() as root,
+        serving(_archives()) as archives,
+        serving(dust_server(root / "dust")) as dust,
+    ):
+        os.environ.update(archives.env, ASTROCLUST_DUST_URL=f"http://127.0.0.1:{dust.server_port}")
         write_inputs(root)
         (root / "done").mkdir()
         for name, count in zip(names, counts, strict=True):

@@ -1,21 +1,18 @@
 """Dereddening by a file's own columns, by the coarse map and by the downloaded one."""
 
 import threading
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import pytest
 from astropy.coordinates import SkyCoord
-from astropy.io import fits
 from astropy.table import Table
-from astropy.wcs import WCS
 
 import astroclust
 from astroclust.catalog.database import open_catalog
 from astroclust.catalog.surveys import all_surveys
 from astroclust.ingest.partition_reader import read_galaxies
 from astroclust.sky import dust
+from dust_tools import dust_server
 
 SDSS_R = 2.285
 IMPORT = ("import", "galaxies", "g.csv", "--survey", "sdss")
@@ -59,18 +56,8 @@ def test_a_folder_is_dereddened_as_its_file_is(cli, sky):
 
 @pytest.fixture
 def served(cli):
-    """A loopback server of two small hemispheres, in which E(B-V) is |b| / 100, plus 1 if south."""
     folder = cli.folder / "served"
-    folder.mkdir()
-    for name, sign in zip(dust.FULL_MAP_FILES, (1, -1), strict=True):
-        wcs = WCS(naxis=2)
-        wcs.wcs.ctype, wcs.wcs.crval = ["GLON-ZEA", "GLAT-ZEA"], [270, 90 * sign]
-        wcs.wcs.crpix, wcs.wcs.cdelt = [100.5, 100.5], [-0.81, 0.81]
-        latitude = wcs.wcs_pix2world(*np.meshgrid(*[np.arange(200)] * 2), 0)[1]
-        image = np.nan_to_num(sign * latitude / 100) + (sign < 0)
-        fits.writeto(folder / name, image.astype("f4"), wcs.to_header())
-    handler = type("Quiet", (SimpleHTTPRequestHandler,), {"log_message": lambda *_: None})
-    with HTTPServer(("127.0.0.1", 0), partial(handler, directory=folder)) as server:
+    with dust_server(folder) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         cli.env["ASTROCLUST_DUST_URL"] = f"http://127.0.0.1:{server.server_port}"
         cli.env["XDG_CACHE_HOME"] = cli.env["HOME"] = str(cli.folder / "home")

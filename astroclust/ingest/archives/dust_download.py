@@ -32,7 +32,10 @@ def download_full_map(progress: Progress) -> None:
     folder = dust.full_map_folder()
     folder.mkdir(parents=True, exist_ok=True)
     missing = [name for name in dust.FULL_MAP_FILES if not (folder / name).is_file()]
-    with closing(Client()) as client, tempfile.TemporaryDirectory(dir=folder) as drafts:
+    with (
+        closing(Client()) as client,
+        tempfile.TemporaryDirectory(dir=folder, prefix=".unfinished-") as drafts,
+    ):
         for done, name in enumerate(missing):
             progress("Dust map", done, len(missing))
             try:
