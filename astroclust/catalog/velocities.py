@@ -13,15 +13,27 @@ from astroclust.sky import pixels
 
 
 def read_with_redshifts(
-    db: Database, survey: str, names: Sequence[str], ranges: np.ndarray | None
+    db: Database, survey: str, names: Sequence[str], ranges: np.ndarray | None, *, has_own: bool
 ) -> dict[str, np.ndarray]:
-    """The galaxies that have `cz` or `z_spec`, in HEALPix index ranges (by default all)."""
+    """The galaxies that have `cz` or `z_spec`, in HEALPix index ranges (by default all).
+
+    Unless the survey `has_own` redshifts, they are those whose spectra lie in the ranges, which
+    saves looking at every galaxy.
+    """
     if ranges is None:
         ranges = pixels.index_ranges(np.arange(12), 0)
-    source, spans = in_ranges("galaxies", ranges)
+    if has_own:
+        source, spans = in_ranges("galaxies", ranges)
+        chosen = "survey = ? AND coalesce(cz, z_spec) IS NOT NULL"
+    else:
+        spectra, spans = in_ranges("spectra", ranges)
+        source = "galaxies INDEXED BY galaxies_by_spectrum"
+        chosen = (
+            f"spectrum_id IN (SELECT spectra.id FROM {spectra}) AND survey = ? ORDER BY healpix, id"
+        )
     names = list(dict.fromkeys([*names, "cz", "cz_err", "z_spec", "z_spec_err"]))
     listed = ", ".join(f"galaxies.{quoted(name)}" for name in names)
-    sql = f"SELECT {listed} FROM {source} WHERE survey = ? AND coalesce(cz, z_spec) IS NOT NULL"
+    sql = f"SELECT {listed} FROM {source} WHERE {chosen}"
     return to_columns(db.execute(sql, [spans, survey]), text=["id"])
 
 

@@ -41,7 +41,13 @@ class Velocities:
         record, ranges = store.record, None if cones is None else _ranges(cones)
         names = list(dict.fromkeys([*record.columns, "id", "ra", "dec", "cz", "cz_err"]))
         with open_catalog(store.path) as catalog:
-            found = read_with_redshifts(catalog, record.name, [*names, *REDSHIFT_ORIGIN], ranges)
+            found = read_with_redshifts(
+                catalog,
+                record.name,
+                [*names, *REDSHIFT_ORIGIN],
+                ranges,
+                has_own=store.has_redshifts,
+            )
             if record.kind == "photometry":
                 spectra = read_spectra(catalog, ranges)
                 found, spectra = latest_redshifts(found, redshift_imports(found), spectra)
@@ -69,7 +75,7 @@ class Velocities:
 
 
 def _ranges(cones: list[Cone]) -> np.ndarray:
-    """Sorted index ranges that hold the cones, and little more."""
+    """Sorted index ranges that hold the cones, their galaxies' spectra, and little more."""
     found = [np.empty((0, 2), np.int64)]
     for ra, dec, radius_arcmin in cones:
         coarse = int(np.clip(np.log2(0.65 * pixels.area_arcmin2(0) ** 0.5 / radius_arcmin), 0, 20))
@@ -77,7 +83,7 @@ def _ranges(cones: list[Cone]) -> np.ndarray:
         order = coarse + _FINER_ORDERS + 1
         fine = pixels.children(around if coarse else np.arange(12), coarse, order)
         # No part of a pixel is further from its centre than 1.1 times the root of its area.
-        reach = radius_arcmin + 1.1 * pixels.area_arcmin2(order) ** 0.5
+        reach = radius_arcmin + MATCH_ARCSEC / 60 + 1.1 * pixels.area_arcmin2(order) ** 0.5
         near = geometry.separation_arcmin(*pixels.position_of(fine, order), ra, dec) <= reach
         found.append(pixels.index_ranges(fine[near], order))
     starts, stops = np.sort(np.vstack(found), axis=0).T

@@ -52,7 +52,8 @@ _RINGS, _SPOKES = 20, 24
 
 def surface_density(r: np.ndarray) -> np.ndarray:
     """A typical cluster's galaxies per area at r, in R200, over that at its centre."""
-    return np.asarray((1 + r / _SCALE_R200) ** -2 / (1 + (r / _SPLASHBACK_R200) ** 4))
+    # Plain arithmetic, so that a kernel can compile it for one number.
+    return (1 + r / _SCALE_R200) ** -2 / (1 + (r / _SPLASHBACK_R200) ** 4)
 
 
 def dispersion_profile(r: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import minimize
 
 from astroclust.science.dynamics import Frame, surface_density
+from astroclust_methods.velocities.halo_likelihood import SMALLEST_HALO_MPC, cost
 
 # All these constants are our own choices.
 #: Galaxies are used within this velocity of the cluster, in km/s.
@@ -20,8 +21,6 @@ SIGMA_RANGE_KM_S = (60.0, 2000.0)
 CONTRAST_PRIOR = (3.0, 2.5)
 #: The same for `Halo.log_sigma`. It only steadies the search, and is not in the dispersion given.
 _SIGMA_PRIOR = (np.log(400), 1.0)
-#: The galaxies of even the coldest group are spread about this far, in Mpc.
-_SMALLEST_HALO_MPC = 0.4
 #: The sky is summed in rings along these spokes, out to a little beyond the last spectrum.
 _SPOKES = np.column_stack([f(np.arange(16) * np.pi / 8) for f in (np.cos, np.sin)])
 _RING_EDGES_MPC = np.append(0, np.geomspace(0.03, 7.5, 28))
@@ -96,7 +95,7 @@ class Sample:
 
     def r200_mpc(self, sigma: np.ndarray | float) -> np.ndarray:
         """The scale on the sky of a halo with this dispersion."""
-        return np.hypot(sigma * self.mpc_per_km_s, _SMALLEST_HALO_MPC)
+        return np.hypot(sigma * self.mpc_per_km_s, SMALLEST_HALO_MPC)
 
     def densities(self, halos: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each halo's density per km/s at each galaxy, and its integral there: shape (k, n)."""
@@ -125,53 +124,21 @@ class Sample:
         spectra are taken to be even within that radius and their own outline, and where they crowd
         counts too. That tells apart neighbours of one velocity.
         """
-        radius, n = self.radius_mpc(halos), len(self.rows)
-        rings = None if count_in_mpc is None else self._ring_shares(halos[:, :2], count_in_mpc)
-        mean, width = np.transpose([self.contrast_prior, (0, np.inf), _SIGMA_PRIOR])
-
-        def on_sky(radius: np.ndarray, sigma: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            """The profile, and the slope of its log by that of the dispersion, which widens it."""
-            profile = surface_density(radius / self.r200_mpc(sigma))
-            return profile, (
-                surface_density(radius / self.r200_mpc(1.001 * sigma)) / profile - 1
-            ) * 1e3
-
-        def cost(values: np.ndarray) -> tuple[float, np.ndarray]:
-            values = values.reshape(-1, 3)
-            contrast, sigma = np.exp(values[:, :1]), np.exp(values[:, 2:])
-            variance, offset = (
-                sigma**2 + self.velocity_err**2,
-                self.velocity - 1000 * values[:, 1:2],
-            )
-            profile, widening = on_sky(radius, sigma)
-            density = contrast * profile * normal(offset, variance)
-            seen = self.background + density.sum(axis=0)
-            if rings is None:
-                expected = self.background_total + (contrast * profile).sum(axis=0)
-                due, due_widening = contrast * profile / expected, widening
-            else:
-                profile, due_widening = on_sky(_RING_RADII_MPC, sigma)
-                expected = 1 + (contrast * profile * rings).sum()
-                due = n * contrast * profile * rings / expected
-            share = density / seen
-            spreading = (offset**2 / variance - 1) * sigma**2 / variance + widening
-            slopes = [
-                share.sum(axis=1) - due.sum(axis=1),
-                (1000 * share * offset / variance).sum(axis=1),
-                (share * spreading).sum(axis=1) - (due * due_widening).sum(axis=1),
-            ]
-            pull = (values - mean) / width
-            gradient = np.transpose(slopes) - pull / width
-            return (pull**2).sum() / 2 - np.log(seen / expected).sum(), -gradient.ravel()
-
+        rings = np.empty((len(halos), 0))
+        if count_in_mpc is not None:
+            rings = self._ring_shares(halos[:, :2], count_in_mpc)
+        priors = np.array([self.contrast_prior, (0, np.inf), _SIGMA_PRIOR])
+        galaxies = np.array(
+            [self.velocity, self.velocity_err, self.background, self.background_total]
+        )
+        given = self.radius_mpc(halos), galaxies, rings, _RING_RADII_MPC, self.mpc_per_km_s, priors
         bounds = [
             limits
             for velocity_1000 in halos[:, 3]
             for limits in ((-5, 15), velocity_1000 + np.array([-2, 2]), np.log(SIGMA_RANGE_KM_S))
         ]
-        best = minimize(
-            cost, halos[:, 2:].ravel(), jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6
-        )
+        first = halos[:, 2:].ravel()
+        best = minimize(cost, first, given, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6)
         return np.hstack([halos[:, :2], best.x.reshape(-1, 3)]), -float(best.fun)
 
     def _ring_shares(self, places: np.ndarray, radius_mpc: float) -> np.ndarray:

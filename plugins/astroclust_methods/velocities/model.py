@@ -40,6 +40,16 @@ _FRESH_CURVATURE_AT = (1, 2, 4, 8, 16)
 _STEP = 1e-5
 
 
+def _by_distinct_rows(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
+    """A costly function of each element of a stack, in which many rows repeat the first."""
+    if len(x) == 1:
+        return function(x)
+    values, differs = np.empty_like(x), (x != x[0]).any(axis=1)
+    values[:] = function(x[0])
+    values[differs] = function(x[differs])
+    return values
+
+
 def _nudged(parameters: np.ndarray) -> np.ndarray:
     """The vector, then a copy for each shape parameter with that one raised a little."""
     return parameters + _STEP * np.eye(N_SHAPE + 1, len(parameters), -1)
@@ -90,12 +100,21 @@ class Model:
         level = np.log(0.3 * len(self.window.rows) / area / self._hat_areas.sum())
         return np.append(populations.PRIOR_MEAN, np.full(n, level)), precision
 
+    @cached_property
+    def _priors(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        """The prior's mean and inverse covariance, for each number of groups met so far."""
+        return {}
+
     def _prior(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The offset from the prior's mean, and its inverse covariance."""
-        (mean, smooth), n = self._smooth_prior, len(self.groups_in(parameters))
-        precision = np.diag(np.append(0 * mean, np.tile(groups.PRIOR_WIDTH**-2.0, n)))
-        precision[: len(mean), : len(mean)] = smooth
-        return parameters - np.append(mean, np.tile(groups.PRIOR_MEAN, n)), precision
+        n = len(self.groups_in(parameters))
+        if n not in self._priors:
+            mean, smooth = self._smooth_prior
+            precision = np.diag(np.append(0 * mean, np.tile(groups.PRIOR_WIDTH**-2.0, n)))
+            precision[: len(mean), : len(mean)] = smooth
+            self._priors[n] = np.append(mean, np.tile(groups.PRIOR_MEAN, n)), precision
+        mean, precision = self._priors[n]
+        return parameters - mean, precision
 
     def first_guess(self, sigma_v: float) -> np.ndarray:
         inside = np.hypot(*self.window.xy_mpc.T) < self.r200_mpc
@@ -132,7 +151,10 @@ class Model:
         radius, area = self.window.quadrature(stack[:, CENTER_XY])
         p = profiles(s, radius / self.r200_mpc)
         low, high = (v - 1000 * s.velocity_1000 for v in self.knots[[0, -1]])
-        seen = [ndtr(high / w) - ndtr(low / w) for w in (p.cluster_sigma, p.infall_sigma)]
+        seen = [
+            _by_distinct_rows(ndtr, high / sigma) - _by_distinct_rows(ndtr, low / sigma)
+            for sigma in (p.cluster_sigma, p.infall_sigma)
+        ]
         return (area * (p.cluster * seen[0] + p.infall * seen[1])).sum(1), (area * p.field).sum(1)
 
     def _terms(self, stack: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -145,8 +167,10 @@ class Model:
         number, area = self._expected(stack)
         density = self.has_cluster * (cluster + infall) + field * (self._galaxy_hats @ levels)
         total = self.has_cluster * number + area * (self._hat_areas @ levels)
-        density += groups.densities(found, w).sum(axis=0)
-        return density, total + groups.numbers(found).sum(), field[0], area[0]
+        if len(found):
+            density += groups.densities(found, w).sum(axis=0)
+            total += groups.numbers(found).sum()
+        return density, total, field[0], area[0]
 
     def _log_posterior(self, parameters: np.ndarray) -> float:
         density, total, *_ = self._terms(parameters[None])
@@ -157,16 +181,12 @@ class Model:
         """The log posterior's gradient, and the information matrix."""
         density, total, field, area = self._terms(_nudged(parameters))
         levels, found = np.exp(parameters[self._field]), self.groups_in(parameters)
-        slopes = [
-            (density[1:] - density[0]) / _STEP,
-            (self._galaxy_hats * levels).T * field,
-            groups.slopes(found, self.window),
-        ]
-        total_slopes = [
-            (total[1:] - total[0]) / _STEP,
-            area * self._hat_areas * levels,
-            np.outer(groups.numbers(found), np.eye(groups.N_PARAMETERS)[-1]).ravel(),
-        ]
+        slopes = [(density[1:] - density[0]) / _STEP, (self._galaxy_hats * levels).T * field]
+        total_slopes = [(total[1:] - total[0]) / _STEP, area * self._hat_areas * levels]
+        if len(found):
+            slopes.append(groups.slopes(found, self.window))
+            by_number = np.outer(groups.numbers(found), np.eye(groups.N_PARAMETERS)[-1])
+            total_slopes.append(by_number.ravel())
         scores = np.vstack(slopes) / density[0]
         gradient = scores.sum(axis=1) - np.concatenate(total_slopes)
         offset, precision = self._prior(parameters)
