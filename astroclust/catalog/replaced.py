@@ -39,7 +39,9 @@ def any_kept(db: Database, table: str, import_id: int) -> bool:
 
 def restore(db: Database, table: str, import_id: int) -> int:
     """Put back the rows that an import changed, and say how many."""
-    assignments = ", ".join(f"{name} = old.{name}" for name in _names(db, table))
+    # Assigning to a key, even its own value, makes SQLite move the row and its index entries.
+    fixed = set(map(quoted, (*_KEYS[table], *db.table(table).pks)))
+    assignments = ", ".join(f"{n} = old.{n}" for n in _names(db, table) if n not in fixed)
     same = " AND ".join(f"{table}.{key} = old.{key}" for key in _KEYS[table])
     if table == "galaxies":
         # The triggers would take a row that gets its spectrum back for one that got only that.
