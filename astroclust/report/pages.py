@@ -9,6 +9,7 @@ from typing import Any
 
 import jinja2
 import numpy as np
+from markupsafe import Markup
 from sqlite_utils import Database
 
 from astroclust.catalog import reporting
@@ -185,9 +186,11 @@ def _galaxy_table(sheet: Sheet) -> dict[str, Any]:
     headings["mag"] = f"{sheet.band} mag".strip()
     table, pointed = cells(_GALAXY_COLUMNS, listed), cells(_POINTED_COLUMNS, unlisted)
     ids, is_member = galaxies["galaxy"], galaxies["is_member"][listed]
+    # Formatted numbers need no escaping, which cell by cell took half of a sheet's rendering.
+    numbers = [Markup("<td>" + "<td>".join(row)) for row in zip(*table.values(), strict=True)]
     return {
         "galaxy_columns": {name: headings[name] for name in table},
-        "galaxies": list(zip(ids[listed], is_member, *table.values(), strict=True)),
+        "galaxies": list(zip(ids[listed], is_member, numbers, strict=True)),
         "pointed": {
             "rows": unlisted.tolist(),
             "ids": ids[unlisted].astype(str).tolist(),

@@ -1,6 +1,7 @@
 """A stored image on the plane of a sky panel: north up, and east to the left."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,14 @@ from astropy.wcs import WCS
 from PIL import Image
 from sqlite_utils import Database
 
-from astroclust.catalog.images import tiles_in
+from astroclust.catalog.images import ImageTile, tiles_in
 from astroclust.ingest.images import TILE_PIXELS, decoded, pixels_at
 from astroclust.sky import geometry
 
 #: The WCS is worked out exactly on a mesh of this many cells a side, and interpolated within them.
 CELLS = 16
+#: Neighbouring sheets share a large image's tiles, of up to 9 MB each. Our own choice.
+_TILES_KEPT = 12
 
 
 def resampled(
@@ -43,15 +46,10 @@ def resampled(
     size = -((left - right) // factor), -((bottom - top) // factor)
     values, weights = Image.new("RGB" if is_optical else "F", size), Image.new("L", size)
     for tile in tiles_in(catalog, image["id"], (int(left), int(bottom), int(right), int(top))):
-        pixels = decoded(tile, image["kind"])
-        known = Image.new("L", pixels.size, 255)
-        if not is_optical:
-            finite = np.isfinite(numbers := np.asarray(pixels))
-            pixels = Image.fromarray(np.where(finite, numbers, 0))
-            known = Image.fromarray(finite * np.uint8(255))
+        pixels, known = _reduced(tile, image["kind"], factor)
         at = (tile.x - left) // factor, (tile.y - bottom) // factor
-        values.paste(pixels.reduce(factor), at)
-        weights.paste(known.reduce(factor), at)
+        values.paste(pixels, at)
+        weights.paste(known, at)
     quads = (corners / factor - low).reshape(len(boxes), 8)
     mesh = list(zip(boxes.tolist(), quads.tolist(), strict=True))
     smooth, nearest = Image.Resampling.BILINEAR, Image.Resampling.NEAREST
@@ -61,6 +59,18 @@ def resampled(
     if not weights.getbbox():
         return None
     return values.transform((side, side), Image.Transform.MESH, mesh, smooth), weights
+
+
+@lru_cache(_TILES_KEPT)
+def _reduced(tile: ImageTile, kind: str, factor: int) -> tuple[Image.Image, Image.Image]:
+    """A tile's values and weights, averaged over `factor` pixels a side."""
+    pixels = decoded(tile, kind)
+    known = Image.new("L", pixels.size, 255)
+    if kind != "optical":
+        finite = np.isfinite(numbers := np.asarray(pixels))
+        pixels = Image.fromarray(np.where(finite, numbers, 0))
+        known = Image.fromarray(finite * np.uint8(255))
+    return pixels.reduce(factor), known.reduce(factor)
 
 
 def _mesh(

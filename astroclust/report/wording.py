@@ -68,7 +68,9 @@ def shown(value: Any, column: str) -> str:
 
 def shown_all(values: np.ndarray, column: str) -> list[str]:
     style = shown_format(column)
-    return [UNKNOWN if math.isnan(value) else format(value, style) for value in values.tolist()]
+    texts, known = np.full(len(values), UNKNOWN, object), ~np.isnan(values)
+    texts[known] = list(map(f"{{:{style}}}".format, values[known].tolist()))
+    return list(texts)
 
 
 def cell(result: Result, column: str) -> str:
