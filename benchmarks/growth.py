@@ -125,7 +125,7 @@ def simulated(last, folder, _rng, n):
     astroclust.import_spectra(sky.spectra, db=db)
     astroclust.cluster(workers=1, db=db)
     astroclust.confirm(workers=1, db=db)
-    filled = last.format(name=first["name"], ra=first["ra"], dec=first["dec"], injections=5 * n)
+    filled = last.format(name=first["name"], ra=first["ra"], dec=first["dec"], injections=8 * n)
     return [shlex.split(filled)]
 
 
