@@ -13,6 +13,7 @@ from astroclust.report import MAX_SHEETS
 from astroclust.report.contents import Contents
 from astroclust.report.folder import INDEX
 from astroclust.report.writing import write_folder
+from astroclust.workers import check_workers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +32,7 @@ def write_report(
     run: int | None = None,
     candidates: Sequence[str] | str | None = None,
     max_sheets: int = MAX_SHEETS,
+    workers: int | None = None,
     db: CatalogPath = None,
     progress: Progress = silent,
 ) -> WrittenReport:
@@ -48,6 +50,8 @@ def write_report(
         The candidates that get a row in the index and a sheet. By default, all.
     max_sheets : int
         Of those, only this many are written, the most doubtful first.
+    workers : int, optional
+        The number of local cores; by default, all. It does not change the pages.
     db : str or path, optional
         The catalog.
     progress : callable, optional
@@ -60,13 +64,21 @@ def write_report(
     """
     if max_sheets < 0:
         raise UsageError("The number of sheets must be 0 or more.")
+    check_workers(workers)
     folder = Path(out).expanduser()
     with open_catalog(db) as catalog:
         contents = Contents.read(catalog, run, db)
         listed = contents.rows(contents.places_of(candidates)[:max_sheets])
         model = color_model(contents.run.id, db=db) if listed else None
         figures = write_folder(
-            folder, catalog, contents, listed, red_sequence=model, db=db, progress=progress
+            folder,
+            catalog,
+            contents,
+            listed,
+            red_sequence=model,
+            workers=workers,
+            db=db,
+            progress=progress,
         )
     return WrittenReport(
         index=folder / INDEX,

@@ -26,6 +26,7 @@ def command(
     max_sheets: Annotated[
         int, Option(metavar="N", help="Write the sheets of the N most doubtful.")
     ] = MAX_SHEETS,
+    workers: options.Workers = None,
     db: options.Db = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
@@ -39,7 +40,13 @@ def command(
 
     with progress_bars() as progress:
         written = write_report(
-            out, run=run, candidates=candidate, max_sheets=max_sheets, db=db, progress=progress
+            out,
+            run=run,
+            candidates=candidate,
+            max_sheets=max_sheets,
+            workers=workers,
+            db=db,
+            progress=progress,
         )
     if as_json:
         show_json(vars(written))

@@ -14,6 +14,7 @@ from astroclust.catalog.database import open_catalog
 from astroclust.report import figures, nearby_figures
 from astroclust.report.contents import Contents
 from astroclust.report.folder import replacing_report
+from astroclust.report.pages import Pages
 
 
 def snapshot(folder):
@@ -95,6 +96,29 @@ def test_the_summary_the_limit_and_wrong_calls(filled):
     ):
         with pytest.raises(astroclust.AstroclustError, match=message):
             write_report(filled.folder / out, db=filled.db, **options)
+
+
+def test_workers_write_the_same_sheets(filled, monkeypatch):
+    far = Table({"name": ["north", "south"], "ra": [10.0, 10.0], "dec": [40.0, -40.0]})
+    astroclust.import_candidates(far, db=filled.db)
+    astroclust.cluster(method="kmeans", workers=1, db=filled.db)
+    monkeypatch.setattr("astroclust.report.writing._FEWEST_SHEETS_IN_JOB", 1)
+    monkeypatch.setattr("astroclust.report.writing.run_drawings", lambda *_: [])
+    monkeypatch.setattr("astroclust.report.pages.secrets.token_hex", lambda _: "same")
+    for name in ("_ALONE_SECONDS", "_START_SECONDS"):
+        monkeypatch.setattr(f"astroclust.workers.{name}", 0)
+    write_report(filled.folder / "one", workers=1, db=filled.db)
+
+    written_here, sheets = [], Pages.sheets
+
+    def counted(pages, catalog, results, **values):
+        written_here.extend(results)
+        return sheets(pages, catalog, results, **values)
+
+    monkeypatch.setattr(Pages, "sheets", counted)
+    written = write_report(filled.folder / "two", workers=2, db=filled.db)
+    assert len(written_here) < written.n_sheets
+    assert snapshot(filled.folder / "two/sheets") == snapshot(filled.folder / "one/sheets")
 
 
 def test_figures_draw_the_results_and_join_a_field_across_ra_zero(filled):
