@@ -85,7 +85,7 @@ COMMANDS = {
     "dust": ("dust --download", 6),
     "demo": ("demo --db demo.db", 2),
 }
-_TIMES = ("created_at", "applied_at", "fetched_at", "removed_at", "undone_at")
+_TIMES = ("created_at", "applied_at", "fetched_at", "removed_at", "undone_at", "withdrawn_at")
 # A fetch that resumes is recorded as a second import.
 _HISTORY = ("imports", "fetches", "fetch_id", "import_id", "first_import_id", "revision")
 #: A command that takes longer is taken to hang, and fails.
@@ -194,10 +194,13 @@ def contents(folder: Path, ignored: tuple[str, ...]) -> set[tuple]:
                 if table not in ignored:
                     rows = db.execute(f"SELECT {listed} FROM {table}")
                     found |= {(path.name, table, *row) for row in rows}
+    # Besides times and hashes, each report draws a random name for its edition.
+    editions = [re.escape(path.read_bytes()) for path in folder.glob("*/assets/edition.txt")]
+    varying = b"|".join([rb"\d{4}-\d\d-\d\d[T ][\d:]+", rb"[0-9a-f]{64}", *editions])
     for path in folder.rglob("*"):
         name = str(path.relative_to(folder))
         if path.is_file() and not re.search(r"^\.|/\.|\.db", name):
-            timeless = re.sub(rb"\d{4}-\d\d-\d\d[T ][\d:]+|[0-9a-f]{64}", b"", path.read_bytes())
+            timeless = re.sub(varying, b"", path.read_bytes())
             found.add(("file", name, hashlib.sha256(timeless).hexdigest()))
     return found
 
