@@ -123,11 +123,12 @@ def _cache_folder(package: Path) -> str:
     """Where a package's kernels are kept, or "" if that cannot be written.
 
     Numba notices a change only in a kernel's own file, not in what it calls or in the constants
-    that it imports. So each state of the package and of `astroclust.colors` has its own folder.
+    that it imports. So each state of the package, `colors` and `science` has its own folder.
     """
     # Cached code names its module, so a copy of the package elsewhere must not share it.
     digest = hashlib.sha256(os.fsencode(package))
-    for folder in (package, Path(__file__).parent / "colors"):
+    core = Path(__file__).parent
+    for folder in (package, core / "colors", core / "science"):
         for file in sorted(folder.glob("*.py")):
             digest.update(file.read_bytes())
     root = os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("astroclust") / "kernels"

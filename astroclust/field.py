@@ -11,6 +11,7 @@ import numpy as np
 
 from astroclust.columns import ReadColumns
 from astroclust.errors import AstroclustError
+from astroclust.galaxy_ids import ColumnsWithIds, unread
 from astroclust.photometry import bands_in
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import Cosmology
@@ -208,7 +209,7 @@ class Tile:
     def with_photometry(self, columns: ReadColumns) -> "Tile":
         """The same galaxies with some columns replaced. It shares the indexes and the coverage."""
         tile = copy(self)
-        vars(tile)["columns"] = {**self.columns, **columns}
+        vars(tile)["columns"] = ColumnsWithIds({**unread(self.columns), **columns})
         return tile
 
     def mapped_depth_mag(self, east: np.ndarray, north: np.ndarray) -> np.ndarray:

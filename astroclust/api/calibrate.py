@@ -80,7 +80,7 @@ def calibrate(
         scheduler=scheduler,
         db=db,
         progress=progress,
-    )
+    ).table()
 
 
 def purity(run: int | None = None, *, db: CatalogPath = None) -> "Table":

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from astroclust import defaults
-from astroclust.api.confirm import confirm
+from astroclust.api.confirm import Cut, give_verdicts
 from astroclust.catalog import runs
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.rows import to_json
@@ -20,6 +20,7 @@ from astroclust.engine.jobs import Runner
 from astroclust.engine.missing_sky import fetch_advice
 from astroclust.engine.randoms import TooLittleSkyError
 from astroclust.engine.record import RunOptions, Setup, run_record, set_up
+from astroclust.engine.results import StoredRun
 from astroclust.errors import AstroclustError
 from astroclust.field import Positions
 from astroclust.method import Method
@@ -89,6 +90,12 @@ def cluster(
         db=db,
         progress=progress,
     )
+    return measure_candidates(options, at).table()
+
+
+def measure_candidates(options: RunOptions, at: tuple[float, float] | None) -> StoredRun:
+    """`cluster`, short of reading the results."""
+    db = options.db
     plan = plan_cluster(db, at)
     if at is None:
         return make_run(plan, options, finish=refresh_run, stored=partial(measure_again, db))
@@ -102,13 +109,13 @@ def cluster(
     def measure(setup: Setup, runner: Runner) -> Findings:
         return replace(plan.measure(setup, runner), provenance=asked)
 
-    table = make_run(
+    stored = make_run(
         replace(plan, measure=measure),
         options,
         finish=refresh_run,
         stored=partial(measure_again, db),
     )
-    return _with_verdict(table, options)
+    return _with_verdict(stored, options)
 
 
 def _unjudged_run(plan: Plan, options: RunOptions, asked: Mapping[str, Any]) -> int | None:
@@ -125,27 +132,22 @@ def _unjudged_run(plan: Plan, options: RunOptions, asked: Mapping[str, Any]) -> 
     return run.id if json.loads(to_json(record)).items() <= vars(run).items() else None
 
 
-def _confirm(run_id: int, options: RunOptions) -> "Table":
-    return confirm(
-        run_id,
-        workers=options.workers,
-        scheduler=options.scheduler,
-        db=options.db,
-        progress=options.progress,
-    )
+def _confirm(run_id: int, options: RunOptions) -> StoredRun:
+    where = options.workers, options.scheduler, options.db, options.progress
+    return give_verdicts(run_id, Cut(), *where)
 
 
-def _with_verdict(table: "Table", options: RunOptions) -> "Table":
+def _with_verdict(stored: StoredRun, options: RunOptions) -> StoredRun:
     """The result at one position, judged if the sky allows. Otherwise a note says what it lacks."""
-    if table["status"][0] == "no_data":
+    [status], ra, dec = stored.cells(["status", "ra", "dec"]).values()
+    if status == "no_data":
         with open_catalog(options.db) as catalog:
-            survey = runs.find_run(catalog, table.meta["run"]).survey
-        place = Positions(np.array(table["ra"]), np.array(table["dec"]), np.full(1, np.nan))
+            survey = runs.find_run(catalog, stored.id).survey
+        place = Positions(np.array(ra), np.array(dec), np.full(1, np.nan))
         note = f"The galaxies of {survey} do not cover this position. {fetch_advice(survey, place)}"
     else:
         try:
-            return _confirm(table.meta["run"], options)
+            return _confirm(stored.id, options)
         except TooLittleSkyError as error:
             note = f"No verdict is possible. {error}"
-    table.meta["notes"] = [note]
-    return table
+    return replace(stored, meta={**stored.meta, "notes": [note]})

@@ -1,18 +1,20 @@
 """Giving verdicts."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sqlite_utils import Database
 
 from astroclust import defaults
-from astroclust.api.calibrate import calibrate
-from astroclust.api.results import results
 from astroclust.catalog import runs
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.catalog.staleness import later_inputs
+from astroclust.columns import Columns
+from astroclust.engine.calibration import calibrate_run
 from astroclust.engine.null_samples import read_null_sample, read_null_summary
 from astroclust.engine.probabilities import COMPARED, assign_p_real, check_purity
+from astroclust.engine.purity import purity_columns
 from astroclust.engine.randoms import TooLittleSkyError
+from astroclust.engine.results import StoredRun
 from astroclust.engine.selection import judge_injections
 from astroclust.engine.verdicts import RULES, judge
 from astroclust.errors import UsageError
@@ -20,6 +22,15 @@ from astroclust.progress import Progress, silent
 
 if TYPE_CHECKING:
     from astropy.table import Table
+
+
+class Cut(NamedTuple):
+    """How candidates are to be judged. `confirm` describes each field."""
+
+    rule: str = "p_false"
+    max_p_false: float | None = None
+    purity: float | None = None
+    prior_purity: float | None = None
 
 
 def confirm(
@@ -57,6 +68,20 @@ def confirm(
     astropy.table.Table
         The run's results. ``meta["notes"]`` says if the run is stale.
     """
+    cut = Cut(rule=rule, max_p_false=max_p_false, purity=purity, prior_purity=prior_purity)
+    return give_verdicts(run, cut, workers, scheduler, db, progress).table()
+
+
+def give_verdicts(
+    run: int | None,
+    cut: Cut,
+    workers: int | None,
+    scheduler: str | None,
+    db: CatalogPath,
+    progress: Progress,
+) -> StoredRun:
+    """`confirm`, short of reading the results."""
+    rule, max_p_false, purity, prior_purity = cut
     if rule not in RULES:
         raise UsageError(f"The rule must be one of {', '.join(RULES)}, not {rule!r}.")
     check_purity(purity, "purity")
@@ -73,7 +98,7 @@ def confirm(
         raise UsageError(f"Run {record.id} is not a `cluster` run, so it takes no prior purity.")
     if not calibrated:
         try:
-            calibrate(record.id, workers=workers, scheduler=scheduler, db=db, progress=progress)
+            calibrate_run(record.id, workers=workers, scheduler=scheduler, db=db, progress=progress)
         except TooLittleSkyError:
             # The density rule compares with known clusters, and can do without randoms.
             if rule != "density":
@@ -83,9 +108,14 @@ def confirm(
         judge(catalog, record, rule, max_p_false, purity)
         judge_injections(catalog, record.id)
         notes = later_inputs(catalog, record)
-    table = results(record.id, db=db)
-    table.meta["notes"] = notes
-    return table
+    return StoredRun(record.id, db, {"notes": notes})
+
+
+def summary(judged: StoredRun) -> tuple[float | None, Columns, dict[str, Any]]:
+    """A run's cut on p_false, what each cut would keep, and the fitted share that is false."""
+    with open_catalog(judged.db) as catalog:
+        run = runs.find_run(catalog, judged.id)
+        return run.max_p_false, *purity_columns(catalog, run)
 
 
 def _update_p_real(catalog: Database, run: runs.Run, prior_purity: float | None) -> None:

@@ -84,7 +84,7 @@ def dynamics(
         db=db,
         progress=progress,
     )
-    table = make_run(plan_dynamics(starts), options, finish=refresh_run)
+    table = make_run(plan_dynamics(starts), options, finish=refresh_run).table()
     if report:
         table.meta["import"] = to_json(vars(report))
     return table

@@ -58,4 +58,6 @@ def search(
         db=db,
         progress=progress,
     )
-    return make_run(plan_search(), options, finish=refresh_run, stored=partial(measure_again, db))
+    return make_run(
+        plan_search(), options, finish=refresh_run, stored=partial(measure_again, db)
+    ).table()

@@ -98,7 +98,7 @@ def virgo(
         db=db,
     )
     plan = plan_virgo(start, others)
-    table = make_run(plan, options, finish=refresh_run)
+    table = make_run(plan, options, finish=refresh_run).table()
     if report:
         table.meta["import"] = to_json(vars(report))
     return table

@@ -6,6 +6,7 @@ it is packed again. So a read is never stale, whoever changed the table.
 
 import json
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from sqlite_utils import Database
@@ -13,7 +14,7 @@ from sqlite_utils import Database
 from astroclust.catalog import galaxies, surveys
 from astroclust.catalog.database import writing
 from astroclust.catalog.rows import in_ranges, quoted
-from astroclust.columns import Columns
+from astroclust.galaxy_ids import StoredIds
 from astroclust.sky import pixels
 
 #: Cells packed in one transaction, so that no other command waits long. Our own choice.
@@ -42,38 +43,47 @@ def pack(db: Database, survey: surveys.SurveyRecord) -> None:
                 healpix, numbers, ids = _from_rows(db, survey.name, names, _range_of(cell))
                 # A block with no galaxies would outlast its survey, as no trigger would drop it.
                 if len(ids):
-                    block = healpix.tobytes(), numbers.tobytes(), json.dumps(ids.tolist())
                     db.execute(
                         "INSERT OR REPLACE INTO galaxy_blocks VALUES (?, ?, ?, ?, ?, ?)",
-                        [survey.name, cell, json.dumps(names), *block],
+                        [survey.name, cell, json.dumps(names), *_as_block(healpix, numbers, ids)],
                     )
 
 
-def read_galaxies(db: Database, survey: surveys.SurveyRecord, ranges: np.ndarray | None) -> Columns:
-    """The columns of `names_read`, in sorted HEALPix index ranges or everywhere, in sky order."""
+def read_galaxies(
+    db: Database, survey: surveys.SurveyRecord, ranges: np.ndarray | None
+) -> dict[str, Any]:
+    """The columns of `names_read`, in sorted HEALPix index ranges or everywhere, in sky order.
+
+    All are arrays but `id`, which is a `StoredIds`.
+    """
     if ranges is None:
         ranges = pixels.index_ranges(np.arange(12), 0)
     names = _numeric(survey)
-    all_numbers, all_ids = [np.empty((len(names), 0))], [np.empty(0, object)]
+    all_numbers, all_rows, id_lists, starts = [np.empty((len(names), 0))], [np.arange(0)], [], [0]
     for cell in _cells_in(db, survey.name, ranges):
+        spans = ranges.clip(*_range_of(cell)[0])
+        spans = spans[spans[:, 0] < spans[:, 1]]
         block = db.execute(
             "SELECT healpix, numbers, ids FROM galaxy_blocks "
             "WHERE survey = ? AND cell = ? AND names = ?",
             [survey.name, cell, json.dumps(names)],
-        ).fetchone()
-        if block:
-            inside = pixels.in_ranges(np.frombuffer(block[0], "<i8"), ranges)
-            rows = slice(None) if inside.all() else inside
-            numbers = np.frombuffer(block[1], "<f8").reshape(len(names), -1)[:, rows]
-            ids = np.array(json.loads(block[2]), object)[rows]
-        else:
-            spans = ranges.clip(*_range_of(cell)[0])
-            _, numbers, ids = _from_rows(db, survey.name, names, spans[spans[:, 0] < spans[:, 1]])
-        all_numbers.append(numbers)
-        all_ids.append(ids)
-    found = {name: np.concatenate([n[k] for n in all_numbers]) for k, name in enumerate(names)}
-    found["id"] = np.concatenate(all_ids)
+        ).fetchone() or _as_block(*_from_rows(db, survey.name, names, spans))
+        healpix = np.frombuffer(block[0], "<i8")
+        numbers = np.frombuffer(block[1], "<f8").reshape(len(names), -1)
+        rows = np.flatnonzero(pixels.in_ranges(healpix, spans))
+        all_numbers.append(numbers if len(rows) == len(healpix) else numbers.take(rows, axis=1))
+        all_rows.append(starts[-1] + rows)
+        id_lists.append(block[2])
+        starts.append(starts[-1] + len(healpix))
+    found: dict[str, Any] = dict(zip(names, np.concatenate(all_numbers, axis=1), strict=True))
+    found["id"] = StoredIds(id_lists, np.array(starts), np.concatenate(all_rows))
     return {name: found[name] for name in names_read(survey)}
+
+
+def _as_block(
+    healpix: np.ndarray, numbers: np.ndarray, ids: np.ndarray
+) -> tuple[bytes, bytes, str]:
+    return healpix.tobytes(), numbers.tobytes(), json.dumps(ids.tolist())
 
 
 def _numeric(survey: surveys.SurveyRecord) -> list[str]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from sqlite_utils import Database
 
 from astroclust.catalog import known
-from astroclust.catalog.rows import to_table
+from astroclust.catalog.rows import quoted, to_table
 from astroclust.catalog.surveys import all_surveys
 
 if TYPE_CHECKING:
@@ -35,6 +35,13 @@ def rows_of_run(db: Database, source: str, run_id: int, order: str, **equal: Any
     equal = {"run_id": run_id} | {name: value for name, value in equal.items() if value is not None}
     where = " AND ".join(f"{name} = ?" for name in equal)
     return rows_of(db, source, f"WHERE {where} ORDER BY {order}", list(equal.values()))
+
+
+def result_cells(db: Database, run_id: int, names: Sequence[str]) -> dict[str, list[Any]]:
+    """Columns of a run's results as lists, with None for NULL."""
+    query = f"SELECT {', '.join(map(quoted, names))} FROM results WHERE run_id = ? ORDER BY number"
+    rows = db.execute(query, [run_id]).fetchall()
+    return {name: [row[place] for row in rows] for place, name in enumerate(names)}
 
 
 def list_decisions(db: Database) -> "Table":

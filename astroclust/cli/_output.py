@@ -6,12 +6,18 @@ import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 from astroclust.progress import Progress, silent
 
 if TYPE_CHECKING:
     from astropy.table import Table
+
+    from astroclust.engine.results import StoredRun
+
+#: Columns by name, with None for an unknown value.
+Cells = Mapping[str, list[Any]]
 
 _ROWS_ON_A_TERMINAL = 200
 # Rich takes 4 s for 10,000 rows of 12 columns, and plain padding 0.01 s.
@@ -51,19 +57,27 @@ def show(
 ) -> None:
     """Print a table. JSON has every column, with `json_columns` parsed; `exact` rounds nothing."""
     names = table.colnames if as_json or columns is None else columns
-    cut = not (as_json or exact) and sys.stdout.isatty() and len(table) > _ROWS_ON_A_TERMINAL
-    cells = {name: table[name][: _ROWS_ON_A_TERMINAL if cut else None].tolist() for name in names}
+    cells = {name: table[name].tolist() for name in names}
     if as_json:
         for name in set(json_columns) & set(cells):
             cells[name] = [text and json.loads(text) for text in cells[name]]
         show_json([dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)])
-        return
-    texts = {name: _texts(name, values, exact=exact) for name, values in cells.items()}
-    numeric = {name for name in names if table[name].dtype.kind not in "UO"}
-    draw = _drawn if cut or len(table) <= _MOST_ROWS_FOR_RICH else _padded
+    else:
+        numeric = {name for name in names if table[name].dtype.kind not in "UO"}
+        _show_cells(cells, numeric, exact=exact)
+
+
+def _show_cells(cells: Cells, numeric: set[str], *, exact: bool = False) -> None:
+    n_rows = max(map(len, cells.values()), default=0)
+    cut = not exact and sys.stdout.isatty() and n_rows > _ROWS_ON_A_TERMINAL
+    shown = slice(_ROWS_ON_A_TERMINAL if cut else None)
+    texts = {name: _texts(name, values[shown], exact=exact) for name, values in cells.items()}
+    # Rich is slow, and adds only bold headings and the widths of characters beyond ASCII.
+    is_plain = not sys.stdout.isatty() and all("".join([k, *v]).isascii() for k, v in texts.items())
+    draw = _drawn if cut or (n_rows <= _MOST_ROWS_FOR_RICH and not is_plain) else _padded
     print("\n".join(line.rstrip() for line in draw(texts, numeric)))
     if cut:
-        say(f"... and {len(table) - _ROWS_ON_A_TERMINAL:,} more rows. `export` writes them all.")
+        say(f"... and {n_rows - _ROWS_ON_A_TERMINAL:,} more rows. `export` writes them all.")
 
 
 def _texts(name: str, values: list[Any], *, exact: bool) -> list[str]:
@@ -116,26 +130,37 @@ def show_results(
     table: "Table", *, as_json: bool, columns: Sequence[str] = _RESULT_COLUMNS
 ) -> None:
     """The main columns of a run's results, leaving out those that are empty throughout."""
-    n_unlisted = 0
-    if not as_json and "status" in table.colnames:
-        no_data = table["status"].astype(str) == "no_data"
-        if no_data.sum() > _MOST_NO_DATA_ROWS:
-            table, n_unlisted = table[~no_data], no_data.sum()
-    filled = [name for name in columns if any(v is not None for v in table[name].tolist())]
-    if as_json or filled:
-        show(
-            table,
-            as_json=as_json,
-            columns=filled,
-            json_columns=[name for name in ["details"] if name in table.colnames],
-        )
-    if n_unlisted:
+    if as_json:
+        show(table, as_json=True, json_columns=["details"])
+    else:
+        names = {*columns, "status"} & set(table.colnames)
+        _show_result_cells({name: table[name].tolist() for name in names}, columns)
+
+
+def show_run(run: "StoredRun", *, as_json: bool) -> Cells:
+    """`show_results` for a run that need not be read whole. Gives its main columns."""
+    cells = run.cells([*_RESULT_COLUMNS, "richness_err"])
+    if as_json:
+        show_results(run.table(), as_json=True)
+    else:
+        _show_result_cells(cells, _RESULT_COLUMNS)
+    return cells
+
+
+def _show_result_cells(cells: Cells, columns: Sequence[str]) -> None:
+    has_data = [status != "no_data" for status in cells.get("status", ())]
+    n_unlisted = has_data.count(False)
+    if n_unlisted > _MOST_NO_DATA_ROWS:
+        cells = {name: list(compress(values, has_data)) for name, values in cells.items()}
+    filled = {name: cells[name] for name in columns if any(v is not None for v in cells[name])}
+    if filled:
+        _show_cells(filled, {name for name, v in filled.items() if str not in map(type, v)})
+    if n_unlisted > _MOST_NO_DATA_ROWS:
         say(f"Not listed: {n_unlisted:,} candidates with no galaxies (no_data). `--json` has them.")
 
 
-def tally(table: "Table") -> str:
+def tally(statuses: list[str]) -> str:
     """Such as "3 confirmed, 1 no_data"."""
-    statuses = table["status"].tolist()
     return ", ".join(f"{statuses.count(status):,} {status}" for status in sorted(set(statuses)))
 
 

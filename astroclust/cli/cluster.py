@@ -1,14 +1,10 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
-import astroclust
 from astroclust import defaults
 from astroclust.cli import _options as options
-from astroclust.cli._output import progress_bars, say, show_results
-
-if TYPE_CHECKING:
-    from astropy.table import Table
+from astroclust.cli._output import Cells, progress_bars, say, show_run
 
 
 def command(
@@ -29,9 +25,11 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Find each candidate's members, redshift and richness."""
+    from astroclust.api.cluster import measure_candidates
+    from astroclust.engine.record import RunOptions
+
     with progress_bars() as progress:
-        table = astroclust.cluster(
-            at=at,
+        chosen = RunOptions(
             method=method,
             parameters=options.pairs(settings, "--set"),
             survey=survey,
@@ -42,21 +40,22 @@ def command(
             db=db,
             progress=progress,
         )
-    show_results(table, as_json=as_json)
-    run = f"Run {table.meta['run']}: {method}"
+        stored = measure_candidates(chosen, at)
+    cells = show_run(stored, as_json=as_json)
+    run = f"Run {stored.id}: {method}"
     if at is None:
-        say(f"{run} on {len(table):,} candidates. Next: `astroclust confirm`.")
+        say(f"{run} on {len(cells['candidate']):,} candidates. Next: `astroclust confirm`.")
     else:
-        say(f"{run} at {table['candidate'][0]}{_outcome(table)}")
-        for note in table.meta["notes"]:
+        say(f"{run} at {cells['candidate'][0]}{_outcome(cells)}")
+        for note in stored.meta["notes"]:
             say(note)
 
 
-def _outcome(table: "Table") -> str:
-    [row] = table
+def _outcome(cells: Cells) -> str:
+    row = {name: value for name, [value] in cells.items()}
     found = [
         f"{words} {row[name]:.{digits}f} ± {row[f'{name}_err']:.{digits}f}"
         for name, words, digits in (("z_phot", "z =", 3), ("richness", "richness", 0))
-        if row[f"{name}_err"] > 0
+        if row[name] is not None and row[f"{name}_err"]
     ]
     return f" finds {' and '.join(found)}." if found else "."

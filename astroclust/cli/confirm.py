@@ -2,10 +2,9 @@ from typing import Annotated
 
 from typer import Option
 
-import astroclust
 from astroclust import defaults
 from astroclust.cli import _options as options
-from astroclust.cli._output import progress_bars, say, show_results, tally
+from astroclust.cli._output import progress_bars, say, show_run, tally
 from astroclust.cli._purity import PriorPurity, say_false_share
 
 
@@ -33,32 +32,26 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Give verdicts, calibrating first if that is still to do."""
+    from astroclust.api.confirm import Cut, give_verdicts, summary
+
+    wanted = Cut(rule=rule, max_p_false=max_p_false, purity=purity, prior_purity=prior_purity)
     with progress_bars() as progress:
-        table = astroclust.confirm(
-            run,
-            rule=rule,
-            max_p_false=max_p_false,
-            purity=purity,
-            prior_purity=prior_purity,
-            workers=workers,
-            scheduler=scheduler,
-            db=db,
-            progress=progress,
-        )
-    run = table.meta["run"]
-    show_results(table, as_json=as_json)
-    say(f"Run {run}: {tally(table)}.")
+        judged = give_verdicts(run, wanted, workers, scheduler, db, progress)
+    statuses = show_run(judged, as_json=as_json)["status"]
+    say(f"Run {judged.id}: {tally(statuses)}.")
     if rule == "p_false":
-        cuts, cut = astroclust.purity(run, db=db), table.meta["p_cut"]
+        cut, cuts, fitted = summary(judged)
         if purity and cut:
             say(f"A purity of {purity:g} allows a cut at p_false {cut:.3g}.")
         elif purity:
             say(f"No cut reaches a purity of {purity:g}.")
-        for row in cuts:
-            if row["max_p_false"] == cut and row["n_kept"] and not purity:
-                say(f"About {row['expected_false']:.1f} of those confirmed are chance matches.")
-        say_false_share(cuts.meta)
-    elif "unjudged" in table["status"]:
+        else:
+            for n_false in cuts["expected_false"][
+                (cuts["max_p_false"] == cut) & (cuts["n_kept"] > 0)
+            ]:
+                say(f"About {n_false:.1f} of those confirmed are chance matches.")
+        say_false_share(fitted)
+    elif "unjudged" in statuses:
         say("A candidate stays unjudged where the known clusters set no threshold at its redshift.")
-    for note in table.meta["notes"]:
+    for note in judged.meta["notes"]:
         say(note)

@@ -1,11 +1,11 @@
 """Calibrating a run: comparing its candidates with its method's scores at random positions."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from sqlite_utils import Database
 
+from astroclust import defaults
 from astroclust.catalog import runs, surveys
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.catalog.staleness import later_inputs
@@ -13,7 +13,7 @@ from astroclust.columns import Columns, concatenate
 from astroclust.engine.probabilities import assign_p_real
 from astroclust.engine.randoms import Randoms, measure_randoms
 from astroclust.engine.record import RunOptions, Setup, check_seed, keep_fits, set_up
-from astroclust.engine.results import read_results
+from astroclust.engine.results import StoredRun
 from astroclust.engine.resuming import resumable_jobs
 from astroclust.engine.sameness import Repeats
 from astroclust.engine.selection import judge_injections
@@ -24,9 +24,6 @@ from astroclust.method import Method
 from astroclust.progress import Progress
 from astroclust.registry import make_method, parameters_of
 from astroclust.science import density, significance
-
-if TYPE_CHECKING:
-    from astropy.table import Table
 
 _COMPARED = (
     "number",
@@ -45,16 +42,16 @@ _CLIP_SIGMA = 3
 def calibrate_run(
     run_id: int | None,
     *,
-    count: int,
-    clearance_arcmin: float | None,
-    seed: int | None,
-    prior_purity: float | None,
-    method: Method | None,
+    count: int = defaults.N_RANDOMS,
+    clearance_arcmin: float | None = None,
+    seed: int | None = None,
+    prior_purity: float | None = None,
+    method: Method | None = None,
     workers: int | None,
     scheduler: str | None,
     db: CatalogPath,
     progress: Progress,
-) -> "Table":
+) -> StoredRun:
     """Measure `count` randoms and store what follows from them. See `astroclust.calibrate`."""
     run, found, options, setup = set_up_again(run_id, method, workers, scheduler, db, progress)
     positions = Positions(found["ra"], found["dec"], found["position_err_arcsec"])
@@ -88,9 +85,9 @@ def calibrate_run(
                 judge(catalog, run, run.rule, run.max_p_false, run.wanted_purity)
             judge_injections(catalog, run.id)
             notes = later_inputs(catalog, run)
-    table = read_results(run.id, db=db)
-    table.meta.update(randoms=count, sky_deg2=summary["area_deg2"], notes=notes)
-    return table
+    return StoredRun(
+        run.id, db, {"randoms": count, "sky_deg2": summary["area_deg2"], "notes": notes}
+    )
 
 
 def set_up_again(

@@ -7,6 +7,7 @@ from astroclust.columns import Columns, Tables
 from astroclust.engine.cluster_spectra import cluster_spectroscopy
 from astroclust.errors import AstroclustError
 from astroclust.field import Positions, Tile
+from astroclust.galaxy_ids import unread
 from astroclust.method import Detections
 from astroclust.photometry import brightness
 from astroclust.science.repeats import MATCH_ARCSEC
@@ -49,7 +50,7 @@ def _member_rows(tile: Tile, spectra: Columns, positions: Positions, found: Dete
         raise AstroclustError("it gave probabilities that are NaN or outside [0, 1]")
     rows, position = members.pop("row"), members["position"]
     members |= {name: tile.columns[name][rows] for name in ("ra", "dec")}
-    members["galaxy"] = tile.columns["id"][rows]
+    members["galaxy"] = np.asarray(unread(tile.columns)["id"][rows])
     for name, source in (("mag", brightness(tile.columns)), ("z_phot", "z_phot")):
         known = source is not None and source in tile.columns
         members[name] = tile.columns[str(source)][rows] if known else np.full(len(rows), np.nan)

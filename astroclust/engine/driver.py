@@ -6,7 +6,7 @@ Each kind of run gives a `Plan`: see candidate_run.py, search_run.py and velocit
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlite_utils import Database
 
@@ -15,13 +15,10 @@ from astroclust.catalog.database import open_catalog, writing
 from astroclust.columns import Tables
 from astroclust.engine.jobs import Runner
 from astroclust.engine.record import RunOptions, Setup, keep_fits, run_record, set_up
-from astroclust.engine.results import read_results
+from astroclust.engine.results import StoredRun
 from astroclust.engine.resuming import resumable_jobs
 from astroclust.field import Positions
 from astroclust.run_kinds import RunKind
-
-if TYPE_CHECKING:
-    from astropy.table import Table
 
 
 @dataclass(frozen=True)
@@ -54,7 +51,7 @@ def make_run(
     *,
     finish: Callable[[Database, runs.Run], None],
     stored: Callable[[int], None] | None = None,
-) -> "Table":
+) -> StoredRun:
     """Carry out a plan, and store it as a new run in one transaction.
 
     Parameters
@@ -67,11 +64,6 @@ def make_run(
         Called inside the transaction, once all the rows are there.
     stored
         Called with the run's number once it is committed.
-
-    Returns
-    -------
-    astropy.table.Table
-        The run's results.
     """
     setup = set_up(plan.kind, options, plan.candidates)
     with resumable_jobs(setup, options) as runner:
@@ -87,6 +79,4 @@ def make_run(
             finish(catalog, runs.find_run(catalog, run_id))
     if stored:
         stored(run_id)
-    table = read_results(run_id, db=options.db)
-    table.meta.update(findings.meta)
-    return table
+    return StoredRun(run_id, options.db, findings.meta)

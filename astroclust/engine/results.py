@@ -1,5 +1,7 @@
 """A stored run as tables: its results with their physical columns, its members and densities."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from astroclust.catalog.centrals import read_photometry
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.physics import read_settings
 from astroclust.catalog.provenance import candidate_extras
-from astroclust.catalog.queries import rows_of_run
+from astroclust.catalog.queries import result_cells, rows_of_run
 from astroclust.catalog.runs import Run, find_run
 from astroclust.catalog.surveys import all_surveys
 from astroclust.column_table import describe, photometry_meanings
@@ -18,6 +20,27 @@ from astroclust.science.physics import add_physics
 
 if TYPE_CHECKING:
     from astropy.table import Table
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """What a command has stored. Its caller reads as much of that as it needs."""
+
+    id: int
+    db: CatalogPath
+    #: What the command adds to the `meta` of the results.
+    meta: Mapping[str, Any] = field(default_factory=dict)
+
+    def table(self) -> "Table":
+        """The run's results, whole."""
+        table = read_results(self.id, db=self.db)
+        table.meta.update(self.meta)
+        return table
+
+    def cells(self, names: Sequence[str]) -> dict[str, list[Any]]:
+        """Some columns of the view `results`. To print those takes neither astropy nor physics."""
+        with open_catalog(self.db) as catalog:
+            return result_cells(catalog, self.id, names)
 
 
 def read_results(

@@ -14,7 +14,8 @@ from astroclust.engine.measurement import COVERED_SHARE, Task, as_tables, covere
 from astroclust.engine.plugin_output import checked_search
 from astroclust.engine.record import Setup
 from astroclust.engine.sampling import covered_area_arcmin2
-from astroclust.field import Tile, read_only
+from astroclust.field import Tile
+from astroclust.galaxy_ids import unread
 from astroclust.ingest.rows import position_names
 from astroclust.registry import blaming
 from astroclust.run_kinds import SEARCH
@@ -92,7 +93,7 @@ def _search_tile(task: Task, pixel: int, threads: int) -> Tables:
 def _shuffled(tile: Tile, rng: np.random.Generator) -> Tile:
     """Permute photometry among galaxy positions to build the null catalog."""
     order = rng.permutation(len(tile))
-    moved = {k: read_only(v[order]) for k, v in tile.columns.items() if k not in ("ra", "dec")}
+    moved = {k: v[order] for k, v in unread(tile.columns).items() if k not in ("ra", "dec")}
     return tile.with_photometry(moved)
 
 

@@ -13,7 +13,8 @@ from astroclust.catalog import blocks, galaxies, models, partitions, sky_maps, s
 from astroclust.catalog.database import CatalogPath, catalog_path, open_catalog
 from astroclust.columns import Columns
 from astroclust.engine import sampling
-from astroclust.field import Positions, Tile, read_only
+from astroclust.field import Positions, Tile
+from astroclust.galaxy_ids import ColumnsWithIds
 from astroclust.hashing import hash_of
 from astroclust.ingest import partition_reader
 from astroclust.ingest.spectra import read_spectra
@@ -62,7 +63,7 @@ class SurveyStore:
         """The galaxies in HEALPix index ranges, and the imported spectra there."""
         found, imported = self._read(ranges)
         found.pop("spectrum_id", None)
-        return found, imported
+        return found | {"id": np.asarray(found["id"])}, imported
 
     def _read(self, ranges: np.ndarray | None) -> tuple[Columns, Columns]:
         with open_catalog(self.path) as db:
@@ -97,10 +98,9 @@ class SurveyStore:
         Galaxies off the survey's maps are left out, and missing magnitude errors are estimated.
         """
         tile, spectra = self._load_as_stored(pixel, order, margin_arcmin, cosmology)
-        columns = dict(tile.columns)
-        if lacking_share(columns) > _LACKING_SHARE and self.error_model:
-            columns |= {k: read_only(v) for k, v in self.error_model.fill(columns).items()}
-        return replace(tile, columns=columns, seed=seed, threads=threads), spectra
+        if lacking_share(tile.columns) > _LACKING_SHARE and self.error_model:
+            tile = tile.with_photometry(self.error_model.fill(tile.columns))
+        return replace(tile, seed=seed, threads=threads), spectra
 
     def _load_as_stored(
         self, pixel: int, order: int, margin_arcmin: float, cosmology: Cosmology
@@ -116,7 +116,7 @@ class SurveyStore:
         for sky_map in filter(None, (footprint, depth_map)):
             inside = sky_map.contains(found["ra"], found["dec"])
             found = {name: values[inside] for name, values in found.items()}
-        columns = {k: read_only(v) for k, v in found.items() if k not in _SPECTROSCOPIC}
+        columns = ColumnsWithIds({k: v for k, v in found.items() if k not in _SPECTROSCOPIC})
         ra, dec = map(float, pixels.position_of(pixel, order))
         return Tile(columns, ra, dec, cosmology, footprint=footprint, depth_map=depth_map), merged
 

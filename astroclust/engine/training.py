@@ -17,6 +17,7 @@ from astroclust.engine.tiles import SurveyStore
 from astroclust.engine.training_tiles import TrainingTiles
 from astroclust.errors import AstroclustError
 from astroclust.field import Positions, Tile
+from astroclust.galaxy_ids import unread
 from astroclust.ingest import files
 from astroclust.ingest.spectra import read_spectra
 from astroclust.method import KnownRedshifts, Method, Trained
@@ -175,8 +176,9 @@ def estimate_photo_z(
                 raise AstroclustError("photo_z must give a redshift and an error for each row")
         found = np.isfinite(estimates[0])
         rows, (z, error) = rows[found], estimates[:, found]
+        ids = np.asarray(unread(columns)["id"][rows])
         names.append(f"photo-z {pixel}")
-        kept.put(names[-1], {"id": columns["id"][rows], "z_phot": z, "z_phot_err": error})
+        kept.put(names[-1], {"id": ids, "z_phot": z, "z_phot_err": error})
         ra, dec = columns["ra"][rows], columns["dec"][rows]
         own = geometry.nearest_within(spectra["ra"], spectra["dec"], ra, dec, MATCH_ARCSEC / 60)
         matched = own[own >= 0]

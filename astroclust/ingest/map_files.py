@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import hpgeom
 import numpy as np
 from astropy.io import fits
 
@@ -77,22 +78,20 @@ def _read_healsparse(path: Path) -> tuple[SkyMap, str]:
 
 
 def _read_healpix(table: Any) -> tuple[SkyMap, str]:
-    from astropy_healpix import HEALPix, npix_to_nside
-
     ordering = str(table.header.get("ORDERING", "")).upper()
     if not ordering.startswith(("RING", "NEST")):
         raise ValueError("its header has no ORDERING of RING or NESTED")
     index = [name for name in table.columns.names if name.upper() in _PIXEL_COLUMNS]
     value = next((name for name in table.columns.names if name not in index), None)
     levels = np.ravel(table.data[value]) if value else np.ones(len(table.data))
-    nside = int(table.header["NSIDE"] if index else npix_to_nside(len(levels)))
+    nside = int(table.header["NSIDE"] if index else hpgeom.npixel_to_nside(len(levels)))
     _require_few(int(np.count_nonzero(levels > 0)))
     kept = np.flatnonzero(levels > 0)
     numbers = np.ravel(table.data[index[0]])[kept].astype(np.int64) if index else kept
     if index and (len(np.unique(numbers)) < len(numbers) or np.any(numbers // nside**2 // 12)):
         raise ValueError(f"its pixels repeat, or are not those of NSIDE {nside}")
     if ordering.startswith("RING"):
-        numbers = HEALPix(nside).ring_to_nested(numbers)
+        numbers = hpgeom.ring_to_nest(nside, numbers)
     layout = f"a HEALPix map of NSIDE {nside}" + (f", column {value}" if value else "")
     return _positive(numbers, nside, levels[kept]), layout
 

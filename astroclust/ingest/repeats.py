@@ -28,7 +28,9 @@ def merge_new_galaxies(db: Database, name: str, import_id: int, cells: np.ndarra
         rows = np.unique(close_pairs(places["ra"], places["dec"], reach_arcsec(velocity_list)))
         if not len(rows):
             continue
-        healpix = np.unique(pixels.pixel_of(places["ra"][rows], places["dec"][rows]))
+        # A galaxy exactly on a pixel's edge may have been stored on either side of it.
+        healpix = pixels.pixel_of(places["ra"][rows], places["dec"][rows])
+        healpix = pixels.with_neighbours(healpix, pixels.INDEX_ORDER)
         ranges = pixels.index_ranges(healpix, pixels.INDEX_ORDER)
         found = galaxies.read_galaxies(db, name, survey.columns, ranges)
         is_new = galaxies.added_by(db, name, import_id, ranges)

@@ -38,6 +38,8 @@ _PROBE_ARCMIN = 1.5
 # The density at the nodes of a grid of this spacing is the median of so many probes.
 _NODE_ARCMIN = 3.0
 _PROBES_A_NODE = 40
+# A probe that would have to come from further than this counts as a usual one.
+_PROBE_REACH_ARCMIN = 15.0
 # Steps of 1 over the plastic number and over its square spread a share of cells evenly.
 _DITHER = (0.7548776662, 0.5698402910)
 
@@ -179,5 +181,6 @@ def _spacing_arcmin(
     spacing = tree.query(probes, [rank + 1])[0][:, 0] * np.sqrt(np.pi / (rank - 1 / 3))
     shape = (extent / _NODE_ARCMIN).astype(int) + 1
     nodes = corner + (np.indices(shape).reshape(2, -1).T + 0.5) * _NODE_ARCMIN
-    near = quick_tree(probes).query(nodes, np.arange(min(_PROBES_A_NODE, len(probes))) + 1)[1]
-    return np.median(spacing[near], axis=1).reshape(shape), float(np.median(spacing))
+    usual, ranks = float(np.median(spacing)), np.arange(min(_PROBES_A_NODE, len(probes))) + 1
+    near = quick_tree(probes).query(nodes, ranks, distance_upper_bound=_PROBE_REACH_ARCMIN)[1]
+    return np.median(np.append(spacing, usual)[near], axis=1).reshape(shape), usual

@@ -10,6 +10,7 @@ from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any, Literal
 
+import hpgeom
 import numpy as np
 from platformdirs import user_cache_path
 
@@ -39,9 +40,11 @@ def ebv_at(ra: np.ndarray, dec: np.ndarray, dust_map: DustMap = "coarse") -> np.
 
     galactic = SkyCoord(ra, dec, unit="deg").galactic
     if dust_map == "coarse":
-        from astropy_healpix import interpolate_bilinear_lonlat
-
-        return np.asarray(interpolate_bilinear_lonlat(galactic.l, galactic.b, _coarse_map()))
+        nside = hpgeom.npixel_to_nside(len(_coarse_map()))
+        around, weights = hpgeom.get_interpolation_weights(
+            nside, galactic.l.deg, galactic.b.deg, nest=False
+        )
+        return np.sum(_coarse_map()[around] * weights, axis=-1)
     if best_map() != "full":
         raise AstroclustError("The full dust map is missing. Run `astroclust dust --download`.")
     ebv, north = np.empty(len(ra)), galactic.b.deg >= 0

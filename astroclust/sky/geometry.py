@@ -23,9 +23,15 @@ __all__ = [
 
 def unit_vectors(ra: ArrayLike, dec: ArrayLike) -> np.ndarray:
     """Points on the unit sphere, shape (..., 3)."""
-    lon, lat = np.broadcast_arrays(np.radians(ra), np.radians(dec))
-    cos_lat = np.cos(lat)
-    return np.stack([cos_lat * np.cos(lon), cos_lat * np.sin(lon), np.sin(lat)], axis=-1)
+    (sin_lon, cos_lon), (sin_lat, cos_lat) = map(_sin_cos, np.broadcast_arrays(ra, dec))
+    return np.stack([cos_lat * cos_lon, cos_lat * sin_lon, sin_lat], axis=-1)
+
+
+def _sin_cos(degrees: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """From the tangent of the half angle, which NumPy works out far faster than either."""
+    tangent = np.tan(np.multiply(degrees, np.pi / 360, dtype=float))
+    twice_cos2 = 2 / (1 + tangent * tangent)
+    return tangent * twice_cos2, twice_cos2 - 1
 
 
 def from_vectors(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -79,10 +85,11 @@ def to_plane(
     east, north : numpy.ndarray
         In arcmin. Distances and bearings from the centre are exact.
     """
-    points = unit_vectors(ra, dec)
-    out, east, north = (
-        np.einsum("...i,...i", points, axis) for axis in _axes(center_ra, center_dec)
-    )
+    (sin_lon, cos_lon), (sin_lat, cos_lat) = _sin_cos(np.subtract(ra, center_ra)), _sin_cos(dec)
+    sin_center, cos_center = _sin_cos(center_dec)
+    east, ahead = cos_lat * sin_lon, cos_lat * cos_lon
+    north = cos_center * sin_lat - sin_center * ahead
+    out = sin_center * sin_lat + cos_center * ahead
     sine = np.maximum(np.sqrt(east**2 + north**2), np.finfo(float).tiny)
     scale = 60 * np.degrees(np.arctan2(sine, out)) / sine
     return east * scale, north * scale

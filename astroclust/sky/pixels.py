@@ -1,7 +1,6 @@
 """Nested HEALPix pixels, on plain arrays."""
 
-from types import ModuleType
-
+import hpgeom
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -35,18 +34,12 @@ TILE_ORDER = 5
 _MARGIN_ORDER = 11
 
 
-def _healpix() -> ModuleType:
-    # It brings in astropy.coordinates, which commands that only read the catalog can do without.
-    import astropy_healpix
-
-    return astropy_healpix
-
-
 def pixel_of(ra: ArrayLike, dec: ArrayLike, order: int = INDEX_ORDER) -> np.ndarray:
-    """The pixel that holds each position, given in degrees."""
-    x, y, z = np.moveaxis(geometry.unit_vectors(ra, dec), -1, 0)
-    finest = _healpix().xyz_to_healpix(x, y, z, 2**INDEX_ORDER, order="nested")
-    return coarsen(np.asarray(finest, np.int64), INDEX_ORDER, order)
+    """The pixel that holds each position, given in degrees; -1 where that is unknown."""
+    known = np.isfinite(np.add(ra, dec))
+    ra, dec = np.where(known, ra, 0.0), np.where(known, np.clip(dec, -90, 90), 0.0)
+    finest = np.where(known, hpgeom.angle_to_pixel(2**INDEX_ORDER, ra, dec), -1)
+    return coarsen(finest, INDEX_ORDER, order)
 
 
 def coarsen(pixels: np.ndarray, order: int, to_order: int) -> np.ndarray:
@@ -64,8 +57,16 @@ def position_of(
     pixels: ArrayLike, order: int, dx: ArrayLike = 0.5, dy: ArrayLike = 0.5
 ) -> tuple[np.ndarray, np.ndarray]:
     """A point in each pixel: the centre, or equal-area offsets dx and dy in [0, 1]."""
-    xyz = _healpix().healpix_to_xyz(pixels, 2**order, dx, dy, order="nested")
-    return geometry.from_vectors(np.stack(xyz, axis=-1))
+    if np.ndim(dx) or np.ndim(dy) or (dx, dy) != (0.5, 0.5):
+        # The finest pixel there: the nested scheme interleaves the bits of the two offsets.
+        depth = INDEX_ORDER - order
+        x, y = (
+            np.minimum(np.multiply(d, 2**depth), 2**depth - 1).astype(np.int64) for d in (dx, dy)
+        )
+        within = sum((x >> bit & 1 | (y >> bit & 1) << 1) << 2 * bit for bit in range(depth))
+        pixels, order = (np.asarray(pixels, np.int64) << 2 * depth) + within, INDEX_ORDER
+    ra, dec = hpgeom.pixel_to_angle(2**order, pixels)
+    return ra, dec
 
 
 def area_arcmin2(order: int) -> float:
@@ -82,13 +83,12 @@ def with_neighbours(pixels: ArrayLike, order: int) -> np.ndarray:
 def touches(ra: np.ndarray, dec: np.ndarray, pixels: np.ndarray, order: int) -> np.ndarray:
     """Whether each position lies in one of the pixels, or in a pixel that touches one."""
     own = pixel_of(ra, dec, order)
-    return np.isin(own, pixels) | np.isin(_neighbours(own, order), pixels).any(axis=0)
+    return np.isin(own, pixels) | np.isin(_neighbours(own, order), pixels).any(axis=1)
 
 
 def _neighbours(pixels: ArrayLike, order: int) -> np.ndarray:
-    # A few pixels have seven neighbours; the eighth comes back as -1 with a warning.
-    with np.errstate(invalid="ignore"):
-        return _healpix().neighbours(pixels, 2**order, order="nested")
+    # A few pixels have seven neighbours; the eighth comes back as -1.
+    return hpgeom.neighbors(2**order, np.ravel(pixels).astype(np.int64))
 
 
 def index_ranges(pixels: np.ndarray, order: int) -> np.ndarray:
@@ -107,7 +107,7 @@ def in_ranges(index: np.ndarray, ranges: np.ndarray) -> np.ndarray:
 
 def ring_numbers(pixels: np.ndarray, order: int) -> np.ndarray:
     """What nested pixels are called in the ring scheme."""
-    return _healpix().HEALPix(2**order).nested_to_ring(pixels)
+    return hpgeom.nest_to_ring(2**order, pixels)
 
 
 def ranges_with_margin(pixel: int, order: int, margin_arcmin: float) -> np.ndarray:

@@ -16,6 +16,7 @@ import astroclust
 import manual_tools
 from archive_servers import Archives
 from astroclust.cli import app
+from astroclust.engine.calibration import calibrate_run
 from astroclust.ingest.archives import services
 
 ROOT = Path(__file__).parents[2]
@@ -102,6 +103,7 @@ def test_the_examples_run(page, files, filled_archives, tmp_path, monkeypatch, r
     monkeypatch.setenv("ASTROCLUST_DB", "astroclust.db")
     monkeypatch.setenv("ASTROCLUST_REVIEWER", "reader")
     # For speed: no workers to start, and fewer random positions and cones than the default.
+    monkeypatch.setitem(calibrate_run.__kwdefaults__, "count", 200)
     monkeypatch.setitem(astroclust.calibrate.__kwdefaults__, "randoms", 200)
     monkeypatch.setitem(astroclust.fetch.__kwdefaults__, "n_randoms", 3)
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")

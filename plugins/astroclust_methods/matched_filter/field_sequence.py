@@ -75,9 +75,7 @@ def grouped_galaxies(galaxies: Photometry, vectors: np.ndarray) -> Photometry:
             chi2 += (color[:, None] - color[others]) ** 2 / (variance[:, None] + variance[others])
         return np.exp(-0.5 * chi2)
 
-    distance, near = (
-        a[:, 1:] for a in KDTree(vectors[rows]).query(vectors[rows], _NEIGHBOURS + 1, workers=-1)
-    )
+    distance, near = (a[:, 1:] for a in KDTree(vectors[rows]).query(vectors[rows], _NEIGHBOURS + 1))
     nearness = np.exp(-2.5 * distance**2 / (np.median(distance[:, -1]) ** 2 + 1e-30))
     strangers = np.random.default_rng(0).integers(len(rows), size=(len(rows), _STRANGERS))
     by_chance = likeness(strangers).mean(axis=1) * nearness.sum(axis=1).mean()

@@ -8,6 +8,7 @@ import pytest
 from astropy.table import vstack
 
 import astroclust
+from astroclust.engine.calibration import calibrate_run
 from astroclust.sky import geometry
 
 
@@ -114,14 +115,14 @@ def test_one_position_on_one_cut_out(cli, galaxies, places, clean):
 
 
 def test_one_position_on_a_survey_gets_its_verdict(cli, galaxies, places, clean, monkeypatch):
-    monkeypatch.setitem(astroclust.calibrate.__kwdefaults__, "randoms", 200)
+    monkeypatch.setitem(calibrate_run.__kwdefaults__, "count", 200)
     ra, dec = (values[[np.argmax(clean["score"])]] for values in places)
     astroclust.import_galaxies(galaxies[near(galaxies, ra, dec, 20)], survey="sdss", db=cli.db)
     assert astroclust.cluster(at=(*ra, *dec), workers=1, db=cli.db)["status"] == ["confirmed"]
 
 
 def test_one_position_that_was_stored_but_not_judged_resumes(cli, galaxies, places, monkeypatch):
-    monkeypatch.setitem(astroclust.calibrate.__kwdefaults__, "randoms", 100)
+    monkeypatch.setitem(calibrate_run.__kwdefaults__, "count", 100)
     ra, dec = (values[:1] for values in places)
     astroclust.import_galaxies(galaxies[near(galaxies, ra, dec, 20)], survey="sdss", db=cli.db)
     at = partial(astroclust.cluster, at=(*ra, *dec), workers=1, db=cli.db)
