@@ -11,7 +11,7 @@ from .background import MAGS
 from .photometry import Photometry
 
 #: The side of the cells by which galaxies are indexed (our own choice).
-CELL_ARCMIN = 2.0
+CELL_ARCMIN = 3.0
 #: Within a cell, galaxies are in the order of their magnitudes, rounded down to this.
 SORTING_MAG = 2.0**-10
 

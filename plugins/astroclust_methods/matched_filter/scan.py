@@ -191,11 +191,12 @@ def _rank_centrals(work: Work, n: int, scale: float, error: float) -> None:
 
 @inner
 def _satellite_evidence(
-    work: Work, n: int, scale: float32, central: int, seen: float
+    work: Work, n: int, scale: float32, central: int, seen: float, log_richness: float
 ) -> tuple[float, float]:
     """ln of the odds that the satellites give for a cluster, and ln richness.
 
-    The cluster is centred on one of the galaxies, or with -1 on the position.
+    The cluster is centred on one of the galaxies, or with -1 on the position. Newton's method
+    starts from the given `log_richness`.
     """
     x, one, scale2 = work.aperture_odds, float32(1), scale * scale
     east, north = float32(0), float32(0)
@@ -207,10 +208,10 @@ def _satellite_evidence(
         value = work.member_odds[i] * scale2 * radial(radius)
         x[i] = value if (radius < float32(SCAN_RADIUS)) & (i != central) else float32(0)
     stiffness = _LOG_RICHNESS_WIDTH**-2
-    log_richness, richness = LOG_USUAL_RICHNESS, np.exp(LOG_USUAL_RICHNESS)
-    slope, curvature, move = 0.0, stiffness, 0.0
+    richness, slope, curvature, move = 0.0, 0.0, stiffness, 0.0
     for _ in range(_MOST_NEWTON_STEPS):
-        total = squares = float32(0)
+        log_richness += move
+        richness, total, squares = np.exp(log_richness), float32(0), float32(0)
         for i in range(n):
             p = float32(richness) * x[i] / (one + float32(richness) * x[i])
             total += p
@@ -220,8 +221,6 @@ def _satellite_evidence(
         move = min(max(slope / curvature, -1.0), 1.0)
         if abs(move) < _LOG_RICHNESS_TOLERANCE:
             break
-        log_richness += move
-        richness = np.exp(log_richness)
     galaxies = float32(0)
     for i in range(n):
         galaxies += simd_math.log(one + float32(richness) * x[i])
@@ -261,7 +260,7 @@ def scan(
         for row in range(n_rows):
             step, n = present.step[row], _take_row(present, row, work)
             _rank_centrals(work, n, t.scale[step], error)
-            total = 0.0
+            total, guess = 0.0, LOG_USUAL_RICHNESS
             # The first turn is for "no central is seen".
             for rank in range(-1, N_CENTERS):
                 central, g, cover = -1, -1, 0
@@ -272,8 +271,11 @@ def scan(
                     g = work.top[rank] = present.entries[row, central].galaxy
                     cover = _cover_row(cells, sky, work, g)
                 seen = t.all_seen[shift, step] * _covered_share(t, work.cover, cover, step)
-                log_odds, log_richness = _satellite_evidence(work, n, t.scale[step], central, seen)
+                log_odds, log_richness = _satellite_evidence(
+                    work, n, t.scale[step], central, seen, guess
+                )
                 if rank < 0:
+                    guess = log_richness
                     central_seen = t.central_seen[shift, step] * work.cover[0, 0]
                     total = log_odds + np.log(1 - _HAS_CENTRAL * central_seen)
                     continue

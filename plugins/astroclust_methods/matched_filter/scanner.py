@@ -40,7 +40,6 @@ class Scanner:
         self._near, self._new = empty_neighbours(0, n), np.empty(n + 1, np.int64)
         self._work, self._scratch = scan.empty_work(n), richness.empty_scratch(n)
         self._present = scan.empty_present(len(self.z), 0)
-        self._members = np.empty(len(self._near.galaxy), richness.MEMBER)
         with _compiling:
             if n and not scan.scan.signatures:  # type: ignore[attr-defined]
                 self._compile()
@@ -108,14 +107,15 @@ class Scanner:
         radius: float = richness.COUNTING_RADIUS,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Records of `richness.CLUSTER` and of `richness.MEMBER`, in the order of the places."""
-        clusters, parts = np.empty(len(steps), richness.CLUSTER), [self._members[:0]]
+        clusters, parts = np.empty(len(steps), richness.CLUSTER), [np.empty(0, richness.MEMBER)]
         apertures = Apertures(steps, steps + 1, radius, np.zeros(len(steps)))
-        for batch in self._batches(places, apertures):
+        for begin, end in self._batches(places, apertures):
             state = self.galaxies.unbroken, self.tables, self.pool.odds, self._near, self._scratch
+            room = np.empty(self._near.start[end], richness.MEMBER)
             listed = richness.count_members(
-                *state, places, steps, centers, chances, *batch, clusters, self._members
+                *state, places, steps, centers, chances, begin, end, clusters, room
             )
-            parts.append(self._members[:listed].copy())
+            parts.append(room[:listed].copy())
         members = np.concatenate(parts)
         # Only the richest have outskirts beyond the radius that serves to count any cluster.
         rich = np.flatnonzero(clusters["outskirts"] > radius)
