@@ -15,6 +15,8 @@ from tools import DATA, field_positions, run, run_family, scratch
 
 SDSS = DATA / "sdss_field"
 PYTHONS = {"baseline": sys.argv[1], "now": sys.executable}
+# Otherwise both would import the code in the working folder.
+os.environ["PYTHONSAFEPATH"] = "1"
 
 
 def catalogs(folder, galaxies, survey, *options):
