@@ -1,4 +1,4 @@
-"""Redshifts without training, on each real survey and on simulated distant clusters.
+"""Redshifts on each real survey and on simulated distant clusters.
 
 Usage: python benchmarks/surveys.py [SET ...]
 
@@ -14,6 +14,7 @@ from astropy.table import Table
 from tools import DATA, scratch
 
 import astroclust
+from astroclust.colors import shipped_model
 
 COSMOS_BANDS = ("r", "z", "y", "j", "h", "ks")
 #: How each real set is imported.
@@ -51,11 +52,34 @@ def real(name, db):
     return score(name, db, Table.read(DATA / name / "truth.csv")["z_true"])
 
 
-def cones(folder):
+def shifted(name, db):
+    """`sdss_field` as an unwary user might bring it."""
+    model, galaxies = (
+        shipped_model("sdss"),
+        Table.read(DATA / "sdss_field/galaxies.csv.gz", format="csv"),
+    )
+    offsets = -model.ab_minus_vega if name == "sdss_vega" else 0.15 * model.extinction
+    for band, offset in zip(model.bands, offsets, strict=True):
+        galaxies[f"mag_{band}"] += offset
+    galaxies["mag_total"] += offsets[model.bands.index("i")]
+    astroclust.import_galaxies(galaxies, survey="sdss", db=db)
+    astroclust.import_candidates(DATA / "sdss_field/candidates.csv", db=db)
+    score(name, db, Table.read(DATA / "sdss_field/truth.csv")["z_true"])
+
+
+def cosmos_trained(name, db):
+    astroclust.import_galaxies(DATA / "cosmos/galaxies.csv.gz", db=db, **REAL["cosmos"])
+    astroclust.import_candidates(DATA / "cosmos/candidates.csv", db=db)
+    astroclust.import_spectra(DATA / "cosmos/field_spectra.csv", db=db)
+    astroclust.train(db=db)
+    score(name, db, Table.read(DATA / "cosmos/truth.csv")["z_true"])
+
+
+def cones(_, catalog):
     """Each cone alone, since only two of the five are dereddened."""
     galaxies = Table.read(DATA / "sdss_cones/galaxies.csv")
     for truth in Table.read(DATA / "sdss_cones/truth.csv"):
-        db, name = folder / f"{truth['name']}.db", truth["name"]
+        db, name = catalog.with_name(f"{truth['name']}.db"), truth["name"]
         near = np.hypot(galaxies["ra"] - truth["ra"], galaxies["dec"] - truth["dec"]) < 0.5
         raw = not name.startswith(("c203", "c250"))
         astroclust.import_galaxies(galaxies[near], survey="sdss", deredden=raw, db=db)
@@ -71,10 +95,15 @@ def simulated(name, db, seed=1):
     return score(f"{name} (simulated)", db, clusters["z_true"])
 
 
+SETS = {
+    **dict.fromkeys(REAL, real),
+    **dict.fromkeys(("sdss_vega", "sdss_reddened"), shifted),
+    "cosmos_trained": cosmos_trained,
+    "sdss_cones": cones,
+    **dict.fromkeys(SIMULATED, simulated),
+}
+
 if __name__ == "__main__":
-    for name in sys.argv[1:] or [*REAL, "sdss_cones", *SIMULATED]:
+    for name in sys.argv[1:] or SETS:
         with scratch() as folder:
-            if name == "sdss_cones":
-                cones(folder)
-            else:
-                (real if name in REAL else simulated)(name, folder / "catalog.db")
+            SETS[name](name, folder / "catalog.db")

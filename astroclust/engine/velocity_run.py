@@ -117,6 +117,7 @@ def _fit_job(task: Task, list_all: bool, job: list[tuple[int, Start]], threads: 
             separation_arcmin=separation,
             ra=start.ra,
             dec=start.dec,
+            position_err_arcsec=start.listed[2] if start.listed else np.nan,
             cz_km_s=start.cz_km_s,
             cz_range_km_s=start.cz_range_km_s,
             distance_mpc=start.distance_mpc,

@@ -64,7 +64,10 @@ class OddsPool:
 
     def __init__(self, galaxies: Galaxies, tables: Tables) -> None:
         self._galaxies, self._tables = galaxies, tables
-        self._m_star = np.maximum.accumulate(tables.m_star)
+        # For each of `MAGS`, the first step with so faint an m*, or a few before that, to leave
+        # SIMD loops no remainder.
+        first = np.searchsorted(np.maximum.accumulate(tables.m_star), MAGS)
+        self._first_steps = np.maximum(first - (first - len(tables.z)) % LANES, 0)
         n = len(galaxies.row)
         ranges = np.empty(n, np.int64), *np.empty((2, n), np.int16)
         try:
@@ -81,9 +84,8 @@ class OddsPool:
         self.seen[:], self.used = False, 0
 
     def _first_step(self, m_star: np.ndarray) -> np.ndarray:
-        """The first step with so faint an m*, or a few before, to leave SIMD loops no remainder."""
-        first = np.searchsorted(self._m_star, m_star)
-        return np.maximum(first - (first - len(self._m_star)) % LANES, 0)
+        """A step no later than the first that has so faint an m*."""
+        return self._first_steps.take(((m_star - _FIRST_MAG) / _MAG_STEP).astype(int), mode="clip")
 
     def add(self, galaxy: np.ndarray) -> bool:
         """Work out the odds of more galaxies. With no room for them, clear the pool and say so."""

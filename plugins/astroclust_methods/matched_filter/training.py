@@ -107,7 +107,7 @@ def _choose(
     }
     # The candidates are what the user cares about, so others judge only where those are too few.
     judges, gauges = (_first_enough(samples, n) for n in (FEWEST_CLUSTERS, FEWEST_FOR_ERRORS))
-    best = _best_model({name: each["z_phot"] for name, each in found.items()}, known, judges)
+    best, note = _best_model({name: each["z_phot"] for name, each in found.items()}, known, judges)
     z, z_err = found[best]["z_phot"], found[best]["z_phot_err"]
     # A spectrum far from its group's redshift is a galaxy in front of that group or behind it.
     gauges &= known.is_cluster | (np.abs(z - known.z) < _LARGEST_MISS * (1 + known.z))
@@ -126,8 +126,7 @@ def _choose(
         if rows.any()
         for name, each in found.items()
     ]
-    kept = f"The {best} model does better on redshifts left out, so it stays in use."
-    return colors, validations, [] if best == "trained" else [kept]
+    return colors, validations, note
 
 
 def _first_enough(samples: dict[str, np.ndarray], fewest: int) -> np.ndarray:
@@ -141,8 +140,10 @@ def _as_trained(colors: SurveyColors, validations: list[Validation], notes: list
     return Trained(model=colors.to_json(), validations=validations, notes=notes, photo_z=photo_z)
 
 
-def _best_model(z_phot: dict[str, np.ndarray], known: KnownRedshifts, judges: np.ndarray) -> str:
-    """The model whose redshifts miss by least; in a tie, the latest.
+def _best_model(
+    z_phot: dict[str, np.ndarray], known: KnownRedshifts, judges: np.ndarray
+) -> tuple[str, list[str]]:
+    """The model whose redshifts miss by least (in a tie, the latest), and what to say of it.
 
     Many spectra lie in front of their groups or behind them. So where no cluster is a judge, the
     new fit gives way only to a lead of more than its standard error.
@@ -152,10 +153,14 @@ def _best_model(z_phot: dict[str, np.ndarray], known: KnownRedshifts, judges: np
         for name, z in z_phot.items()
     }
     best = min(reversed(miss), key=lambda name: miss[name].sum())
+    if best == "trained":
+        return best, []
     lead = miss["trained"] - miss[best]
     if known.is_cluster[judges].any() or lead.sum() > np.linalg.norm(lead):
-        return best
-    return "trained"
+        return best, [f"The {best} model does better on redshifts left out, so it stays in use."]
+    return "trained", [
+        f"The {best} model's lead on these spectra may be chance, so the new one is used."
+    ]
 
 
 def starting_colors(survey: Survey) -> SurveyColors:

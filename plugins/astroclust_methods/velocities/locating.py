@@ -31,6 +31,7 @@ _ALWAYS_KEPT = 2000
 _SETTING = (
     "ra",
     "dec",
+    "position_err_arcsec",
     "cz_km_s",
     "cz_range_km_s",
     "distance_mpc",
@@ -112,7 +113,24 @@ class VelocityMethod(Method):
                 fit = self.fit_from(peak_above(center))
                 if _is_same_system(fit, sparse, center):
                     return fit
+        # A position that was only typed may lie on a cluster's flank, which is no system itself.
+        if np.isnan(start.field.position_err_arcsec):
+            with suppress(NoClusterError):
+                host = self._checked_against(start, self.fit_from(self._densest(start)))
+                if self._holds(host, sparse, start):
+                    return host
         return sparse
+
+    def _holds(self, host: VelocityFit, part: VelocityFit, start: Frame) -> bool:
+        """Whether a well-sampled cluster has a poorer system within its R200 and its velocities."""
+        center = Frame(start.field, host.center_ra, host.center_dec, host.cz)
+        inside = 1000 * center.radius_mpc < host.r200_kpc
+        offset = separation_arcmin(part.center_ra, part.center_dec, center.ra, center.dec)
+        return bool(
+            host.probability[inside].sum() >= max(self.fewest_within_r200, part.probability.sum())
+            and 1000 * offset * center.mpc_per_arcmin < host.r200_kpc
+            and abs(part.cz - host.cz) / center.stretch < 2 * host.sigma_v
+        )
 
     @property
     def _member_r200(self) -> float:

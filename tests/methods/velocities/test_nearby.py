@@ -142,6 +142,8 @@ def test_virgo_and_coma(data, db):
     [coma] = astroclust.virgo(center=(194.95, 27.98), cz_km_s=6900, db=db)
     assert abs(coma["cz"] - 6930) < 150
     assert 850 < coma["sigma_v"] < 1100
+    [from_flank] = astroclust.virgo(center=(194.95, 28.48), cz_km_s=7400, db=db)
+    assert from_flank["sigma_v"] == pytest.approx(coma["sigma_v"], rel=0.02)
 
 
 def test_the_cones_candidates_agree_with_the_published_members(data, db):
