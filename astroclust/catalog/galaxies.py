@@ -1,15 +1,14 @@
 """Storing galaxies, and reading them back by sky region."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
-from typing import Any
 
 import numpy as np
 from sqlite_utils import Database
 
 from astroclust.catalog import replaced
-from astroclust.catalog.rows import as_rows, in_ranges, insert_sql, quoted, to_columns
+from astroclust.catalog.rows import as_rows, in_ranges, insert_columns, quoted, to_columns
 from astroclust.sky import geometry, pixels
 
 #: One id may move this far between files; further, and it names another galaxy. Our own choice.
@@ -70,25 +69,20 @@ def store_galaxies(
     ]
     # SQLite does not tell updates from inserts, so each update reports itself.
     assignments.append("import_id = excluded.import_id + 0 * count_update()")
-    # An id that has moved is given no RA, which the table refuses.
-    sql = (
-        f"{insert_sql('galaxies', list(rows))} ON CONFLICT (id, survey) DO UPDATE "
-        f"SET {', '.join(assignments)}, "
-        f"ra = iif({near}, ra, NULL) "
+    # An id that has moved is noted and given no RA, which the table refuses.
+    moved: list[tuple[str, float, float]] = []
+    db.conn.create_function("note_moved", 3, lambda *row: moved.append(row))
+    on_conflict = (
+        f"ON CONFLICT (id, survey) DO UPDATE SET {', '.join(assignments)}, "
+        f"ra = iif({near}, ra, note_moved(id, excluded.ra, excluded.dec)) "
         f"WHERE NOT {near} OR import_id != excluded.import_id AND ({differs})"
     )
-    current = 0
-
-    def counted() -> Iterator[tuple[Any, ...]]:
-        nonlocal current
-        for current, row in enumerate(as_rows(rows)):  # noqa: B007
-            yield row
-
     try:
         with replaced.remembering(db, "galaxies", import_id):
-            changed = db.conn.executemany(sql, counted()).rowcount
+            changed = insert_columns(db, "galaxies", rows, on_conflict)
     except sqlite3.IntegrityError as error:
-        raise IdClashError(int(order[current])) from error
+        places = list(zip(map(str, columns["id"]), columns["ra"], columns["dec"], strict=True))
+        raise IdClashError(places.index(moved[0])) from error
     n_updated = next(updated)
     return changed - n_updated, n_updated
 
@@ -113,16 +107,13 @@ def delete_by_id(db: Database, survey: str, ids: np.ndarray) -> None:
     db.conn.executemany("DELETE FROM galaxies WHERE id = ? AND survey = ?", rows)
 
 
-def added_by(db: Database, survey: str, import_id: int, ranges: np.ndarray) -> np.ndarray:
-    """For each galaxy that `read_galaxies` gives, whether this import added it."""
+def ids_before(db: Database, survey: str, import_id: int, ranges: np.ndarray) -> set[str]:
+    """The galaxies in HEALPix index ranges that were stored before this import."""
     source, spans = in_ranges("galaxies", ranges)
-    changed = (
-        "SELECT 1 FROM replaced_galaxies AS old WHERE replaced_by = ?1 AND old.id = galaxies.id"
-    )
-    sql = (
-        f"SELECT import_id = ?1 AND NOT EXISTS ({changed}) AS added FROM {source} WHERE survey = ?"
-    )
-    return to_columns(db.execute(sql, [import_id, spans, survey]))["added"] > 0
+    changed = "SELECT id FROM replaced_galaxies WHERE replaced_by = ?3"
+    earlier = f"import_id != ?3 OR galaxies.id IN ({changed})"
+    sql = f"SELECT galaxies.id FROM {source} WHERE survey = ? AND ({earlier})"
+    return {each for (each,) in db.execute(sql, [spans, survey, import_id])}
 
 
 def redshift_imports(found: Mapping[str, np.ndarray]) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import galaxies, replaced, surveys
+from astroclust.catalog import blocks, galaxies, replaced, surveys
 from astroclust.science.repeats import close_pairs, merge_repeats, reach_arcsec
 from astroclust.sky import pixels
 
@@ -21,20 +21,19 @@ def merge_new_galaxies(db: Database, name: str, import_id: int, cells: np.ndarra
     n_pieces = 1 + survey.n_galaxies * len(cells) // (
         _GALAXIES_AT_ONCE * max(len(surveys.cells_of(db, name)), 1)
     )
+    # The import would end by packing them anyway, and blocks are far quicker to read than rows.
+    blocks.pack(db, survey)
     merged = 0
     for piece in filter(len, np.array_split(cells, n_pieces)):
         ranges = _with_rim(piece)
-        places = galaxies.read_galaxies(db, name, ["ra", "dec"], ranges)
-        rows = np.unique(close_pairs(places["ra"], places["dec"], reach_arcsec(velocity_list)))
+        near = blocks.read_galaxies(db, survey, ranges)
+        rows = np.unique(close_pairs(near["ra"], near["dec"], reach_arcsec(velocity_list)))
         if not len(rows):
             continue
-        # A galaxy exactly on a pixel's edge may have been stored on either side of it.
-        healpix = pixels.pixel_of(places["ra"][rows], places["dec"][rows])
-        healpix = pixels.with_neighbours(healpix, pixels.INDEX_ORDER)
-        ranges = pixels.index_ranges(healpix, pixels.INDEX_ORDER)
-        found = galaxies.read_galaxies(db, name, survey.columns, ranges)
-        is_new = galaxies.added_by(db, name, import_id, ranges)
-        filled, kept_as = merge_repeats(found, velocity_list=velocity_list, settled=~is_new)
+        found = {column: np.asarray(near[column][rows]) for column in survey.columns}
+        earlier = galaxies.ids_before(db, name, import_id, ranges)
+        settled = np.array([each in earlier for each in found["id"]])
+        filled, kept_as = merge_repeats(found, velocity_list=velocity_list, settled=settled)
         repeats = kept_as != np.arange(len(kept_as))
         takers = np.unique(kept_as[repeats])
         if gained := [column for column in found if filled[column] is not found[column]]:

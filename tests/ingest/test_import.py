@@ -44,6 +44,13 @@ def test_the_same_galaxies_without_ids_are_not_doubled(cli):
     assert astroclust.status(db=cli.db)["galaxies"] == 3
 
 
+def test_an_id_used_twice_in_a_long_file_is_named_with_its_line(cli):
+    rows = [f"{n},{100 + n / 100},{n % 7},20,19" for n in range(200)]
+    rows[150] = "40,200,0,20,19"
+    with pytest.raises(AstroclustError, match=r"line (42|152): the id 40 .* another position"):
+        galaxies(cli, "\n".join(["id,ra,dec,mag_g,mag_r", *rows]))
+
+
 def test_a_reused_id_stops_the_import_and_keeps_nothing_of_it(cli):
     galaxies(cli, GALAXIES)
     with pytest.raises(AstroclustError, match=r"g.csv, line 3: the id 2 .* another position"):
