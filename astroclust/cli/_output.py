@@ -34,7 +34,7 @@ _RESULT_COLUMNS = (
 
 def plain(text: str) -> str:
     """Text that cannot steer the terminal."""
-    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+    return text if text.isprintable() else _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def say(message: str) -> None:
@@ -88,9 +88,9 @@ def _texts(name: str, values: list[Any], *, exact: bool) -> list[str]:
 
 
 def _text(value: Any, style: str) -> str:
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return "-"
-    return format(value, style) if isinstance(value, float) else plain(str(value))
+    if isinstance(value, float):
+        return "-" if math.isnan(value) else format(value, style)
+    return "-" if value is None else plain(str(value))
 
 
 def _drawn(texts: Mapping[str, list[str]], numeric: set[str]) -> list[str]:

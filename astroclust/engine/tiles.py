@@ -23,7 +23,6 @@ from astroclust.science.magnitude_errors import ErrorModel, fit_error_model, lac
 from astroclust.science.repeats import distinct_spectra, latest_redshifts
 from astroclust.sky import pixels
 from astroclust.sky.cosmology import C_KM_S, Cosmology
-from astroclust.sky.maps import SkyMap
 from astroclust.survey import Sample, Survey
 
 _SPECTROSCOPIC = ("z_spec", "z_spec_err", "cz", "cz_err")
@@ -61,27 +60,26 @@ class SurveyStore:
 
     def read(self, ranges: np.ndarray | None) -> tuple[Columns, Columns]:
         """The galaxies in HEALPix index ranges, and the imported spectra there."""
-        found, imported = self._read(ranges)
+        with open_catalog(self.path) as db:
+            found, imported = self._read(db, ranges)
         found.pop("spectrum_id", None)
         return found | {"id": np.asarray(found["id"])}, imported
 
-    def _read(self, ranges: np.ndarray | None) -> tuple[Columns, Columns]:
-        with open_catalog(self.path) as db:
-            if self.record.is_registered:
-                found = partition_reader.read_galaxies(db, self.record, ranges)
-            else:
-                found = blocks.read_galaxies(db, self.record, ranges)
-            imported = read_spectra(db, ranges)
-            if not self.has_redshifts:
-                return found, imported
-            if self.record.is_registered:
-                given_by = np.full(
-                    len(found["ra"]), partitions.registration(db, self.record.name)["id"]
-                )
-            else:
-                given_by = galaxies.redshift_imports(found)
-                del found["redshift_import_id"], found["import_id"]
-            return latest_redshifts(found, given_by, imported)
+    def _read(self, db: Database, ranges: np.ndarray | None) -> tuple[Columns, Columns]:
+        if self.record.is_registered:
+            found = partition_reader.read_galaxies(db, self.record, ranges)
+        else:
+            found = blocks.read_galaxies(db, self.record, ranges)
+        imported = read_spectra(db, ranges)
+        if not self.has_redshifts:
+            return found, imported
+        if self.record.is_registered:
+            registered_by = partitions.registration(db, self.record.name)["id"]
+            given_by = np.full(len(found["ra"]), registered_by)
+        else:
+            given_by = galaxies.redshift_imports(found)
+            del found["redshift_import_id"], found["import_id"]
+        return latest_redshifts(found, given_by, imported)
 
     def load(
         self,
@@ -106,28 +104,21 @@ class SurveyStore:
         self, pixel: int, order: int, margin_arcmin: float, cosmology: Cosmology
     ) -> tuple[Tile, Columns]:
         ranges = pixels.ranges_with_margin(pixel, order, margin_arcmin)
-        found, imported = self._read(ranges)
+        with open_catalog(self.path) as db:
+            found, imported = self._read(db, ranges)
+            footprint = sky_maps.read_map(db, self.record.name, "footprint", ranges)
+            depth_map = sky_maps.read_map(db, self.record.name, "depth", ranges)
         if "spectrum_id" in found:
             # These are copies of imported spectra, which count at their own positions.
             found["z_spec"][np.isfinite(found.pop("spectrum_id"))] = np.nan
         own = own_spectra(found)
         merged = distinct_spectra({k: np.concatenate([own[k], imported[k]]) for k in own})
-        footprint, depth_map = self.maps(ranges)
         for sky_map in filter(None, (footprint, depth_map)):
             inside = sky_map.contains(found["ra"], found["dec"])
             found = {name: values[inside] for name, values in found.items()}
         columns = ColumnsWithIds({k: v for k, v in found.items() if k not in _SPECTROSCOPIC})
         ra, dec = map(float, pixels.position_of(pixel, order))
         return Tile(columns, ra, dec, cosmology, footprint=footprint, depth_map=depth_map), merged
-
-    def maps(self, ranges: np.ndarray | None = None) -> tuple[SkyMap | None, SkyMap | None]:
-        """The survey's footprint and depth map near HEALPix index ranges, where it has them."""
-        with open_catalog(self.path) as db:
-            name = self.record.name
-            return (
-                sky_maps.read_map(db, name, "footprint", ranges),
-                sky_maps.read_map(db, name, "depth", ranges),
-            )
 
     @cached_property
     def error_model(self) -> ErrorModel | None:
