@@ -6,6 +6,7 @@ Memory is that of a command's processes together.
 
 import os
 import shutil
+import subprocess
 import sys
 from itertools import product
 
@@ -17,6 +18,15 @@ SDSS = DATA / "sdss_field"
 PYTHONS = {"baseline": sys.argv[1], "now": sys.executable}
 # Otherwise both would import the code in the working folder.
 os.environ["PYTHONSAFEPATH"] = "1"
+_TIMED_CALLS = """
+import shutil, sys, time, astroclust
+for _ in range(4):
+    db = shutil.copy(*sys.argv[1:3])
+    astroclust.import_candidates(sys.argv[3], db=db)
+    start = time.perf_counter()
+    astroclust.cluster(db=db)
+    print(time.perf_counter() - start)
+"""
 
 
 def catalogs(folder, galaxies, survey, *options):
@@ -53,6 +63,17 @@ def compare(title, folder, candidates, *commands, cold=False, rounds=3):
     print(f"{title}: {'; '.join(parts)}; {took['baseline'] / took['now']:.2f} times as fast")
 
 
+def compare_in_python(title, folder, candidates):
+    """Time `cluster` on a fresh catalog, in a Python that has loaded all that it needs."""
+    took = {}
+    for name, python in PYTHONS.items():
+        arguments = folder / f"{name}.db", folder / "copy.db", candidates
+        printed = subprocess.check_output([python, "-c", _TIMED_CALLS, *arguments], text=True)
+        took[name] = np.median([float(seconds) for seconds in printed.split()[1:]])
+    parts = [f"{name} {took[name]:.1f} s" for name in PYTHONS]
+    print(f"{title}: {'; '.join(parts)}; {took['baseline'] / took['now']:.2f} times as fast")
+
+
 def sdss(folder):
     catalogs(folder, SDSS / "galaxies.csv.gz", "sdss")
     listed = SDSS / "candidates.csv"
@@ -61,6 +82,7 @@ def sdss(folder):
     galaxies = Table.read(SDSS / "galaxies.csv.gz", format="ascii.csv")
     field_positions(galaxies, 10_000, seed=0).write(folder / "dense.csv")
     compare("10,000 positions", folder, folder / "dense.csv", "cluster")
+    compare_in_python("the same, from a running Python", folder, folder / "dense.csv")
 
     rng = np.random.default_rng(0)
     ra, sine = rng.uniform([0, -1], [360, 1], (12_000, 2)).T
