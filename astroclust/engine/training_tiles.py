@@ -29,11 +29,13 @@ class TrainingTiles:
 
     def put(self, name: str, value: Any) -> None:
         """Set something aside under a name."""
-        (self.folder / name).write_bytes(pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
+        with (self.folder / name).open("wb") as file:
+            pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)
 
     def get(self, name: str) -> Any:
         """What `put` set aside."""
-        return pickle.loads((self.folder / name).read_bytes())
+        with (self.folder / name).open("rb") as file:
+            return pickle.load(file)
 
     def _with_spectra(
         self, pixel: int, margin_arcmin: float, *, keep: bool
