@@ -127,7 +127,7 @@ def legend(figure: Figure, *axes: Any) -> None:
         for handle, label in zip(*each.get_legend_handles_labels(), strict=True)
     }
     if entries:
-        columns = 4 if figure.get_figwidth() >= 6 else 3
+        columns = 4 if figure.get_figwidth() > 6 else 3
         made = figure.legend(entries.values(), entries, loc="outside upper center", ncols=columns)
         for handle in made.legend_handles:
             if isinstance(handle, Line2D):
