@@ -29,7 +29,7 @@ def names_read(survey: surveys.SurveyRecord) -> tuple[str, ...]:
 
 def pack(db: Database, survey: surveys.SurveyRecord) -> None:
     """Give a block to each cell of a stored survey that lacks one with the survey's columns."""
-    if survey.is_registered or not survey.n_galaxies:
+    if survey.is_registered or _is_sparse(survey) or not survey.n_galaxies:
         return
     names = _numeric(survey)
     missing = db.execute(
@@ -54,8 +54,10 @@ def read_galaxies(
 ) -> dict[str, Any]:
     """The columns of `names_read`, in sorted HEALPix index ranges or everywhere, in sky order.
 
-    All are arrays but `id`, which is a `StoredIds`.
+    All are arrays but `id`, which may be a `StoredIds`.
     """
+    if _is_sparse(survey):
+        return galaxies.read_galaxies(db, survey.name, names_read(survey), ranges)
     if ranges is None:
         ranges = pixels.index_ranges(np.arange(12), 0)
     names = _numeric(survey)
@@ -78,6 +80,11 @@ def read_galaxies(
     found: dict[str, Any] = dict(zip(names, np.concatenate(all_numbers, axis=1), strict=True))
     found["id"] = StoredIds(id_lists, np.array(starts), np.concatenate(all_rows))
     return {name: found[name] for name in names_read(survey)}
+
+
+def _is_sparse(survey: surveys.SurveyRecord) -> bool:
+    """A list of velocities has a galaxy or two in a cell, so its rows are quicker than blocks."""
+    return survey.kind == "velocities"
 
 
 def _as_block(
