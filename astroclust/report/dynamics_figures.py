@@ -1,6 +1,8 @@
 """The figures of a `dynamics` run: all its clusters stacked, and dispersion against richness."""
 
+from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -9,6 +11,7 @@ from sqlite_utils import Database
 
 from astroclust.catalog import runs
 from astroclust.catalog.velocities import read_phase_space, read_richness
+from astroclust.columns import Columns
 from astroclust.report.contents import Contents
 from astroclust.report.drawing import BLUE, GREY, INK, ORANGE, RED, Drawing, legend, need, points
 from astroclust.science.columns import texts
@@ -25,14 +28,17 @@ _KLUGE_SLOPE, _KLUGE_INTERCEPT = 2.401, -5.074
 
 
 def drawings(catalog: Database, contents: Contents) -> list[Drawing]:
+    # Read now, since the catalog may be closed by the time that a figure is drawn.
+    stack = partial(_stack, contents, read_phase_space(catalog, contents.run.id))
+    earlier = read_richness(catalog, contents.run.provenance["start_runs"])
+    richness = partial(_richness, contents, earlier, runs.all_runs(catalog))
     return [
-        Drawing("stack", "Stacked phase space", partial(_stack, catalog, contents)),
-        Drawing("sigma_richness", "Dispersion and richness", partial(_richness, catalog, contents)),
+        Drawing("stack", "Stacked phase space", stack),
+        Drawing("sigma_richness", "Dispersion and richness", richness),
     ]
 
 
-def _stack(catalog: Database, contents: Contents, figure: Figure) -> str:
-    found = read_phase_space(catalog, contents.run.id)
+def _stack(contents: Contents, found: Columns, figure: Figure) -> str:
     need(len(found["cz"]), "No cluster has a dispersion and a radius.")
     z, is_member = found["cluster_cz"] / C_KM_S, found["is_member"] > 0
     places = (found[name] for name in ("ra", "dec", "center_ra", "center_dec"))
@@ -59,9 +65,10 @@ def _stack(catalog: Database, contents: Contents, figure: Figure) -> str:
     )
 
 
-def _richness(catalog: Database, contents: Contents, figure: Figure) -> str:
+def _richness(
+    contents: Contents, earlier: Mapping[str, Any], stored: list[runs.Run], figure: Figure
+) -> str:
     sigma, error = contents["sigma_v"], contents["sigma_v_err"]
-    earlier = read_richness(catalog, contents.run.provenance["start_runs"])
     names = texts(contents.results, "candidate")
     richness, z, run = np.array([earlier.get(name, [None] * 3) for name in names], float).T
     # A richness at another redshift is that of another cluster.
@@ -85,7 +92,7 @@ def _richness(catalog: Database, contents: Contents, figure: Figure) -> str:
     label = "Spectroscopic richness (the sum of membership probabilities)"
     caption = "This richness grows with the number of spectra taken, not only with mass."
     if is_photometric:
-        used = [runs.find_run(catalog, int(number)) for number in np.unique(run[shown])]
+        used = [each for each in stored if each.id in run[shown]]
         label = "Richness"
         caption = f"The richness is that of run {', '.join(str(each.id) for each in used)}."
         if all(each.provenance.get("richness_scale") == "redmapper" for each in used):

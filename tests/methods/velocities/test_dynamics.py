@@ -162,6 +162,7 @@ def test_the_command_and_what_follows_it(cli, inputs):
     assert cli.json("compare", "--against", 1)[0]["f1"] == 1
     assert "red sequence" not in cli("report", "--out", "report").stderr
     assert {"stack", "sigma_richness"} <= {path.stem for path in cli.folder.rglob("*.png")}
+    assert {"stack", "sigma_richness"} <= astroclust.figures(db=cli.db).keys()
 
 
 def test_the_cones_get_a_redshift_and_a_dispersion(data, tmp_path):
