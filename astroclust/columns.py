@@ -11,6 +11,11 @@ ReadColumns = Mapping[str, np.ndarray]
 Tables = dict[str, Columns]
 
 
+def take_rows(columns: ReadColumns, rows: np.ndarray | slice) -> Columns:
+    """The same rows of every column."""
+    return {name: values[rows] for name, values in columns.items()}
+
+
 def concatenate(parts: list[Columns]) -> Columns:
     """Join tables end to end. A column that a part lacks is unknown there."""
     parts = [part for part in parts if part]

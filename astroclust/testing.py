@@ -22,7 +22,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from astroclust.catalog.rows import to_json
-from astroclust.columns import ReadColumns
+from astroclust.columns import ReadColumns, take_rows
 from astroclust.engine import plugin_output
 from astroclust.engine.training import checked_trained
 from astroclust.errors import AstroclustError
@@ -141,10 +141,6 @@ def _galaxies(command: str, *, ra: float = _RA, seed: int = 0) -> dict[str, np.n
     return columns | {"z_phot_err": rng.uniform(0.015, 0.05, n), "mag_total": mag_i}
 
 
-def _take(columns: ReadColumns, rows: np.ndarray) -> dict[str, np.ndarray]:
-    return {name: values[rows] for name, values in columns.items()}
-
-
 def _field(columns: ReadColumns, command: str, *, ra: float = _RA) -> Field:
     if command == "virgo":
         return Field(columns, ra=ra, dec=_DEC, cz_km_s=_CZ_KM_S)
@@ -177,7 +173,7 @@ def _outcome(ready: Method, columns: ReadColumns, command: str, *, ra: float = _
         near = field.separation_arcmin <= ready.field_radius_arcmin
         if not near.any():
             return {}
-        field = _field(_take(columns, np.sort(field.rows[near])), command, ra=ra)
+        field = _field(take_rows(columns, np.sort(field.rows[near])), command, ra=ra)
     found = _measure(ready, field, command)
     numbers = {name: np.array(float(value)) for name, value in found.numbers().items()}
     _require(not (found.center_ra < 0 or found.center_ra >= 360), "it must give RA in [0, 360)")
@@ -260,7 +256,7 @@ def _picklable(method: Method, command: str) -> None:
 
 def _row_order(method: Method, command: str) -> None:
     ready, columns = _prepared(method, command), _galaxies(command)
-    backwards = _outcome(ready, _take(columns, np.arange(len(columns["ra"]))[::-1]), command)
+    backwards = _outcome(ready, take_rows(columns, np.arange(len(columns["ra"]))[::-1]), command)
     restored = {name: np.flip(values) for name, values in backwards.items()}
     _require_same(_outcome(ready, columns, command), restored, "with the order of the rows")
 
@@ -269,7 +265,7 @@ def _tiny_fields(method: Method, command: str) -> None:
     ready, columns = _prepared(method, command), _galaxies(command)
     nearest = _field(columns, command).rows
     for rows in (nearest[:1], nearest[:2], nearest[:3], nearest[:5], nearest[[0] * 8]):
-        _outcome(ready, _take(columns, rows), command)
+        _outcome(ready, take_rows(columns, rows), command)
 
 
 def _with_gaps(columns: ReadColumns) -> Iterator[Mapping[str, np.ndarray]]:
@@ -311,11 +307,13 @@ def _many_positions(method: Method) -> None:
     if ready.uses_whole_tile:
         for index in range(len(positions)):
             alone = ready.detect_many(tile, positions[index : index + 1]).values
-            _require_same(alone, _take(together.values, np.array([index])), "with other positions")
+            _require_same(
+                alone, take_rows(together.values, np.array([index])), "with other positions"
+            )
         return
     one_by_one = Method.detect_many(ready, tile, positions)
     members = [
-        _take(found.members, np.lexsort((found.members["row"], found.members["position"])))
+        take_rows(found.members, np.lexsort((found.members["row"], found.members["position"])))
         for found in (one_by_one, together)
     ]
     when = "between detect and detect_many"

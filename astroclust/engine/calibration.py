@@ -9,7 +9,7 @@ from astroclust import defaults
 from astroclust.catalog import runs, surveys
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.catalog.staleness import later_inputs
-from astroclust.columns import Columns, concatenate
+from astroclust.columns import Columns, concatenate, take_rows
 from astroclust.engine.probabilities import assign_p_real
 from astroclust.engine.randoms import Randoms, measure_randoms
 from astroclust.engine.record import RunOptions, Setup, check_seed, keep_fits, set_up
@@ -137,7 +137,7 @@ def _require_repeatable(catalog: Database, run: runs.Run, method: Method | None)
 def _write(catalog: Database, run_id: int, found: Columns, measured: Randoms) -> None:
     randoms = {name: measured.tables["detections"][name] for name in _COMPARED}
     runs.add_rows(catalog, run_id, {"randoms": randoms})
-    on_sky = {name: values[found["status"] != "no_data"] for name, values in found.items()}
+    on_sky = take_rows(found, found["status"] != "no_data")
     p_false, floor = significance.false_match_probability(on_sky, randoms, measured.area_arcmin2)
     f_cont = significance.contamination(on_sky, randoms)
     runs.update_detections(
@@ -154,7 +154,7 @@ def _write(catalog: Database, run_id: int, found: Columns, measured: Randoms) ->
     runs.update_peaks(catalog, run_id, peaks, {"p_false": p_false})
     if "field_densities" in measured.tables:
         known = np.isfinite(runs.read_rows(catalog, "results", run_id, ["z_known"])["z_known"])
-        clusters = {k: v[known] for k, v in (found | {"z": found["z_phot"]}).items()}
+        clusters = take_rows(found | {"z": found["z_phot"]}, known)
         field = measured.tables["field_densities"]
         samples = (
             ("known", clusters, None),

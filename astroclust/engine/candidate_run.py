@@ -7,7 +7,7 @@ import numpy as np
 
 from astroclust.catalog.candidates import read_candidates
 from astroclust.catalog.database import CatalogPath, open_catalog
-from astroclust.columns import Columns, Tables, concatenate
+from astroclust.columns import Columns, Tables, concatenate, take_rows
 from astroclust.engine.driver import Findings, Plan
 from astroclust.engine.jobs import Runner
 from astroclust.engine.measurement import join_tables, measure_by_tile
@@ -47,7 +47,7 @@ def _candidate_at(stored: Columns, ra: float, dec: float) -> Columns:
     ras, decs = np.array([[ra % 360], [dec]], float)
     row = geometry.nearest_within(ras, decs, stored["ra"], stored["dec"], _SAME_PLACE_ARCSEC / 60)
     if row[0] >= 0:
-        return {name: values[row] for name, values in stored.items()}
+        return take_rows(stored, row)
     unknown = np.full(1, np.nan)
     name = position_names(ras, decs, 4)
     return {"name": name, "ra": ras, "dec": decs, "position_err_arcsec": unknown}

@@ -5,7 +5,7 @@ from dataclasses import fields
 import numpy as np
 from scipy.spatial import KDTree
 
-from astroclust.columns import Columns
+from astroclust.columns import Columns, take_rows
 from astroclust.field import Positions, Tile
 from astroclust.science import spectroscopy
 from astroclust.science.spectral_evidence import (
@@ -28,7 +28,7 @@ def cluster_spectroscopy(
     found = {name: np.full(len(positions), np.nan) for name in names}
     found["n_spec"][:] = 0
     observed = np.isfinite(members["z_spec"]) & (members["peak"] == 1)
-    members = {name: column[observed] for name, column in members.items()}
+    members = take_rows(members, observed)
     centered = np.isfinite(values["center_ra"])
     ra = np.where(centered, values["center_ra"], positions.ra)
     dec = np.where(centered, values["center_dec"], positions.dec)
@@ -40,7 +40,7 @@ def cluster_spectroscopy(
     crowded = np.flatnonzero((n_near >= FEWEST_WITHOUT_MEMBERS) & np.isfinite(values["z_phot"]))
     for index in np.union1d(members["position"], crowded).astype(int):
         rows = slice(*np.searchsorted(members["position"], [index, index + 1]))
-        own = {name: column[rows] for name, column in members.items()}
+        own = take_rows(members, rows)
         if (firm := own["is_member"] > 0).any():
             found["z_spec_weighted"][index] = spectroscopy.weighted_mean(
                 own["z_spec"][firm], own["z_spec_err"][firm]
@@ -51,7 +51,7 @@ def cluster_spectroscopy(
         near = np.array(near, int)
         measured = weigh_spectra(
             own,
-            {name: column[near] for name, column in spectra.items()},
+            take_rows(spectra, near),
             (float(ra[index]), float(dec[index])),
             z_phot=float(values["z_phot"][index]),
             z_phot_err=float(values["z_phot_err"][index]),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from astroclust.catalog.rows import to_json
-from astroclust.columns import Columns, Tables
+from astroclust.columns import Columns, Tables, take_rows
 from astroclust.engine.cluster_spectra import cluster_spectroscopy
 from astroclust.errors import AstroclustError
 from astroclust.field import Positions, Tile
@@ -18,7 +18,7 @@ def describe(tile: Tile, spectra: Columns, positions: Positions, found: Detectio
     """Rows for the catalog. Tables other than `detections` say whose they are in `position`."""
     members = _member_rows(tile, spectra, positions, found)
     counted = (members["is_member"] > 0) & (members["peak"] == 1)
-    firm = {name: values[counted] for name, values in members.items()}
+    firm = take_rows(members, counted)
     values = dict(found.values)
     values["n_members"] = np.bincount(firm["position"], minlength=len(positions))
     values |= _centers(positions, values, firm)

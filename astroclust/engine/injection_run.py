@@ -9,7 +9,7 @@ from astroclust import defaults
 from astroclust.catalog import injections, models, runs
 from astroclust.catalog.database import open_catalog, writing
 from astroclust.colors import REDSHIFTS, ColorModel, with_total_band
-from astroclust.columns import Columns
+from astroclust.columns import Columns, take_rows
 from astroclust.engine.injections import Injector, measure_injections
 from astroclust.engine.null_samples import read_null_sample
 from astroclust.engine.observing import Observing
@@ -115,7 +115,7 @@ def _clusters(grid: Grid, observing: Observing, randoms: Columns, cosmology: Cos
     rows = rng.permutation(max(grid.count, n_randoms))[: grid.count] % n_randoms
     return {
         "number": np.arange(grid.count),
-        **{name: values[rows] for name, values in randoms.items()},
+        **take_rows(randoms, rows),
         "z_true": np.repeat(z, counts),
         "richness_true": np.repeat(richness, counts),
     }

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from astroclust.columns import Columns, Tables
+from astroclust.columns import Columns, Tables, take_rows
 from astroclust.engine.jobs import Runner
 from astroclust.engine.measurement import Task, join_tables
 from astroclust.engine.observing import Observing
@@ -58,7 +58,7 @@ def measure_injections(injector: Injector, clusters: Columns, runner: Runner) ->
     # Clusters of like size pack best, so they go to the same job.
     order = np.lexsort((-_radius_arcmin(injector.task, clusters), tiles))
     jobs = [
-        _Job(int(tiles[rows[0]]), {name: values[rows] for name, values in clusters.items()})
+        _Job(int(tiles[rows[0]]), take_rows(clusters, rows))
         for in_tile in np.split(order, np.flatnonzero(np.diff(tiles[order])) + 1)
         for rows in np.array_split(in_tile, -(-len(in_tile) // _CLUSTERS_A_JOB))
     ]
@@ -82,7 +82,7 @@ def _inject_tile(injector: Injector, job: _Job, threads: int) -> Tables:
     parts = []
     for index in range(batch.max() + 1):
         rows, added = np.flatnonzero(batch == index), batch[owner] == index
-        copy = _with_galaxies(tile, {name: values[added] for name, values in galaxies.items()})
+        copy = _with_galaxies(tile, take_rows(galaxies, added))
         with blaming(task.method_name):
             found = _detect(task.method, copy, sources[rows], np.searchsorted(rows, owner[added]))
             values = checked_values(found, len(rows)).values

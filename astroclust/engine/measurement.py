@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from astroclust.catalog.checkpoints import open_checkpoints
-from astroclust.columns import Tables, concatenate
+from astroclust.columns import Tables, concatenate, take_rows
 from astroclust.engine.detection_rows import describe
 from astroclust.engine.jobs import Parts, Runner
 from astroclust.engine.plugin_output import checked_rows, checked_values
@@ -117,7 +117,7 @@ def join_tables(parts: Iterable[Tables]) -> Tables:
     for name in {name: None for part in parts for name in part}:
         if columns := concatenate([part.get(name, {}) for part in parts]):
             order = np.argsort(columns["number"], kind="stable")
-            tables[name] = {key: values[order] for key, values in columns.items()}
+            tables[name] = take_rows(columns, order)
     return tables
 
 

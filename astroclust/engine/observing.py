@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from astroclust.colors import ColorModel
-from astroclust.columns import Columns, ReadColumns
+from astroclust.columns import Columns, ReadColumns, take_rows
 from astroclust.errors import AstroclustError
 from astroclust.field import Tile
 from astroclust.photometry import bands_in
@@ -94,7 +94,7 @@ class Observing:
         # A real galaxy of like brightness lends whatever the model says nothing of.
         rank = np.searchsorted(real[reference][ranked], true) + rng.integers(-20, 20, len(true))
         like = ranked[rank.clip(0, len(ranked) - 1)]
-        columns = {name: values[like] for name, values in real.items()}
+        columns = take_rows(real, like)
         columns["ra"], columns["dec"] = geometry.from_plane(
             place.real, place.imag, tile.ra, tile.dec
         )
@@ -118,7 +118,7 @@ class Observing:
         mag = columns[self.cut_column] - self._extra_depth(tile, centers)[members["cluster"]]
         kept = rng.random(len(mag)) < np.interp(mag, *self.detected, right=0)
         kept &= tile.coverage.contains(place.real, place.imag)
-        return {name: values[kept] for name, values in columns.items()}, members["cluster"][kept]
+        return take_rows(columns, kept), members["cluster"][kept]
 
     def _measure(
         self,

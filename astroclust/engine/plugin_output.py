@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from astroclust.catalog.rows import to_json
+from astroclust.columns import take_rows
 from astroclust.errors import AstroclustError
 from astroclust.field import Field, Positions
 from astroclust.method import Detection, Detections, Method, VelocityFit, checked_probability
@@ -59,7 +60,7 @@ def checked_rows(found: Detections, n_positions: int, n_galaxies: int) -> Detect
         raise AstroclustError("is_member must be true or false")
     if (np.diff(members["position"]) < 0).any():
         order = np.argsort(members["position"], kind="stable")
-        members = {name: values[order] for name, values in members.items()}
+        members = take_rows(members, order)
     peaks = found.peaks
     if peaks is not None:
         peaks = _columns("peaks", peaks, ("position", "peak"), (*_ALWAYS, "richness_err"))

@@ -4,7 +4,7 @@ import numpy as np
 from sqlite_utils import Database
 
 from astroclust.catalog import runs
-from astroclust.columns import Columns, concatenate
+from astroclust.columns import Columns, concatenate, take_rows
 from astroclust.errors import UsageError
 from astroclust.science import mixture, significance
 
@@ -23,7 +23,7 @@ def assign_p_real(catalog: Database, run_id: int, randoms: Columns, area_arcmin2
     """Fit the list, and store p_real and the false share, or the reason for having none."""
     prior_purity = runs.find_run(catalog, run_id).prior_purity
     found = runs.read_rows(catalog, "detections", run_id, ["number", "status", *COMPARED])
-    found = {name: values[found["status"] != "no_data"] for name, values in found.items()}
+    found = take_rows(found, found["status"] != "no_data")
     count = len(found["number"])
     if count < (1 if prior_purity else mixture.FEWEST_FITTED):
         note = (
@@ -33,7 +33,7 @@ def assign_p_real(catalog: Database, run_id: int, randoms: Columns, area_arcmin2
         runs.update_calibration(catalog, run_id, {"p_real_note": note})
         return
     peaks = runs.read_rows(catalog, "peaks", run_id, ["number", "peak", "score"])
-    later = {name: values[peaks["peak"] > 1] for name, values in peaks.items()}
+    later = take_rows(peaks, peaks["peak"] > 1)
     owner = np.append(np.arange(count), np.searchsorted(found["number"], later["number"]))
     every = concatenate([found | {"peak": np.ones(count)}, later])
     every |= {name: found[name][owner] for name in ("depth_mag", "position_err_arcsec")}

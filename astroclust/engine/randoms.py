@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from astroclust import defaults
-from astroclust.columns import Tables, concatenate
+from astroclust.columns import Tables, concatenate, take_rows
 from astroclust.engine.jobs import Runner
 from astroclust.engine.measurement import Task, join_tables, measure_by_tile
 from astroclust.engine.missing_sky import fetch_advice
@@ -113,7 +113,7 @@ def measure_randoms(
     chosen = detections["number"][detections["status"] != "no_data"][:count]
     for name, columns in tables.items():
         rows = np.isin(columns["number"], chosen)
-        tables[name] = {key: values[rows] for key, values in columns.items()}
+        tables[name] = take_rows(columns, rows)
     return Randoms(tables, share * drawn_area, clearance_arcmin)
 
 
@@ -128,7 +128,7 @@ def _measure(task: Task, drawn: Positions, runner: Runner, repeats: Repeats | No
         runner.checkpoints.clear()
         raise
     return {
-        table: {name: values[columns["number"] < len(drawn)] for name, values in columns.items()}
+        table: take_rows(columns, columns["number"] < len(drawn))
         for table, columns in tables.items()
     }
 

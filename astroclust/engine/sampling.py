@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from astroclust.columns import Columns, ReadColumns, concatenate
+from astroclust.columns import Columns, ReadColumns, concatenate, take_rows
 from astroclust.field import Positions, Tile
 from astroclust.sky import geometry, pixels
 from astroclust.survey import CrowdedPatch, Sample
@@ -64,7 +64,7 @@ def draw_sample(
     if avoid and radius:
         kept = [r[_is_clear(t.columns, avoid, radius)[r]] for t, r in zip(tiles, rows, strict=True)]
         set_aside = _galaxies(tiles, list(map(np.setdiff1d, rows, kept)))
-        rows, grids = kept, [_take(grid, _is_clear(grid, avoid, radius)) for grid in grids]
+        rows, grids = kept, [take_rows(grid, _is_clear(grid, avoid, radius)) for grid in grids]
     stride = max(1, -(-sum(len(grid["ra"]) for grid in grids) // _MOST_POINTS))
     return Sample(
         _galaxies(tiles, rows),
@@ -81,12 +81,8 @@ def covered_area_arcmin2(tile: Tile, pixel: int, order: int) -> float:
     return count * pixels.area_arcmin2(order + _GRID_ORDERS)
 
 
-def _take(columns: ReadColumns, rows: np.ndarray | slice) -> Columns:
-    return {name: values[rows] for name, values in columns.items()}
-
-
 def _galaxies(tiles: list[Tile], rows: list[np.ndarray]) -> Columns:
-    return concatenate([_take(t.columns, r) for t, r in zip(tiles, rows, strict=True)])
+    return concatenate([take_rows(t.columns, r) for t, r in zip(tiles, rows, strict=True)])
 
 
 def _clearance(
@@ -116,7 +112,7 @@ def _covered_points(tile: Tile, pixel: int, order: int) -> Columns:
 
 
 def _points(tile: Tile, grid: Columns, stride: int) -> Columns:
-    points = _take(grid, slice(None, None, stride))
+    points = take_rows(grid, slice(None, None, stride))
     offsets = geometry.to_plane(points["ra"], points["dec"], tile.ra, tile.dec)
     return points | {"depth_mag": tile.mapped_depth_mag(*offsets)}
 

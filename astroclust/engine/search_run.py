@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from astroclust.columns import Columns, Tables, concatenate
+from astroclust.columns import Columns, Tables, concatenate, take_rows
 from astroclust.engine.candidate_run import better_claim
 from astroclust.engine.driver import Findings, Plan
 from astroclust.engine.jobs import Parts, Runner
@@ -104,7 +104,7 @@ def _renumbered(
     for part, offset in zip(parts, first_numbers, strict=True):
         for name, columns in part.items():
             new = number[columns["number"] + offset]
-            part[name] = {k: v[new >= 0] for k, v in (columns | {"number": new}).items()}
+            part[name] = take_rows(columns | {"number": new}, new >= 0)
         yield part
 
 
@@ -122,7 +122,7 @@ def _without_duplicates(
     tile = np.repeat(np.arange(len(counts)), counts)
     stays = (owner < 0) | (tile[owner] == tile)
     number = np.where(stays, np.cumsum(stays) - 1, -1)
-    return {k: v[stays] for k, v in (found | {"number": number}).items()}, number
+    return take_rows(found | {"number": number}, stays), number
 
 
 def _names(ra: np.ndarray, dec: np.ndarray) -> np.ndarray:

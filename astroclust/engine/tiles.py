@@ -11,7 +11,7 @@ from sqlite_utils import Database
 
 from astroclust.catalog import blocks, galaxies, models, partitions, sky_maps, surveys
 from astroclust.catalog.database import CatalogPath, catalog_path, open_catalog
-from astroclust.columns import Columns
+from astroclust.columns import Columns, take_rows
 from astroclust.engine import sampling
 from astroclust.field import Positions, Tile
 from astroclust.galaxy_ids import ColumnsWithIds
@@ -115,7 +115,7 @@ class SurveyStore:
         merged = distinct_spectra({k: np.concatenate([own[k], imported[k]]) for k in own})
         for sky_map in filter(None, (footprint, depth_map)):
             inside = sky_map.contains(found["ra"], found["dec"])
-            found = {name: values[inside] for name, values in found.items()}
+            found = take_rows(found, inside)
         columns = ColumnsWithIds({k: v for k, v in found.items() if k not in _SPECTROSCOPIC})
         ra, dec = map(float, pixels.position_of(pixel, order))
         return Tile(columns, ra, dec, cosmology, footprint=footprint, depth_map=depth_map), merged
@@ -199,4 +199,4 @@ def own_spectra(found: Columns) -> Columns:
     z, z_err, cz, cz_err = (found.get(name, unknown) for name in _SPECTROSCOPIC)
     z, z_err = np.where(np.isfinite(z), [z, z_err], [cz / C_KM_S, cz_err / C_KM_S])
     columns = {"ra": found["ra"], "dec": found["dec"], "z_spec": z, "z_spec_err": z_err}
-    return {name: values[np.isfinite(z)] for name, values in columns.items()}
+    return take_rows(columns, np.isfinite(z))

@@ -10,7 +10,7 @@ from sqlite_utils import Database
 from astroclust.catalog import galaxies, surveys
 from astroclust.catalog.rows import to_json
 from astroclust.colors import REDSHIFTS
-from astroclust.columns import Columns, concatenate
+from astroclust.columns import Columns, concatenate, take_rows
 from astroclust.engine.measurement import COVERED_SHARE, covered_fraction
 from astroclust.engine.plugin_output import checked_values
 from astroclust.engine.tiles import SurveyStore
@@ -65,7 +65,9 @@ def choose_redshifts(
         twin = geometry.nearest_within(
             more["ra"], more["dec"], clusters["ra"], clusters["dec"], _SAME_CLUSTER_ARCMIN
         )
-        parts.append(_take(more, twin < 0) | {"is_candidate": np.zeros(len(twin), bool)[twin < 0]})
+        parts.append(
+            take_rows(more, twin < 0) | {"is_candidate": np.zeros(len(twin), bool)[twin < 0]}
+        )
     clusters = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     clusters = _at_most(clusters, _MOST_CLUSTERS, _MOST_TILES)
 
@@ -78,17 +80,13 @@ def choose_redshifts(
     return known | {"is_cluster": np.arange(len(known["ra"])) < len(clusters["ra"])}
 
 
-def _take(columns: Columns, rows: np.ndarray) -> Columns:
-    return {name: values[rows] for name, values in columns.items()}
-
-
 def _covered(known: Columns, cells: np.ndarray) -> Columns:
     cell = pixels.pixel_of(known["ra"], known["dec"], pixels.CELL_ORDER)
-    return _take(known, np.isin(cell, cells) & np.isfinite(known["z_known"]))
+    return take_rows(known, np.isin(cell, cells) & np.isfinite(known["z_known"]))
 
 
 def _in_range(known: Columns) -> Columns:
-    return _take(known, (known["z_known"] > _LEAST_Z) & (known["z_known"] < REDSHIFTS[-1]))
+    return take_rows(known, (known["z_known"] > _LEAST_Z) & (known["z_known"] < REDSHIFTS[-1]))
 
 
 def _at_most(known: Columns, most: int, most_tiles: int) -> Columns:
@@ -97,7 +95,7 @@ def _at_most(known: Columns, most: int, most_tiles: int) -> Columns:
     found, counts = np.unique(tiles, return_counts=True)
     rows = np.flatnonzero(np.isin(tiles, found[np.argsort(-counts, kind="stable")[:most_tiles]]))
     rows = np.random.default_rng(0).permutation(rows)
-    return _take(known, rows[np.argsort(~known["is_candidate"][rows], kind="stable")][:most])
+    return take_rows(known, rows[np.argsort(~known["is_candidate"][rows], kind="stable")][:most])
 
 
 def known_redshifts(

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from astroclust.catalog.rows import to_json
-from astroclust.columns import Columns, Tables, concatenate
+from astroclust.columns import Columns, Tables, concatenate, take_rows
 from astroclust.engine.velocity_rows import TYPICAL_SIGMA_KM_S
 from astroclust.method import MEMBER_PROBABILITY, VelocityFit
 from astroclust.science.dynamics import SLOWEST_HUBBLE_FLOW_KM_S
@@ -38,11 +38,11 @@ class Settlement:
     def of(cls, parts: list[Tables], cosmology: Cosmology) -> "Settlement":
         """From the jobs' `detections`, which are numbered from 0 on, and their `claims`."""
         found = concatenate([part["detections"] for part in parts])
-        found = {name: values[np.argsort(found["number"])] for name, values in found.items()}
+        found = take_rows(found, np.argsort(found["number"]))
         owner = _same_system(found, cosmology)
         repeats = np.flatnonzero(owner >= 0)
         claims = concatenate([part["claims"] for part in parts])
-        claims = {name: values[owner[claims["number"]] < 0] for name, values in claims.items()}
+        claims = take_rows(claims, owner[claims["number"]] < 0)
         probability, is_member = _shared_out(claims)
 
         number, n = claims["number"], len(owner)
@@ -56,7 +56,7 @@ class Settlement:
         key = _keys(number[rows], claims["galaxy"][rows])
         changed = {"key": key, "probability": probability[rows], "is_member": is_member[rows]}
         order = np.argsort(key)
-        return cls(found, repeats, {name: values[order] for name, values in changed.items()})
+        return cls(found, repeats, take_rows(changed, order))
 
     def members(self, fitted: Columns) -> Columns:
         """Rows of `members` as they were fitted, with the settled probabilities."""

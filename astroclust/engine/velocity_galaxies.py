@@ -9,7 +9,7 @@ from astroclust.catalog.database import open_catalog
 from astroclust.catalog.galaxies import REDSHIFT_ORIGIN, redshift_imports
 from astroclust.catalog.sky_maps import read_map
 from astroclust.catalog.velocities import read_with_redshifts
-from astroclust.columns import Columns, concatenate
+from astroclust.columns import Columns, concatenate, take_rows
 from astroclust.engine.tiles import SurveyStore
 from astroclust.ingest.rows import position_names
 from astroclust.ingest.spectra import read_spectra
@@ -97,5 +97,5 @@ def _others(spectra: Columns, galaxies: Columns) -> Columns:
     spectra = distinct_spectra(spectra)
     places = spectra["ra"], spectra["dec"], galaxies["ra"], galaxies["dec"]
     unmatched = geometry.nearest_within(*places, MATCH_ARCSEC / 60) < 0
-    spectra = {name: values[unmatched] for name, values in spectra.items()}
+    spectra = take_rows(spectra, unmatched)
     return spectra | {"id": position_names(spectra["ra"], spectra["dec"], 6)}

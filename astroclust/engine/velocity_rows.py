@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from astroclust.catalog.rows import to_json
-from astroclust.columns import Columns, Tables
+from astroclust.columns import Tables, take_rows
 from astroclust.engine.velocity_start import Start
 from astroclust.field import Field
 from astroclust.method import MEMBER_PROBABILITY, VelocityFit, checked_probability
@@ -103,15 +103,11 @@ def tables_of(
     claims = {name: members[name] for name in ("number", "galaxy", "probability", "is_member")}
     return {
         "detections": {k: np.array([v], object if k in _TEXT else None) for k, v in values.items()},
-        "members": _rows(members, listed | list_all),
-        "claims": _rows(
+        "members": take_rows(members, listed | list_all),
+        "claims": take_rows(
             claims | {"log_strength": strength}, listed & (is_member | (probability > 0))
         ),
     }
-
-
-def _rows(columns: Columns, chosen: np.ndarray) -> Columns:
-    return {name: values[chosen] for name, values in columns.items()}
 
 
 def _has_spectra(field: Field) -> bool:

@@ -5,7 +5,7 @@ from sqlite_utils import Database
 
 from astroclust.catalog import runs, surveys
 from astroclust.catalog.queries import rows_of
-from astroclust.columns import Columns
+from astroclust.columns import Columns, take_rows
 from astroclust.engine.null_samples import read_null_summary
 from astroclust.errors import AstroclustError
 from astroclust.science import density, mixture
@@ -38,7 +38,7 @@ def judge(
 
 def _with_data(catalog: Database, run: runs.Run) -> Columns:
     found = runs.read_rows(catalog, "detections", run.id, _READ)
-    return {name: values[found["status"] != "no_data"] for name, values in found.items()}
+    return take_rows(found, found["status"] != "no_data")
 
 
 def _cut_for_purity(catalog: Database, run: runs.Run, found: Columns, purity: float) -> float:
