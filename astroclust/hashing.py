@@ -1,9 +1,15 @@
-"""Fingerprints of column arrays, for provenance."""
+"""Fingerprints of files and column arrays, for provenance."""
 
 import hashlib
 from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def hash_of(columns: Mapping[str, np.ndarray]) -> str:

@@ -1,6 +1,5 @@
 """Images of the sky, for the sheets."""
 
-import hashlib
 import os
 from collections.abc import Sequence
 from contextlib import closing
@@ -17,6 +16,7 @@ from astroclust.catalog import images, reporting, runs
 from astroclust.catalog.candidates import read_candidates
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.errors import AstroclustError, UsageError
+from astroclust.hashing import file_sha256
 from astroclust.ingest.archives.cutouts import HIPS2FITS, MAPS, Place, fetch_cutouts, maps_to_ask
 from astroclust.ingest.archives.fetching import IncompleteFetchError
 from astroclust.ingest.archives.services import Client
@@ -55,9 +55,9 @@ def import_image(
         raise UsageError(f"The kind of an image is one of {', '.join(KINDS)}.")
     if not path.is_file():
         raise AstroclustError(f"There is no file {path}.")
-    with open_image(path, str(path), kind) as (wcs, planes), path.open("rb") as stream:
+    with open_image(path, str(path), kind) as (wcs, planes):
         image = {"source": path.name, "kind": kind} | placement(wcs, *planes.shape[:0:-1])
-        sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
+        sha256 = file_sha256(path)
         tiles = list(tiles_of(planes, kind))
     if not tiles:
         raise AstroclustError(f"Every pixel of {path} is blank.")

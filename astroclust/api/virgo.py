@@ -116,4 +116,4 @@ def _has_velocities(db: CatalogPath, center: tuple[float, float] | None) -> bool
             if survey.n_galaxies and survey.name not in fetched
         ]
         has_spectra = center is not None and any_spectra(catalog)
-    return has_spectra or any({"cz", "z_spec"} & set(survey.columns) for survey in stored)
+    return has_spectra or any(survey.has_redshifts for survey in stored)

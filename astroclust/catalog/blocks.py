@@ -23,8 +23,7 @@ _CELLS_AT_ONCE = 100
 
 def names_read(survey: surveys.SurveyRecord) -> tuple[str, ...]:
     """The survey's columns, with those that say where its redshifts came from."""
-    has_redshifts = {"z_spec", "cz"} & set(survey.columns)
-    return survey.columns + (galaxies.REDSHIFT_ORIGIN if has_redshifts else ())
+    return survey.columns + (galaxies.REDSHIFT_ORIGIN if survey.has_redshifts else ())
 
 
 def pack(db: Database, survey: surveys.SurveyRecord) -> None:

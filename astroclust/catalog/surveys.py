@@ -29,6 +29,11 @@ class SurveyRecord:
     location: str | None = None
 
     @property
+    def has_redshifts(self) -> bool:
+        """Whether any galaxy has a spectroscopic redshift from its own file."""
+        return bool({"z_spec", "cz"} & set(self.columns))
+
+    @property
     def is_registered(self) -> bool:
         """Whether the galaxies are read from `location`, and so cannot be changed.
 

@@ -43,11 +43,6 @@ class SurveyStore:
     def of(cls, db: CatalogPath, record: surveys.SurveyRecord) -> "SurveyStore":
         return cls(catalog_path(db).resolve(), record)
 
-    @property
-    def has_redshifts(self) -> bool:
-        """Whether any galaxy has a spectroscopic redshift from its own file."""
-        return bool({"z_spec", "cz"} & set(self.record.columns))
-
     def cells(self) -> np.ndarray:
         """The sorted cells that hold galaxies."""
         with open_catalog(self.path) as db:
@@ -71,7 +66,7 @@ class SurveyStore:
         else:
             found = blocks.read_galaxies(db, self.record, ranges)
         imported = read_spectra(db, ranges)
-        if not self.has_redshifts:
+        if not self.record.has_redshifts:
             return found, imported
         if self.record.is_registered:
             registered_by = partitions.registration(db, self.record.name)["id"]

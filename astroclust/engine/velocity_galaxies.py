@@ -46,7 +46,7 @@ class Velocities:
                 record.name,
                 [*names, *REDSHIFT_ORIGIN],
                 ranges,
-                has_own=store.has_redshifts,
+                has_own=record.has_redshifts,
             )
             if record.kind == "photometry":
                 spectra = read_spectra(catalog, ranges)

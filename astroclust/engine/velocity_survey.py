@@ -28,7 +28,7 @@ def survey_for_candidates(starts: Sequence[Start], db: CatalogPath) -> str:
     with open_catalog(db) as catalog:
         stored = [survey for survey in surveys.all_surveys(catalog).values() if survey.n_galaxies]
         has_spectra = any_spectra(catalog)
-        own = [s for s in stored if {"cz", "z_spec"} & set(s.columns)]
+        own = [s for s in stored if s.has_redshifts]
         choices = [s.name for s in stored if s.kind == "photometry" and (has_spectra or s in own)]
         if has_spectra and not choices:
             with writing(catalog):

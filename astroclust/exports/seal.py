@@ -27,11 +27,6 @@ def is_untouched(path: Path) -> bool:
         return found is not None and content[found[0]] == found[1]
 
 
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _checksum(content: mmap.mmap) -> tuple[slice, bytes] | None:
     """The place of the first seal's digits, and the checksum of all else."""
     match = _SEAL.search(content)

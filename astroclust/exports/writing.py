@@ -13,6 +13,7 @@ from astropy.table import Table
 from astroclust.catalog.rows import to_json
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.exports import delimited, fits, latex, mrt, parquet, regions, seal, votable
+from astroclust.hashing import file_sha256
 
 _WRITERS: dict[str, Callable[[Table, BinaryIO], list[str]]] = {
     "csv": delimited.write_csv,
@@ -84,7 +85,7 @@ def write_table(
 
 def refuse_imported(path: Path, imported: set[str]) -> None:
     """Refuse to replace a file whose SHA-256 is in `imported`, even an unedited export."""
-    if os.access(path, os.R_OK) and path.is_file() and seal.sha256(path) in imported:
+    if os.access(path, os.R_OK) and path.is_file() and file_sha256(path) in imported:
         raise AstroclustError(
             f"{path} was imported into this catalog. "
             "Choose another name, or replace it with --overwrite."
@@ -100,7 +101,7 @@ def _side_text(table: Table, csv: Path, notes: list[str]) -> str:
         }
         for column in table.itercols()
     }
-    own = {"seal": seal.BLANK, "csv_sha256": seal.sha256(csv)}
+    own = {"seal": seal.BLANK, "csv_sha256": file_sha256(csv)}
     return json.dumps(own | table.meta | own | {"notes": notes, "columns": columns}, indent=2)
 
 
@@ -116,7 +117,7 @@ def _check_replaceable(target: Path, side: Path | None, *, overwrite: bool) -> N
         if overwrite or seal.is_untouched(path):
             continue
         vouched = path is target and side and side.exists()
-        if not (vouched and seal.sha256(target) in Path(str(side)).read_text("utf-8")):
+        if not (vouched and file_sha256(target) in Path(str(side)).read_text("utf-8")):
             raise AstroclustError(
                 f"{path} exists, and is not an export just as astroclust wrote it. "
                 "Choose another name, or replace it with --overwrite."

@@ -1,6 +1,5 @@
 """Reading a registered survey, so that it gives what the same galaxies would give if stored."""
 
-import hashlib
 import json
 from functools import lru_cache
 from pathlib import Path
@@ -15,6 +14,7 @@ from astroclust.catalog.rows import to_json
 from astroclust.catalog.surveys import SurveyRecord
 from astroclust.columns import Columns
 from astroclust.errors import AstroclustError
+from astroclust.hashing import file_sha256
 from astroclust.ingest import files
 from astroclust.ingest.extinction import DustCorrection
 from astroclust.ingest.files.raw import failing_as
@@ -125,8 +125,8 @@ def _stamp(survey: SurveyRecord, path: Path) -> tuple[int, int]:
 
 @lru_cache(maxsize=_FILES_REMEMBERED)
 def _sha256(path: Path, stamp: tuple[int, int]) -> str:
-    with failing_as(str(path), "a file"), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    with failing_as(str(path), "a file"):
+        return file_sha256(path)
 
 
 def _changed(survey: SurveyRecord, what: str) -> AstroclustError:

@@ -1,6 +1,5 @@
 """Importing a survey's footprint or depth map."""
 
-import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ from sqlite_utils import Database
 from astroclust.catalog import galaxies, sky_maps, surveys
 from astroclust.catalog.database import writing
 from astroclust.errors import AstroclustError, UsageError
+from astroclust.hashing import file_sha256
 from astroclust.ingest import partition_reader
 from astroclust.ingest.map_files import read_map_file
 from astroclust.ingest.transaction import Import, ImportReport
@@ -65,8 +65,7 @@ def _store(
     layout: str,
     cure: str,
 ) -> ImportReport:
-    with path.open("rb") as file:
-        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    sha256 = file_sha256(path)
     with writing(db):
         record = surveys.find_survey(db, survey)
         job = Import(

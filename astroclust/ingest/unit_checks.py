@@ -44,8 +44,7 @@ def require_galaxies(
 
 def require_spread(batch: files.Batch, reading: files.Reading) -> None:
     """Refuse a pile of rows at one position, as where 0, 0 stands for unknown."""
-    healpix = pixels.pixel_of(batch.columns["ra"], batch.columns["dec"])
-    places = pixels.coarsen(healpix, pixels.INDEX_ORDER, _PLACE_ORDER)
+    places = pixels.pixel_of(batch.columns["ra"], batch.columns["dec"], _PLACE_ORDER)
     _, first, counts = np.unique(places, return_index=True, return_counts=True)
     if counts.max() > MOST_AT_ONE_PLACE:
         raise AstroclustError(
@@ -63,13 +62,12 @@ def require_degrees(db: Database, batch: files.Batch, reading: files.Reading) ->
         return
     stored = candidates.read_candidates(db)
     covered = np.concatenate(
-        [_cells(stored["ra"], stored["dec"])]
+        [pixels.pixel_of(stored["ra"], stored["dec"], pixels.CELL_ORDER)]
         + [surveys.cells_of(db, name) for name in surveys.all_surveys(db)]
     )
-    as_degrees, as_hours = (np.isin(_cells(k * ra % 360, dec), covered).mean() for k in (1, 15))
+    as_degrees, as_hours = (
+        np.isin(pixels.pixel_of(k * ra % 360, dec, pixels.CELL_ORDER), covered).mean()
+        for k in (1, 15)
+    )
     if as_hours > 0.5 and not as_degrees:
         raise reading.hours_error("the rows meet the catalog's sky only if they are hours")
-
-
-def _cells(ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
-    return pixels.coarsen(pixels.pixel_of(ra, dec), pixels.INDEX_ORDER, pixels.CELL_ORDER)

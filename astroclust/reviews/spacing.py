@@ -2,16 +2,12 @@
 
 import numpy as np
 
-from astroclust.sky import geometry
+from astroclust.science.repeats import close_pairs
 
 
 def well_spaced(ra: np.ndarray, dec: np.ndarray, separation_arcsec: float) -> np.ndarray:
     """Which positions to keep: in order, each that is clear of those kept before it."""
-    from scipy.spatial import KDTree
-
-    tree = KDTree(geometry.unit_vectors(ra, dec))
-    radius = float(geometry.chord(separation_arcsec / 60))
-    earlier, later = tree.query_pairs(radius, output_type="ndarray").T
+    earlier, later = close_pairs(ra, dec, separation_arcsec)
     keep = np.ones(len(ra), bool)
     while len(earlier):
         # A position with no earlier rival left is certain, and takes out its later ones.

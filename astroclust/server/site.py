@@ -14,7 +14,7 @@ from astroclust.catalog.decisions import Decision
 from astroclust.catalog.runs import Run, find_run
 from astroclust.colors.model import ColorModel
 from astroclust.errors import UsageError
-from astroclust.report.contents import Contents, Result
+from astroclust.report.contents import Contents, Result, rows_of
 from astroclust.report.drawing import save_all
 from astroclust.report.pages import Pages
 from astroclust.report.run_figures import run_drawings
@@ -64,8 +64,7 @@ class Site:
         # The run is read again, since it may have been judged anew, or deleted.
         table = read_for(catalog, find_run(catalog, self.run.id), reviewer.blind_for, numbers)
         table["doubts"] = doubts(table)
-        rows = replace(self._pages.contents, results=table).rows(np.arange(len(table)))
-        return sorted(rows, key=lambda row: numbers.index(row["number"]))
+        return sorted(rows_of(table), key=lambda row: numbers.index(row["number"]))
 
     def decisions_on(self, catalog: Database, number: int) -> list[Decision]:
         return decisions_by_number(catalog, self.run, [number]).get(number, [])

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from astroclust.errors import AstroclustError
+from astroclust.hashing import file_sha256
 from astroclust.ingest.files.aliases import Kind
 from astroclust.ingest.files.angles import Angle
 from astroclust.ingest.files.cells import ColumnPiece
@@ -177,8 +178,8 @@ class Reading:
     def sha256(self) -> str:
         """Of the file's bytes, or of an in-memory table's names, units and values."""
         if not self._in_memory:
-            with failing_as(self.name, "a file"), split_path(self.name)[0].open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
+            with failing_as(self.name, "a file"):
+                return file_sha256(split_path(self.name)[0])
         digest = hashlib.sha256(repr(self._table.columns).encode())
         for piece in self._table.pieces([column.index for column in self._table.columns]):
             for cells in piece.cells.values():
