@@ -86,10 +86,6 @@ class Filters:
         return {name: band.extinction for name, band in self.bands.items()}
 
     @property
-    def vega_offsets(self) -> dict[str, float]:
-        return {name: band.vega_offset for name, band in self.bands.items()}
-
-    @property
     def wavelengths(self) -> dict[str, float]:
         return {name: band.wavelength for name, band in self.bands.items()}
 

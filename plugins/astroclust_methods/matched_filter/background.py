@@ -23,8 +23,6 @@ MAGS = np.linspace(8, 30, 221)
 COLOR_MAGS = MAGS[::5]
 #: The redshifts at which the field has a population of red-sequence galaxies.
 RIDGE_REDSHIFTS = np.linspace(0.02, 2.0, 106)
-#: The quantile of the magnitudes that follows a survey's limit from place to place.
-LIMIT_QUANTILE = 0.8
 _FEWEST_GALAXIES = 15
 # The most broad populations, and the most galaxies fitted in each bin of `COLOR_MAGS`.
 _MOST_BLOBS = 64
@@ -53,8 +51,6 @@ class Background:
     counts: np.ndarray
     #: The share of those that the survey has.
     completeness: np.ndarray
-    #: The magnitude at `LIMIT_QUANTILE`.
-    faint_mag: float
     #: Packed; the ridge at `RIDGE_REDSHIFTS` comes first.
     populations: np.ndarray
     #: Each population's share, over `COLOR_MAGS`.
@@ -108,7 +104,6 @@ def fit_background(
     return Background(
         counts=counts,
         completeness=completeness,
-        faint_mag=float(np.quantile(galaxies.mag[usable], LIMIT_QUANTILE)),
         populations=packed,
         weights=weights,
         blue_redshifts=blue_redshifts,

@@ -26,7 +26,7 @@ KNOTS = np.linspace(0, 2.0, 41)
 # The error, over 1 + z, that is assumed where a survey's photo-z come without any.
 _USUAL_PHOTO_Z_ERR = 0.05
 #: Raise this whenever the field's fit changes, so that fits kept in catalogs are made afresh.
-FIT_VERSION = 4
+FIT_VERSION = 5
 
 
 @dataclass(frozen=True, eq=False)
