@@ -216,12 +216,14 @@ def _finish(db: Database, survey: ArchiveSurvey, centers: Columns, *, complete: 
             "Other cameras observed the northern sky, so its galaxies are a survey of their own. "
             f"Run `astroclust cluster --survey {survey.north.name}` for the candidates there."
         )
+    if not complete:
+        return notes
     bare = 0
     for start in range(0, len(centers["ra"]), _CENTERS_AT_ONCE):
         ra, dec = (centers[name][start : start + _CENTERS_AT_ONCE] for name in ("ra", "dec"))
         nearest = [galaxies.nearest_stored(db, name, ra, dec, _BARE_ARCSEC) for name in names]
         bare += int(np.all([ids == "" for ids in nearest], axis=0).sum())
-    if bare and complete:
+    if bare:
         notes.append(
             f"{bare:,} of {len(centers['ra']):,} candidates have no galaxy within 2 arcmin, and "
             f"may lie outside the survey. Try --survey {survey.alternative}."

@@ -40,11 +40,11 @@ def _likeliest_as_central(
         best_odds[g] = best
 
 
-def seeds(finder: Finder) -> tuple[np.ndarray, np.ndarray]:
-    """The galaxies that could be centrals, and each one's likeliest redshift."""
+def seeds(finder: Finder, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The chosen galaxies that could be centrals, and each one's likeliest redshift."""
     mag, t = finder.galaxies.mag, finder.tables
     step, odds = np.zeros(len(mag), np.int64), np.zeros(len(mag))
-    bright = np.flatnonzero(mag < t.m_star.max() + FAINTEST_CENTRAL_DMAG)
+    bright = np.flatnonzero(chosen & (mag < t.m_star.max() + FAINTEST_CENTRAL_DMAG))
     for start in range(0, len(bright), _GALAXIES_AT_ONCE):
         galaxy = bright[start : start + _GALAXIES_AT_ONCE]
         finder.pool.add(galaxy)

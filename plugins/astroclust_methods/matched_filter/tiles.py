@@ -146,11 +146,11 @@ class Filter:
             finder = self.finder(galaxies, tile.cosmology, part=each)
             # A galaxy that a cluster has taken stays taken across the border of two depths.
             finder.free[:] = free
-            galaxy, z = percolation.seeds(finder)
+            galaxy, z = percolation.seeds(finder, part == each)
             # With no source to point the way, a few galaxies past the limit make no cluster.
             z_last = z_max[galaxy] + _SEARCH_OVERSHOOT_Z
             waiting = {"galaxy": galaxy, "z": z, "shift": shift[galaxy], "z_last": z_last}
-            waiting = {k: v[(z <= z_last) & (part[galaxy] == each)] for k, v in waiting.items()}
+            waiting = {k: v[z <= z_last] for k, v in waiting.items()}
             for taken in percolation.percolate(finder, waiting, least_log_odds):
                 taken.values["score"] = taken.values["log_odds"]
                 found.append((1, count + taken.values["place"], taken))
