@@ -14,7 +14,7 @@ from astroclust.ingest.candidate_index import CandidateIndex
 from astroclust.ingest.files import Batch
 from astroclust.ingest.repeats import merge_new_galaxies
 from astroclust.ingest.transaction import Tally
-from astroclust.science.repeats import SAME_GALAXY_ARCSEC
+from astroclust.science.repeats import GALAXY_REACH_ARCSEC, counterparts
 from astroclust.sky import geometry, pixels
 
 # The limits and tolerances here are our own choices.
@@ -22,10 +22,6 @@ from astroclust.sky import geometry, pixels
 MOST_CANDIDATES = 2_000_000
 #: A name that comes again up to this far away has a revised position. Beyond, it is a namesake.
 _REVISED_ARCMIN = 10.0
-#: Rounding to 0.001 degrees, or another release's astrometry, moves a galaxy less than this.
-_SHIFTED_ARCSEC = 2.0
-#: New rows of a batch that are tested for such a shift.
-_SHIFTS_SAMPLED = 1_000
 
 
 class Origin(Protocol):
@@ -61,28 +57,23 @@ def store_galaxy_rows(
 
     `merge_galaxy_rows` must follow the last batch.
     """
-    columns = dict(batch.columns)
-    ra, dec = columns["ra"], columns["dec"]
+    ra, dec = batch.columns["ra"].copy(), batch.columns["dec"].copy()
+    columns = batch.columns | {"ra": ra, "dec": dec}
     ids = galaxy_ids(columns)
     healpix = pixels.pixel_of(ra, dec)
     cells = pixels.coarsen(healpix, pixels.INDEX_ORDER, pixels.CELL_ORDER)
     seen = np.flatnonzero(np.isin(cells, surveys.cells_of(db, survey, before_import=import_id)))
-    stored = galaxies.nearest_stored(
-        db, survey, ra[seen], dec[seen], SAME_GALAXY_ARCSEC, before_import=import_id
-    )
-    ids[seen[stored != ""]] = stored[stored != ""]
-    if len(new := seen[stored == ""]) >= max(5, len(seen) // 20):
-        new = new[:: 1 + len(new) // _SHIFTS_SAMPLED]
-        near = galaxies.nearest_stored(
-            db, survey, ra[new], dec[new], _SHIFTED_ARCSEC, before_import=import_id
+    if len(seen):
+        ranges = pixels.ranges_near(ra[seen], dec[seen], GALAXY_REACH_ARCSEC / 60)
+        stored = galaxies.read_galaxies(
+            db, survey, ["id", "ra", "dec"], ranges, before_import=import_id
         )
-        if (twins := (near != "") & (near != ids[new])).mean() > 0.5:
-            raise AstroclustError(
-                f"{reading.name}, {reading.place} {batch.lines[new[twins][0]]}: this and most "
-                f"other new rows lie within {_SHIFTED_ARCSEC:g} arcsec of galaxies of {survey} "
-                "with other ids, and would count them twice. Give the stored ids with "
-                "--column id=NAME, or name another --survey."
-            )
+        twin = counterparts({"ra": ra[seen], "dec": dec[seen]}, stored)
+        rows, twin = seen[twin >= 0], twin[twin >= 0]
+        # A row that bears the id of a stored galaxy nearby is that galaxy.
+        by_place = ~np.isin(ids[rows].astype(str), stored["id"].astype(str))
+        for name, values in (("id", ids), ("ra", ra), ("dec", dec)):
+            values[rows[by_place]] = stored[name][twin[by_place]]
     try:
         added, updated = galaxies.store_galaxies(
             db, survey, import_id, columns | {"id": ids, "healpix": healpix}

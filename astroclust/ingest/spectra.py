@@ -5,7 +5,7 @@ from sqlite_utils import Database
 
 from astroclust.catalog import galaxies, spectra, surveys
 from astroclust.columns import Columns
-from astroclust.science.repeats import MATCH_ARCSEC, distinct_spectra, latest_spectra
+from astroclust.science.repeats import MATCH_ARCSEC, best_spectra, latest_spectra
 from astroclust.sky import geometry
 
 #: Spectra matched in one step, which bounds the memory. Our own choice.
@@ -25,7 +25,7 @@ def count_changes(db: Database, import_id: int) -> tuple[int, int]:
     stored = spectra.stored_spectra(db)
     is_new = stored["precedence"] == import_id
     new = {name: values[is_new] for name, values in stored.items()}
-    old = distinct_spectra(latest_spectra({k: values[~is_new] for k, values in stored.items()}))
+    old = best_spectra(latest_spectra({k: values[~is_new] for k, values in stored.items()}))
     twin = geometry.nearest_within(new["ra"], new["dec"], old["ra"], old["dec"], MATCH_ARCSEC / 60)
     same = np.ones(len(twin), bool)
     for name in ("z_spec", "z_spec_err"):
@@ -41,7 +41,7 @@ def match_spectra(db: Database, survey: str) -> int:
     All matches are made afresh, so galaxies and spectra may come in any order. Gives their number.
     """
     spectra.detach_all(db, survey)
-    found = distinct_spectra(read_spectra(db))
+    found = best_spectra(read_spectra(db))
     matched = 0
     for start in range(0, len(found["id"]), _MATCHED_AT_ONCE):
         part = {name: array[start : start + _MATCHED_AT_ONCE] for name, array in found.items()}

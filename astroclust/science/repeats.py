@@ -1,58 +1,140 @@
-"""Objects that are listed more than once."""
+"""Objects that are listed more than once.
 
+Catalogs differ in how well two positions of one object agree, so the radius within which two
+entries are one is measured on the pairs themselves, by `repeat_radius`.
+"""
+
+from bisect import bisect_left
 from collections.abc import Mapping
 
 import numpy as np
 
-from astroclust.sky import geometry, pixels
+from astroclust.columns import take_rows
+from astroclust.sky import geometry
 from astroclust.sky.cosmology import C_KM_S
 
-#: A spectrum belongs to the nearest galaxy within this.
+#: A spectrum belongs to the nearest galaxy within this: the width of a fibre.
 MATCH_ARCSEC = 2.0
-#: Two entries of one survey that are this close are one galaxy, unless an import lists both with
-#: quite different magnitudes.
+#: Rows of two imports that are this close are one galaxy: half the seeing, so no survey parts them.
 SAME_GALAXY_ARCSEC = 0.5
-#: Out to this they are one if their magnitudes agree. Our choice: a little below typical seeing.
-SAME_PHOTOMETRY_ARCSEC = 0.9
-#: In a velocity list, out to this if their velocities agree: two catalogs' centres of one large
-#: galaxy can differ so much. Our choice, from the offsets between EVCC, 2MRS and Huchra (2007).
+#: Pairs of galaxies, and of spectra, are examined out to these. A scatter of up to a quarter of
+#: each is measured.
+GALAXY_REACH_ARCSEC, _SPECTRUM_REACH_ARCSEC = 8.0, 12.0
+#: Two catalogs' centres of one large galaxy differ by up to this, as between EVCC, 2MRS and
+#: Huchra (2007).
 SAME_VELOCITY_ARCSEC = 20.0
-#: Magnitudes agree within this, in mag, plus three times their joint error. Our choice.
-_SAME_MAG = 0.1
-#: Beyond this, in mag, plus three times their joint error, they are of two galaxies. Our choice.
-_OTHER_MAG = 0.5
-#: Entries this close, or with every magnitude this close, are copies. Our choices.
-_COPIED_ARCSEC = 0.02
-_COPIED_MAG = 0.05
-#: Pairs at these separations are real, and tell how many closer ones to expect. Our choice.
-_REAL_PAIRS_ARCSEC = (1.5, 3.0)
-#: Pairs of (separation in arcsec, velocity difference in km/s) within which two entries are one.
-#: Our choice, from the same lists: the further apart, the likelier a real pair of galaxies.
+#: Two magnitudes are alike within the first of these, and of two galaxies beyond the second, in
+#: mag, each plus three times their joint error.
+_ALIKE_MAG, _OTHER_MAG = 0.1, 0.5
+#: Entries this close are copies; so are those within the seeing whose magnitudes are all this close.
+_COPIED_ARCSEC, _SEEING_ARCSEC, _COPIED_MAG = 0.02, 0.9, 0.05
+#: Two redshifts of one galaxy agree within this rest-frame velocity: 3 sigma at zCOSMOS's errors.
+_ALIKE_KM_S = 500.0
+#: The count of real pairs within r grows as r to these powers: from the clustering of galaxies,
+#: through chance, to a survey that blends close pairs.
+_REAL_POWERS = np.array([[1.0], [2.0], [3.0]])
+#: Repeats are believed if they raise the log-likelihood by this, which is over 3 sigma.
+_LEAST_EVIDENCE = 5.0
+#: They must also outnumber real pairs by this at some separation. Clumps of one galaxy, which HST
+#: resolves, give an excess of 2 in CLASH.
+_LEAST_CONTRAST = 5.0
+#: In a velocity list, entries within each separation in arcsec and difference in km/s are one.
+#: From the same three lists: the further apart, the likelier a real pair of galaxies.
 _SAME_VELOCITY = ((MATCH_ARCSEC, np.inf), (5.0, 300.0), (SAME_VELOCITY_ARCSEC, 100.0))
 #: Only the nearby galaxies are so large. The widest limit holds below this cz, in km/s, and
 #: shrinks with distance beyond it.
 _NEARBY_KM_S = 3000.0
-#: A list with fewer repeats than this is not a stack, so its pairs beyond the following
-#: separation are real. Our choices.
-_STACKED_PAIRS = 5
-_UNSTACKED_ARCSEC = 5.0
+#: A list with fewer repeats than this is not a stack, so its pairs beyond this separation are real.
+_STACKED_PAIRS, _UNSTACKED_ARCSEC = 5, 5.0
 _REDSHIFTS = ("z_spec", "z_spec_err", "cz", "cz_err")
+
+
+def repeat_radius(arcsec: np.ndarray, reach_arcsec: float) -> float:
+    """The separation within which a pair is more likely one object than two; 0 with no repeats.
+
+    `arcsec` holds the separations of all pairs out to the reach. They are fitted as a mixture:
+    real pairs follow power laws, and repeats have Gaussian errors of any blend of widths.
+    """
+    arcsec = arcsec[arcsec > _COPIED_ARCSEC]
+    if len(arcsec) < 2:
+        return 0.0
+    edges = np.geomspace(_COPIED_ARCSEC, reach_arcsec, 121)
+    counts = np.histogram(arcsec, edges)[0]
+    widths = np.geomspace(_COPIED_ARCSEC, reach_arcsec / 4, 24)[:, None]
+    real = np.diff((edges / reach_arcsec) ** _REAL_POWERS)
+    repeated = -np.diff(np.exp(-0.5 * (edges / widths) ** 2))
+    shapes = np.vstack([real, repeated])
+    enough = _fit_mixture(counts, shapes)[1] - _LEAST_EVIDENCE
+    # A wider error counts only where the pairs call for it, since it could also fit real ones.
+    n_shapes = bisect_left(
+        range(len(shapes)),
+        True,
+        len(real),
+        key=lambda n: _fit_mixture(counts, shapes[:n])[1] > enough,
+    )
+    expected = _fit_mixture(counts, shapes[:n_shapes])[0]
+    repeats, others = expected[len(real) :].sum(axis=0), expected[: len(real)].sum(axis=0)
+    if not (repeats > _LEAST_CONTRAST * others).any():
+        return 0.0
+    return float(edges[1:][repeats > others].max())
+
+
+def _fit_mixture(counts: np.ndarray, shapes: np.ndarray) -> tuple[np.ndarray, float]:
+    """The counts that each shape explains in each bin, by EM, and the log-likelihood."""
+    shapes = shapes / shapes.sum(axis=1, keepdims=True)
+    amounts = np.ones(len(shapes))
+    for _ in range(300):
+        amounts *= shapes @ (counts / (amounts @ shapes + 1e-300))
+    return amounts[:, None] * shapes, float(counts @ np.log(amounts @ shapes + 1e-300))
 
 
 def close_pairs(ra: np.ndarray, dec: np.ndarray, radius_arcsec: float) -> np.ndarray:
     """The rows of each pair within the radius, shape (2, n), with the earlier row first."""
-    from scipy.spatial import KDTree
-
-    points = geometry.unit_vectors(ra, dec).reshape(-1, 3)
-    tree = KDTree(points, leafsize=24, balanced_tree=False)
+    tree = geometry.quick_tree(geometry.unit_vectors(ra, dec).reshape(-1, 3))
     return tree.query_pairs(float(geometry.chord(radius_arcsec / 60)), output_type="ndarray").T
 
 
-def distinct_spectra(spectra: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """One spectrum for each galaxy: of repeats, the one with the smallest error."""
+def counterparts(rows: Mapping[str, np.ndarray], stored: Mapping[str, np.ndarray]) -> np.ndarray:
+    """For each row of a second list of galaxies, the index of the same one in the first, or -1."""
+    trees = [
+        geometry.quick_tree(geometry.unit_vectors(each["ra"], each["dec"]).reshape(-1, 3))
+        for each in (rows, stored)
+    ]
+    reach = float(geometry.chord(GALAXY_REACH_ARCSEC / 60))
+    pairs = trees[0].sparse_distance_matrix(trees[1], reach, output_type="ndarray")
+    pairs = pairs[np.argsort(pairs["v"], kind="stable")]
+    arcsec = 60 * geometry.chord_to_arcmin(pairs["v"])
+    nearest, nearest_back = (np.unique(pairs[side], return_index=True)[1] for side in "ij")
+    # A neighbour that only the second list has must not take a galaxy from its nearer twin.
+    same = np.isin(nearest, nearest_back)
+    same &= arcsec[nearest] <= repeat_radius(arcsec, GALAXY_REACH_ARCSEC)
+    joined = pairs[nearest[same | (arcsec[nearest] <= SAME_GALAXY_ARCSEC)]]
+    found = np.full(len(rows["ra"]), -1)
+    found[joined["i"]] = joined["j"]
+    return found
+
+
+def repeated_redshifts(ra: np.ndarray, dec: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """The pairs of rows, shape (2, n), that agree in redshift and lie as close as repeats do."""
+    a, b = pairs = close_pairs(ra, dec, _SPECTRUM_REACH_ARCSEC)
+    arcsec = 60 * geometry.separation_arcmin(ra[a], dec[a], ra[b], dec[b])
+    alike = C_KM_S * abs(z[a] - z[b]) <= _ALIKE_KM_S * (1 + z[a])
+    return pairs[:, alike & (arcsec <= repeat_radius(arcsec[alike], _SPECTRUM_REACH_ARCSEC))]
+
+
+def best_spectra(spectra: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Of the spectra at one position, the one with the smallest error."""
     error = np.nan_to_num(spectra["z_spec_err"], nan=np.inf)
     rank = np.argsort(np.lexsort((spectra["z_spec"], error)))
     return _unbeaten(spectra, -rank)
+
+
+def distinct_spectra(spectra: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """One spectrum for each galaxy. Of repeats at different positions, the earlier row stands."""
+    best = best_spectra({**spectra, "row": np.arange(len(spectra["ra"]))})
+    rows = best.pop("row")
+    earlier, later = repeated_redshifts(spectra["ra"], spectra["dec"], spectra["z_spec"])
+    return take_rows(best, ~np.isin(rows, later[np.isin(earlier, rows)]))
 
 
 def latest_spectra(spectra: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -145,7 +227,7 @@ def merge_repeats(
 def same_galaxy(galaxies: Mapping[str, np.ndarray], velocity_list: bool = False) -> np.ndarray:
     """The pairs of rows, shape (2, n), that are one galaxy."""
     ra, dec = galaxies["ra"], galaxies["dec"]
-    a, b = pairs = close_pairs(ra, dec, reach_arcsec(velocity_list))
+    a, b = pairs = close_pairs(ra, dec, GALAXY_REACH_ARCSEC)
     arcsec = 60 * geometry.separation_arcmin(ra[a], dec[a], ra[b], dec[b])
     copied, agree, differ, compared = np.zeros((4, len(a)), int)
     for name in galaxies:
@@ -155,38 +237,41 @@ def same_galaxy(galaxies: Mapping[str, np.ndarray], velocity_list: bool = False)
             noise = 3 * np.nan_to_num(np.hypot(error[a], error[b]))
             compared += np.isfinite(gap)
             copied += gap <= _COPIED_MAG
-            agree += gap <= _SAME_MAG + noise
+            agree += gap <= _ALIKE_MAG + noise
             differ += gap > _OTHER_MAG + noise
-    close, near = arcsec <= SAME_GALAXY_ARCSEC, arcsec <= SAME_PHOTOMETRY_ARCSEC
-    likely = close & (differ <= compared / 2) | near & (agree > compared / 2)
-    cells = pixels.pixel_of(ra[a], dec[a], pixels.CELL_ORDER)
-    same = likely & _beyond_chance(cells, arcsec, likely & close)
-    same |= (arcsec <= _COPIED_ARCSEC) | near & (copied == compared) & (compared > 0)
+    same = (arcsec <= _SEEING_ARCSEC) & (copied == compared) & (compared > 0)
+    same |= arcsec <= _COPIED_ARCSEC
+    alike = agree > compared / 2
+    # Few real pairs are alike, so such pairs are believed to be repeats further out.
+    for group in (alike, ~alike & (differ <= compared / 2)):
+        same |= group & (arcsec <= repeat_radius(arcsec[group], GALAXY_REACH_ARCSEC))
     if velocity_list:
-        unknown = np.full(len(ra), np.nan)
-        cz = galaxies.get("cz", unknown)
-        cz = np.where(np.isfinite(cz), cz, C_KM_S * galaxies.get("z_spec", unknown))
-        size = SAME_VELOCITY_ARCSEC * _NEARBY_KM_S / np.fmax(cz[a], _NEARBY_KM_S)
-        for limit_arcsec, limit_km_s in _SAME_VELOCITY:
-            within = arcsec <= np.clip(size, MATCH_ARCSEC, limit_arcsec)
-            same |= within & (abs(cz[a] - cz[b]) <= limit_km_s)
-        if same.sum() < _STACKED_PAIRS:
-            same &= arcsec <= _UNSTACKED_ARCSEC
+        # Without magnitudes every pair would be alike, so only the velocities tell.
+        return np.hstack([pairs[:, same & (compared > 0)], _same_velocity(galaxies)])
     return pairs[:, same]
 
 
-def _beyond_chance(cells: np.ndarray, arcsec: np.ndarray, suspect: np.ndarray) -> np.ndarray:
-    """For each pair, whether its cell has 3 sigma more suspect pairs than chance would give."""
-    inner, outer = _REAL_PAIRS_ARCSEC
-    _, cell = np.unique(cells, return_inverse=True)
-    real = np.bincount(cell, (arcsec > inner) & (arcsec <= outer))
-    expected = real * SAME_GALAXY_ARCSEC**2 / (outer**2 - inner**2)
-    return (np.bincount(cell, suspect) > expected + 3 * np.sqrt(expected))[cell]
+def _same_velocity(galaxies: Mapping[str, np.ndarray]) -> np.ndarray:
+    """The pairs of rows of a velocity list that are one galaxy."""
+    ra, dec = galaxies["ra"], galaxies["dec"]
+    unknown = np.full(len(ra), np.nan)
+    cz = galaxies.get("cz", unknown)
+    cz = np.where(np.isfinite(cz), cz, C_KM_S * galaxies.get("z_spec", unknown))
+    a, b = pairs = close_pairs(ra, dec, SAME_VELOCITY_ARCSEC)
+    arcsec = 60 * geometry.separation_arcmin(ra[a], dec[a], ra[b], dec[b])
+    size = SAME_VELOCITY_ARCSEC * _NEARBY_KM_S / np.fmax(cz[a], _NEARBY_KM_S)
+    same = np.zeros(len(a), bool)
+    for limit_arcsec, limit_km_s in _SAME_VELOCITY:
+        within = arcsec <= np.clip(size, MATCH_ARCSEC, limit_arcsec)
+        same |= within & (abs(cz[a] - cz[b]) <= limit_km_s)
+    if same.sum() < _STACKED_PAIRS:
+        same &= arcsec <= _UNSTACKED_ARCSEC
+    return np.hstack([pairs[:, same], repeated_redshifts(ra, dec, cz / C_KM_S)])
 
 
 def reach_arcsec(velocity_list: bool) -> float:
     """How far out `merge_repeats` needs a galaxy's neighbours."""
-    return SAME_VELOCITY_ARCSEC if velocity_list else _REAL_PAIRS_ARCSEC[1]
+    return SAME_VELOCITY_ARCSEC if velocity_list else GALAXY_REACH_ARCSEC
 
 
 def _filled(

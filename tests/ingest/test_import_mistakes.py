@@ -133,8 +133,8 @@ def test_a_survey_never_mixes_raw_and_dereddened_magnitudes(cli, add):
 def test_rounded_positions_do_not_double_a_survey(cli, add):
     ra, dec = 50 + np.random.default_rng(0).random((2, 40))
     add("galaxies", Table({"ra": ra, "dec": dec, "mag_r": [20.0] * 40}))
-    with pytest.raises(AstroclustError, match="count them twice"):
-        add("galaxies", Table({"ra": ra.round(3), "dec": dec.round(3), "mag_r": [20.0] * 40}))
+    rounded = Table({"ra": ra.round(3), "dec": dec.round(3), "mag_r": [20.5] * 40})
+    assert add("galaxies", rounded).rows_updated == 40
     assert len(stored(cli, "id")) == 40
 
 

@@ -57,8 +57,8 @@ def test_overlapping_tiles_leave_richness_alone(sky, clean, tmp_path, form):
         peaks = found[found["number"] == expected["number"]]
         same = peaks[np.argmin(np.abs(peaks["z_phot"] - expected["z_phot"]))]
         assert same["richness"] == pytest.approx(expected["richness"], rel=0.05, abs=0.3)
-        # Where there is no cluster, two peaks of noise may change places.
-        assert same["peak"] == 1 or max(expected["score"], *peaks["score"]) < 0
+        # Two peaks that are as good as tied may change places.
+        assert same["score"] > max(peaks["score"]) - 1 or max(peaks["score"]) < 0
 
 
 def test_repeats_merge_across_batches_and_real_pairs_stay(cli):
@@ -73,6 +73,51 @@ def test_repeats_merge_across_batches_and_real_pairs_stay(cli):
     rows = cli.rows("SELECT id + 0 AS id, mag_i FROM galaxies WHERE ra < 110 ORDER BY 1")
     expected = [(0, 19), (1, 19), (2, None), (3, None), (n + 6, 19), (n + 7, 19)]
     assert [tuple(row.values()) for row in rows] == expected
+
+
+def field(n=4000, side_deg=0.5):
+    """As dense as a survey to r = 23."""
+    rng = np.random.default_rng(3)
+    ra, dec, mag = rng.random((3, n)) * [[side_deg], [side_deg], [5]] + [[150], [0], [18]]
+    return Table({"id": np.arange(n).astype(str), "ra": ra, "dec": dec, "mag_r": mag})
+
+
+@pytest.mark.parametrize("scatter_arcsec", [0.1, 0.8, 1.5])
+@pytest.mark.parametrize("n_again", [400, 4000])
+def test_repeats_merge_whatever_their_scatter(tmp_path, scatter_arcsec, n_again):
+    again = listed_again(field()[:n_again], scatter_arcsec)
+    again["mag_r"] += np.random.default_rng(4).normal(0, 0.03, n_again)
+    report = astroclust.import_galaxies(vstack([field(), again]), survey="sdss", db=tmp_path / "a")
+    assert report.rows_added == pytest.approx(4000, rel=0.01)
+
+
+@pytest.mark.parametrize("scatter_arcsec", [0.2, 0.8])
+def test_an_infrared_file_joins_the_optical_one(cli, scatter_arcsec):
+    optical, infrared = field()[:3600], listed_again(field()[400:], scatter_arcsec)
+    infrared.rename_column("mag_r", "mag_j")
+    for table in (optical, infrared):
+        report = astroclust.import_galaxies(table, survey="kids", dereddened=True, db=cli.db)
+    assert report.rows_added == pytest.approx(400, abs=0.01 * 3600)
+    right = cli.value("SELECT count(*) FROM galaxies WHERE mag_j = mag_r")
+    assert right >= 0.99 * 3200
+
+
+@pytest.mark.parametrize("route", ["spectra", "file"])
+def test_spectra_repeated_three_arcsec_apart_count_once(tmp_path, route):
+    rng = np.random.default_rng(5)
+    ra, dec, z = rng.normal([150, 0, 0.2], [0.04, 0.04, 0.003], (80, 3)).T
+    once = Table({"ra": ra, "dec": dec, "z_spec": z})
+    again = Table({"ra": ra, "dec": dec + 3 * ARCSEC, "z_spec": z + rng.normal(0, 2e-4, 80)})
+    members = []
+    for table in (once, vstack([once, again])):
+        db = tmp_path / f"{len(table)}.db"
+        astroclust.import_candidates(Table({"ra": [150.0], "dec": [0.0], "z": [0.2]}), db=db)
+        if route == "spectra":
+            astroclust.import_spectra(table, db=db)
+        found = astroclust.dynamics(table if route == "file" else None, db=db)
+        members.append(found["n_members"][0])
+    assert members[0] > 50
+    assert members[1] == pytest.approx(members[0], abs=2)
 
 
 def test_stacked_velocity_lists_count_each_galaxy_once(data, tmp_path):
