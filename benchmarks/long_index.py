@@ -25,7 +25,7 @@ with scratch() as folder, sync_playwright() as playwright:
         contents = Contents.read(catalog, None, db)
     real = contents.rows(contents.places_of(None))
     rows = [real[n % len(real)] | {"candidate": f"C{n}", "number": n} for n in range(ROWS)]
-    index = Pages(contents=contents, listed=rows, figures=[], db=db).index()
+    index = Pages(contents=contents, listed=rows, db=db).index()
     plain = index.replace('</tbody></table><noscript id="rest"><table><tbody>', "")
     plain = re.sub("<script.*</script>", "", plain)
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))

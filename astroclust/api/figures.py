@@ -5,17 +5,15 @@ from functools import partial
 from matplotlib.figure import Figure
 
 from astroclust.api.color_model import color_model
-from astroclust.catalog import runs, surveys
+from astroclust.catalog import runs
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.engine.results import read_results
-from astroclust.engine.tiles import SurveyStore
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.report.contents import Contents, rows_of
-from astroclust.report.drawing import Drawing, NothingToDrawError, as_figure, legend
+from astroclust.report.drawing import Drawing, NothingToDrawError, as_figure, draw_plot, legend
+from astroclust.report.figures import run_drawings
 from astroclust.report.plot import Panel, Plot
-from astroclust.report.plot_figures import draw_plot
-from astroclust.report.rescanning import Scanner
-from astroclust.report.run_figures import run_drawings
+from astroclust.report.scenes import Scanner
 from astroclust.report.sheets import sheets
 from astroclust.reviews.deciding import find_detection
 
@@ -141,9 +139,8 @@ def _panels(candidate: str, run: int | None, db: CatalogPath) -> dict[str, Panel
         record = runs.find_run(catalog, run)
         number = find_detection(catalog, record, candidate)["number"]
         results = rows_of(read_results(record.id, number=number, db=db))
-        store = SurveyStore.of(db, surveys.all_surveys(catalog)[record.survey])
-        model = color_model(record.id, db=db)
-        [sheet] = sheets(catalog, store, record, results, model, Scanner(record, db))
+        models = {record.id: color_model(record.id, db=db)}
+        [sheet] = sheets(catalog, db, results, models, Scanner(record, db))
     return sheet.panels
 
 

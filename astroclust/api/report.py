@@ -11,8 +11,7 @@ from astroclust.errors import UsageError
 from astroclust.progress import Progress, silent
 from astroclust.report import MAX_SHEETS
 from astroclust.report.contents import Contents
-from astroclust.report.folder import INDEX
-from astroclust.report.writing import write_folder
+from astroclust.report.folder import INDEX, write_folder
 from astroclust.workers import check_workers
 
 
@@ -69,13 +68,13 @@ def write_report(
     with open_catalog(db) as catalog:
         contents = Contents.read(catalog, run, db)
         listed = contents.rows(contents.places_of(candidates)[:max_sheets])
-        model = color_model(contents.run.id, db=db) if listed else None
+        models = {n: color_model(n, db=db) for n in {result["run_id"] for result in listed}}
         figures = write_folder(
             folder,
             catalog,
             contents,
             listed,
-            red_sequence=model,
+            red_sequences=models,
             workers=workers,
             db=db,
             progress=progress,
@@ -85,5 +84,5 @@ def write_report(
         run=contents.run.id,
         n_results=len(contents.results),
         n_sheets=len(listed),
-        figures=tuple(figure.name for figure in figures if figure.exists),
+        figures=tuple(figure.name for figure in figures if figure.files),
     )

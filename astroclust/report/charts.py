@@ -13,16 +13,13 @@ from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 from sqlite_utils import Database
 
-from astroclust.catalog import runs, surveys
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.engine.results import read_results
-from astroclust.engine.tiles import SurveyStore
 from astroclust.errors import AstroclustError
 from astroclust.report import wording
 from astroclust.report.contents import Result, rows_of
-from astroclust.report.drawing import INK, as_figure, legend
+from astroclust.report.drawing import INK, as_figure, draw_plot, legend
 from astroclust.report.plot import Plot
-from astroclust.report.plot_figures import draw_plot
 from astroclust.report.sheets import Sheet, sheets
 from astroclust.reviews.targets import sexagesimal
 from astroclust.science.columns import numbers
@@ -32,8 +29,8 @@ if TYPE_CHECKING:
     from astropy.table import Table
 
 _A4_INCHES = (11.69, 8.27)
-# These are our own choices.
 _DPI = 150
+#: The lines that fit beside a chart.
 _MOST_LISTED = 45
 _LEAST_HALF_WIDTH_ARCMIN = 1.0
 #: The layers that a chart takes from the sheet's sky.
@@ -42,11 +39,7 @@ _LAYERS = ("field", "member", "maybe", "group", "position", "xray", "sz")
 
 def charts(catalog: Database, targets: "Table", db: CatalogPath) -> Iterator[tuple[Result, Figure]]:
     """A chart for each cluster of a table of targets."""
-    run = runs.find_run(catalog, targets.meta["run"])
-    store = SurveyStore.of(db, surveys.all_surveys(catalog)[run.survey])
-    results = read_results(run.id, db=db)
-    results = results[np.isin(results["candidate"], targets["candidate"])]
-    for sheet in sheets(catalog, store, run, rows_of(results), None):
+    for sheet in sheets(catalog, db, _clusters_of(targets, db), {}):
         own = targets[targets["candidate"] == sheet.result["candidate"]]
         yield sheet.result, as_figure(partial(_draw, sheet, own), _A4_INCHES)
 
@@ -54,27 +47,34 @@ def charts(catalog: Database, targets: "Table", db: CatalogPath) -> Iterator[tup
 def write_charts(targets: "Table", out: Path, *, overwrite: bool, db: CatalogPath) -> None:
     """Write the charts as the pages of one PDF, or else as PNG files in the folder `out`."""
     is_pdf = out.suffix.lower() == ".pdf"
-    folder = out.parent if is_pdf else out
-    with open_catalog(db) as catalog, tempfile.TemporaryDirectory() as scratch:
-        if is_pdf:
-            with PdfPages(Path(scratch, out.name)) as pdf:
+    pictures = {
+        result["candidate"]: (out / wording.sheet_name(result)).with_suffix(".png")
+        for result in _clusters_of(targets, db)
+    }
+    for path in [out] if is_pdf else pictures.values():
+        if path.exists() and not overwrite:
+            raise AstroclustError(f"{path} exists. Add --overwrite to replace it.")
+    try:
+        (out.parent if is_pdf else out).mkdir(parents=True, exist_ok=True)
+        # The draft has no name, so that a killed command leaves nothing.
+        with open_catalog(db) as catalog, tempfile.TemporaryFile() as draft:
+            if not is_pdf:
+                for result, chart in charts(catalog, targets, db):
+                    chart.savefig(pictures[result["candidate"]], dpi=_DPI)
+                return
+            with PdfPages(draft) as pdf:
                 for _, chart in charts(catalog, targets, db):
                     pdf.savefig(chart, dpi=_DPI)
-        else:
-            for result, chart in charts(catalog, targets, db):
-                chart.savefig(
-                    Path(scratch, wording.sheet_name(result)).with_suffix(".png"), dpi=_DPI
-                )
-        drafts = sorted(Path(scratch).iterdir())
-        for path in (folder / draft.name for draft in drafts):
-            if path.exists() and not overwrite:
-                raise AstroclustError(f"{path} exists. Add --overwrite to replace it.")
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            for draft in drafts:
-                shutil.copyfile(draft, folder / draft.name)
-        except OSError as error:
-            raise AstroclustError(f"{out} cannot be written: {error.strerror}.") from error
+            draft.seek(0)
+            with out.open("wb") as file:
+                shutil.copyfileobj(draft, file)
+    except OSError as error:
+        raise AstroclustError(f"{out} cannot be written: {error.strerror}.") from error
+
+
+def _clusters_of(targets: "Table", db: CatalogPath) -> list[Result]:
+    results = read_results(targets.meta["run"], db=db)
+    return rows_of(results[np.isin(results["candidate"], targets["candidate"])])
 
 
 def _plain_sky(sky: Plot) -> Plot:

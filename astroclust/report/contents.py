@@ -113,8 +113,8 @@ class Contents:
         facts, run = list(self.stale), self.run
         if self.purity is not None and run.rule == "p_false":
             facts += [
-                f"The cut at p_false {run.max_p_false:g} keeps {row['n_kept']:,} before review, "
-                f"of which about {row['expected_false']:.1f} are chance matches."
+                f"The cut at p_false {run.max_p_false:.3g} keeps {row['n_kept']:,} before review. "
+                f"The expected number of chance matches among them is {row['expected_false']:.1f}."
                 for row in self.purity
                 if row["max_p_false"] == run.max_p_false and row["n_kept"]
             ]

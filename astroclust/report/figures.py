@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 from sqlite_utils import Database
 
 from astroclust.catalog import reporting
 from astroclust.columns import Columns
 from astroclust.engine.miscentering import miscentering_of
 from astroclust.engine.null_samples import read_null_sample
-from astroclust.report import drawing
+from astroclust.report import drawing, selection_figures, velocities
 from astroclust.report.contents import Contents, agreement_text
 from astroclust.report.drawing import BLUE, GREEN, GREY, INK, RED, Drawing, legend, need, points
 from astroclust.science.accuracy import OUTLIER
@@ -20,13 +20,19 @@ from astroclust.science.columns import numbers
 from astroclust.science.spectroscopy import rest_frame_velocity
 from astroclust.sky import geometry
 
-# Both are our own choices: more points only fill the plot, and a lone spectrum has no velocity.
+#: More points only fill the plot.
 _MOST_RANDOMS_DRAWN = 10_000
+#: A lone spectrum has no velocity.
 _FEWEST_SPECTRA_STACKED = 2
+#: How far beyond the sky with data a candidate is still drawn, as a share of that sky's width.
+_SKY_MARGIN = 0.25
 _UNCALIBRATED = "The run is not calibrated."
 
 
-def drawings(catalog: Database, contents: Contents) -> list[Drawing]:
+def run_drawings(catalog: Database, contents: Contents) -> list[Drawing]:
+    """Every figure of the run's kind, in the order of the index."""
+    if contents.is_nearby:
+        return velocities.drawings(catalog, contents)
     run = contents.run.id
     randoms = read_null_sample(catalog, contents.run, ["ra", "dec", "score"])
     spectra = reporting.members_with_spectra(catalog, run)
@@ -41,7 +47,8 @@ def drawings(catalog: Database, contents: Contents) -> list[Drawing]:
         ("offsets", "Offsets of the central galaxy", _offsets),
         ("phase_space", "Stacked phase space", partial(_phase_space, spectra)),
     ]
-    return [Drawing(name, title, partial(draw, contents)) for name, title, draw in figures]
+    own = [Drawing(name, title, partial(draw, contents)) for name, title, draw in figures]
+    return own + selection_figures.drawings(catalog, contents)
 
 
 def _by_status(axes: Any, contents: Contents, x: np.ndarray, y: np.ndarray) -> None:
@@ -70,9 +77,16 @@ def _count_on(axes: Any, xlabel: str) -> None:
 
 def _sky(randoms: Columns, contents: Contents, figure: Figure) -> str:
     need(len(contents.results), "The run has no results.")
-    axes, dec = figure.subplots(), contents["dec"]
-    seam = drawing.seam_of(np.r_[contents["ra"], randoms["ra"]])
-    ra = drawing.unwrapped(contents["ra"], seam)
+    axes, seen = figure.subplots(), contents.status != "no_data"
+    seen |= ~seen.any()
+    # The frame is that of the sky with data, which one far candidate would shrink to a dot.
+    all_ra, all_dec = (np.r_[contents[name][seen], randoms[name]] for name in ("ra", "dec"))
+    seam = drawing.seam_of(all_ra)
+    ra, dec, shown = drawing.unwrapped(contents["ra"], seam), contents["dec"], True
+    for values, framing in ((ra, drawing.unwrapped(all_ra, seam)), (dec, all_dec)):
+        margin = _SKY_MARGIN * np.ptp(framing)
+        shown &= (values >= framing.min() - margin) & (values <= framing.max() + margin)
+    ra = np.where(shown, ra, np.nan)
     some = slice(None, None, 1 + (len(randoms["ra"]) - 1) // _MOST_RANDOMS_DRAWN or 1)
     random_ra = drawing.unwrapped(randoms["ra"][some], seam)
     points(axes, random_ra, randoms["dec"][some], color="#ccd1d8", label=_chance(contents))
@@ -80,14 +94,14 @@ def _sky(randoms: Columns, contents: Contents, figure: Figure) -> str:
     known = np.isfinite(contents["z_known"])
     ring = {"markerfacecolor": "none", "markersize": 8 if len(ra) < 300 else 4, "alpha": 0.6}
     points(axes, ra[known], dec[known], color=INK, label="has a published redshift", **ring)
-    if len(ra) == 1 and not len(random_ra):
-        axes.update_datalim([(ra[0] - 0.5, dec[0] - 0.5), (ra[0] + 0.5, dec[0] + 0.5)])
+    if len(all_ra) == 1:
+        axes.update_datalim(np.c_[ra, dec][seen] + [[-0.5], [0.5]])
     drawing.label_sky(axes)
-    drawing.keep_shapes(axes, dec, adjustable="box")
+    drawing.keep_shapes(axes, all_dec)
     legend(figure, axes)
-    if not len(random_ra):
-        return "The candidates by status."
-    return f"The candidates by status, among the {_chance(contents)} that they were compared with."
+    among = f", among the {_chance(contents)} that they were compared with" * bool(len(random_ra))
+    beyond = f" Beyond the frame, with no data: {count:,}." if (count := np.isnan(ra).sum()) else ""
+    return f"The candidates by status{among}.{beyond}"
 
 
 def _agreement(truth: str, contents: Contents, figure: Figure) -> str:
@@ -208,7 +222,7 @@ def _purity(randoms: Columns, contents: Contents, figure: Figure) -> str:
         label = f"the run's cut, {contents.run.max_p_false:.3g}"
         left.axvline(contents.run.max_p_false, color=GREY, zorder=0, label=label)
     left.set(xscale="log", xlabel=r"Cut on $p_\mathrm{false}$", ylabel="Share", ylim=(-0.03, 1.03))
-    left.set_xticks(cut, [f"{value:g}" for value in cut])
+    left.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
     left.minorticks_off()
     own = contents["score"][contents.status != "no_data"]
     for score, color, label in (

@@ -1,7 +1,7 @@
 """The index and the sheets as HTML. The report writes them to files, and the server sends them."""
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -16,13 +16,11 @@ from astroclust.catalog import reporting
 from astroclust.catalog.database import CatalogPath
 from astroclust.colors.model import ColorModel
 from astroclust.column_table import COLUMNS, MEMBERSHIPS, RESULTS
-from astroclust.engine.tiles import SurveyStore
 from astroclust.exports.methods_paragraph import paragraph_of
 from astroclust.exports.provenance import provenance
-from astroclust.report import svg, wording
+from astroclust.report import plot, wording
 from astroclust.report.contents import Contents, Result, number_of
-from astroclust.report.drawing import Drawn
-from astroclust.report.rescanning import Scanner
+from astroclust.report.scenes import Scanner
 from astroclust.report.sheets import Sheet, details_of, sheets
 
 #: Holds the templates, and beside them the styles and scripts that pages seek in `assets/`.
@@ -43,7 +41,7 @@ _KEY_NUMBERS = (
 )
 _NEARBY_KEY_NUMBERS = (
     *("n_members", "cz", "sigma_v", "r200_kpc", "m200_msun"),
-    *("center_ra", "center_dec", "z_spec", "estimator"),
+    *("z_spec", "estimator"),
 )
 _GALAXY_COLUMNS = (
     *("ra", "dec", "separation_arcmin", "mag", "probability", "center_probability", "z_phot"),
@@ -70,8 +68,8 @@ def _environment(packages: tuple[str, ...]) -> jinja2.Environment:
         sheet=wording.sheet_name,
         heading=wording.heading,
         plain=wording.plain,
-        element=svg.element,
-        data_uri=svg.data_uri,
+        element=plot.element,
+        data_uri=plot.data_uri,
     )
     templates.globals.update(
         meanings=RESULTS, galaxy_meanings=COLUMNS | MEMBERSHIPS, key_numbers=_key_numbers
@@ -86,9 +84,9 @@ class Pages:
     contents: Contents
     #: The results that have a row and a sheet, in the order of the index.
     listed: Sequence[Result]
-    figures: Sequence[Drawn]
     db: CatalogPath
-    red_sequence: ColorModel | None = None
+    #: By the runs' numbers.
+    red_sequences: Mapping[int, ColorModel | None] = field(default_factory=dict)
     #: Packages with a folder `templates`, whose files may extend the report's.
     template_packages: tuple[str, ...] = ()
     #: Links carry it, so that a browser does not show the pages that it kept of an older report.
@@ -102,7 +100,8 @@ class Pages:
             # A search has no other position than its centres.
             columns = [name for name in columns if name != "center_offset_kpc"]
         own = {
-            "columns": columns,
+            "figures": [],
+            "columns": {name: _order([row[name] for row in self.listed]) for name in columns},
             "details": details_of(contents.rows([0])[0]) if is_one else {},
             "methods": paragraph_of(contents.run, contents.results, self.db),
             "provenance": provenance(contents.run.id, table=contents.results, db=self.db),
@@ -124,16 +123,13 @@ class Pages:
         **values: Any,
     ) -> Iterator[tuple[Result, str]]:
         """Many sheets, in sky order, which is faster than one by one."""
-        run, store = self.contents.run, SurveyStore.of(self.db, self.contents.survey)
-        for sheet in sheets(catalog, store, run, results, self.red_sequence, self._scanner):
+        for sheet in sheets(catalog, self.db, results, self.red_sequences, self._scanner):
             own = self._of_sheet(catalog, sheet) | _galaxy_table(sheet)
             yield sheet.result, self.render(template, own | values)
 
     def render(self, template: str, values: dict[str, Any]) -> str:
         """Any template, with the values that all pages have."""
-        shared = {
-            name: getattr(self, name) for name in ("contents", "listed", "figures", "edition")
-        }
+        shared = {"contents": self.contents, "listed": self.listed, "edition": self.edition}
         page = _environment(self.template_packages).get_template(template)
         return page.render(shared | {"run": self.contents.run, "root": ""} | values)
 
@@ -146,7 +142,7 @@ class Pages:
         return {result["candidate"]: place for place, result in enumerate(self.listed)}
 
     def _of_sheet(self, catalog: Database, sheet: Sheet) -> dict[str, Any]:
-        result, run = sheet.result, self.contents.run
+        result, run = sheet.result, sheet.run
         place = self._places.get(result["candidate"], -1)
         neighbour = reporting.numbered(catalog, run.id, result["shares_members_with"])
         return {
@@ -174,6 +170,12 @@ def _key_numbers(result: Result) -> list[str]:
     return not_measured + [name for name in names if result.get(name) is not None]
 
 
+def _order(values: list[Any]) -> str:
+    """The rows that have a value, in rising order. A page sorts by this, not by rounded text."""
+    known = [row for row, value in enumerate(values) if value is not None and value == value]
+    return " ".join(map(str, sorted(known, key=values.__getitem__)))
+
+
 def _galaxy_table(sheet: Sheet) -> dict[str, Any]:
     """The table's cells, and the fewer that the other drawn galaxies show when pointed at."""
     galaxies, listed, unlisted = sheet.galaxies, np.arange(sheet.n_listed), sheet.unlisted_rows()
@@ -189,7 +191,7 @@ def _galaxy_table(sheet: Sheet) -> dict[str, Any]:
     # Formatted numbers need no escaping, which cell by cell took half of a sheet's rendering.
     numbers = [Markup("<td>" + "<td>".join(row)) for row in zip(*table.values(), strict=True)]
     return {
-        "galaxy_columns": {name: headings[name] for name in table},
+        "galaxy_columns": {n: (headings[n], _order(galaxies[n][listed].tolist())) for n in table},
         "galaxies": list(zip(ids[listed], is_member, numbers, strict=True)),
         "pointed": {
             "rows": unlisted.tolist(),

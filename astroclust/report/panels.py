@@ -1,4 +1,4 @@
-"""The plots of a candidate's sheet."""
+"""The plots on the sheet of a candidate that was measured from photometry."""
 
 from itertools import pairwise
 
@@ -6,17 +6,18 @@ import numpy as np
 
 from astroclust.colors.model import ColorModel
 from astroclust.photometry import bands_in
-from astroclust.report.plot import TALL, WIDE, Axis, Panel, Plot, Shape, span
-from astroclust.report.scenes import CIRCLE_KPC, Scene
-from astroclust.report.sky_panel import sky_panel
+from astroclust.report.contents import Result
+from astroclust.report.plot import SQUARE, TALL, WIDE, Axis, Panel, Plot, Shape, span
+from astroclust.report.scenes import CIRCLE_KPC, MOST_FIELD_GALAXIES, Scene
 from astroclust.science.spectroscopy import rest_frame_velocity
+from astroclust.sky import geometry
 
-# These are our own choices for display, and change no result.
+#: The reach of the velocity axis: five dispersions of a rich cluster.
 _WINDOW_KM_S = 5000.0
 #: A peak is said to be off the curve's top if the curve is this much higher nearby, in ln odds.
 _NOTABLE_DROP = 2.0
 _NEARBY_DZ = 0.04
-# The redshift at which the 4000 A break leaves each band for the next.
+#: The redshift at which the 4000 A break leaves each band for the next.
 _BREAK_LEAVES = {"g": 0.38, "r": 0.74, "i": 1.1, "z": 1.4}
 
 
@@ -41,7 +42,7 @@ def _mark_strays(plot: Plot, scene: Scene, x: np.ndarray, y: np.ndarray) -> None
 
 
 def _colors(scene: Scene, model: ColorModel | None) -> Panel:
-    title, galaxies, z = "Colour and magnitude", scene.galaxies, scene["z_best"]
+    title, galaxies, z = "Colour and magnitude", scene.galaxies, scene.z
     bands = model.bands if model else bands_in(galaxies)
     if len(bands) < 2 or not len(galaxies["ra"]):
         return Panel(title, note="There are no galaxies with colours here.")
@@ -147,7 +148,7 @@ def _photo_z(scene: Scene) -> Panel:
     members = np.histogram(scene.members["z_phot"][scene.is_member], edges)[0]
     top = 1.1 * max(counts.max(), members.max(), 5)
     plot = Plot(title, Axis("photo-z", 0, edges[-1], WIDE), Axis("galaxies", 0, top, TALL))
-    where = "all within 500 kpc" if scene["z_best"] > 0 else "all"
+    where = "all within 500 kpc" if scene.z > 0 else "all"
     plot.bars("bars", edges, counts, key=where)
     plot.bars("member-bars", edges, members, key="members")
     _mark_redshifts(plot, scene)
@@ -164,7 +165,7 @@ def _velocities(scene: Scene) -> Panel:
         )
     rows = np.append(scene.pointing_rows, -1)[spectra["row"]]
     free = near & ~np.isin(rows, np.flatnonzero(np.isfinite(members["z_spec"])))
-    scale, unit = (scene.kpc_per_arcmin, "kpc") if scene["z_best"] > 0 else (1.0, "arcmin")
+    scale, unit = (scene.kpc_per_arcmin, "kpc") if scene.z > 0 else (1.0, "arcmin")
     reach = scene.half_width_arcmin * scale
     x = Axis(f"{unit} from the candidate", -0.02 * reach, 1.02 * reach, WIDE)
     across = [x.start, x.end]
@@ -189,3 +190,61 @@ def _velocities(scene: Scene) -> Panel:
     plot.symbols("field size2", distance[free] * scale, y[free], rows=rows[free], key="other")
     scene.draw_members(plot, np.hypot(members["east"], members["north"]) * scale, member_y, 8)
     return Panel("Velocities", (plot,), note)
+
+
+def sky_plot(half_width: float, unit: str = "arcmin") -> Plot:
+    """An empty map, with east to the left."""
+    return Plot(
+        "Sky",
+        Axis(f"{unit} east", half_width, -half_width, SQUARE),
+        Axis(f"{unit} north", -half_width, half_width, SQUARE),
+        is_map=True,
+    )
+
+
+def sky_panel(scene: Scene) -> Panel:
+    plot, spectra = sky_plot(scene.half_width_arcmin), scene.spectra
+    scene.backdrop.draw(plot)
+    notes = scene.backdrop.notes + _draw_galaxies(plot, scene)
+    plot.symbols("spectrum", spectra["east"], spectra["north"], "box", key="spectrum")
+    plot.ring("aperture", CIRCLE_KPC / scene.kpc_per_arcmin, key=f"{CIRCLE_KPC:g} kpc")
+    if (error := scene["position_err_arcsec"]) > 0:
+        plot.ring("error", error / 60, key=f"position error, {error:.3g}\u2033")
+    plot.symbols("position", 0, 0, "cross", key="candidate")
+    center = scene.offset(scene["center_ra"], scene["center_dec"])
+    plot.symbols("center", *center, "diamond", key="optical centre")
+    mark_chosen_centers(plot, scene.result, (scene["ra"], scene["dec"]))
+    return Panel("Sky", (plot,), " ".join(notes))
+
+
+def mark_chosen_centers(
+    sky: Plot, result: Result, middle: tuple[float, float], per_arcmin: float = 1.0
+) -> None:
+    """Mark and name each centre of a dispute, from the result's `chosen_centers`."""
+    for (ra, dec), reviewers in result.get("chosen_centers", {}).items():
+        east, north = per_arcmin * np.array(geometry.to_plane(ra, dec, *middle))
+        sky.symbols("disputed", east, north, "box", key="a reviewer's centre")
+        sky.label("disputed-name", east, north, reviewers)
+
+
+def _draw_galaxies(plot: Plot, scene: Scene) -> list[str]:
+    """Draw them sized by brightness, and say what is left out."""
+    galaxies, members, others = scene.galaxies, scene.members, scene.others()
+    known = scene.magnitude[np.isfinite(scene.magnitude)]
+    faint = np.percentile(known, 90) if len(known) else np.nan
+    radius = np.clip(np.nan_to_num(3 + 2.1 * (faint - scene.magnitude), nan=5), 3, 17)
+    sizes = np.digitize(radius[others], [4, 6, 8.5, 12])
+    for size in np.unique(sizes):
+        some = others[sizes == size]
+        east, north, rows = galaxies["east"], galaxies["north"], scene.pointing_rows
+        plot.symbols(f"field size{size}", east[some], north[some], rows=rows[some], key="other")
+    # Over an image, a member is a ring that must leave its galaxy in sight.
+    margin = 6 if plot.picture else 1
+    radius = margin + np.nan_to_num(scene.of_members(radius), nan=5)
+    scene.draw_members(plot, members["east"], members["north"], radius)
+    notes = [] if len(scene.magnitude) else ["The survey has no galaxies here."]
+    if len(others) == MOST_FIELD_GALAXIES:
+        notes.append(f"Of the other galaxies, the brightest {MOST_FIELD_GALAXIES:,} are drawn.")
+    if beyond := np.sum(scene.is_member & ~plot.holds(members["east"], members["north"])):
+        notes.append(f"Members beyond the frame: {beyond}.")
+    return notes

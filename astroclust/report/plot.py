@@ -1,20 +1,33 @@
-"""A small plot, as marks in data coordinates. `svg.py` and `plot_figures.py` each draw it."""
+"""A small plot, as marks in data coordinates, and those as SVG. `drawing.py` uses Matplotlib."""
 
+import base64
+import io
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
+from markupsafe import Markup, escape
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
+from PIL.Image import Image
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
-
-Shape = Literal["dot", "box", "cross", "diamond", "tick", "up", "down"]
+Shape = Literal["dot", "box", "cross", "diamond", "x", "tick", "up", "down"]
 #: The sizes of the panels, in SVG units.
 WIDE, TALL, SQUARE = 740, 430, 1040
 
 _TICKS = MaxNLocator(7, steps=[1, 2, 5, 10])
+#: Paths relative to the point. A dot is as wide as its style's stroke.
+_SHAPES = {
+    "dot": "h0",
+    "box": "m-14-14h28v28h-28z",
+    "cross": "m-30 0h20m20 0h20m-30-30v20m0 20v20",
+    "diamond": "m0-25l25 25-25 25-25-25z",
+    "x": "m-7-7l14 14m0-14l-14 14",
+    "tick": "v-22",
+    "up": "l9 16h-18z",
+    "down": "l9-16h-18z",
+}
+_JPEG_QUALITY = 82
 
 
 @dataclass(frozen=True)
@@ -71,7 +84,7 @@ class Plot:
     #: Whether this is a map of the sky, which zooms and whose layers toggle.
     is_map: bool = False
     #: It fills the frame, under the marks.
-    picture: "Image | None" = None
+    picture: Image | None = None
     note: str = ""
     marks: list[Mark] = field(default_factory=list)
     #: The meaning of each layer.
@@ -144,7 +157,7 @@ class Plot:
         if self.x.holds(x):
             self.line(style, x, [self.y.start, self.y.end], key=key)
 
-    def label(self, style: str, x: float, y: float, text: str) -> None:
+    def label(self, style: str, x: ArrayLike, y: ArrayLike, text: str) -> None:
         self._add(Mark("label", style, text=text, **self._inside(x=x, y=y)), None)
 
 
@@ -176,3 +189,40 @@ def span(values: ArrayLike, least: float) -> tuple[float, float]:
     low, high = (finite.min(), finite.max()) if len(finite) else (0.0, least)
     half = max(0.56 * (high - low), least / 2)
     return float((low + high) / 2 - half), float((low + high) / 2 + half)
+
+
+def element(mark: Mark, plot: Plot) -> Markup:
+    """The element that draws a mark."""
+    # A map zooms, so it needs a decimal.
+    point = "%.1f %.1f" if plot.is_map else "%.0f %.0f"
+
+    def placed(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.column_stack([plot.x.place(x), plot.y.length - plot.y.place(y)])
+
+    points = placed(mark.x, mark.y)
+    attributes = f'class="{escape(mark.style)}"' + (" hidden" if mark.layer in plot.hidden else "")
+    if mark.kind == "label":
+        [(x, y)] = points
+        text = escape(mark.text)
+        return Markup(f'<text {attributes} x="{x:.0f}" y="{y - 18:.0f}">{text}</text>')
+    if mark.kind == "circles":
+        circles = np.column_stack([points, np.asarray(mark.radius), np.asarray(mark.rows)])
+        circle = '<circle cx="%.1f" cy="%.1f" r="%.0f" data-row="%d"/>'
+        return Markup(f"<g {attributes}>{_repeat(circle, circles)}</g>")
+    if mark.kind == "symbols":
+        path = _repeat(f"M{point}{_SHAPES[mark.shape]}", points)
+        if mark.rows is not None:
+            attributes += f' data-rows="{_repeat("%d ", mark.rows).strip()}"'
+    else:
+        path = "".join("M" + _repeat(f"{point} ", placed(*piece.T)) for piece in pieces(mark))
+    return Markup(f'<path {attributes} d="{path}"/>')
+
+
+def _repeat(pattern: str, rows: np.ndarray) -> str:
+    return pattern * len(rows) % tuple(rows.ravel().tolist())
+
+
+def data_uri(picture: Image) -> Markup:
+    """The picture as a part of the page, which then needs no request for it."""
+    picture.save(jpeg := io.BytesIO(), "JPEG", quality=_JPEG_QUALITY)
+    return Markup(f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}")

@@ -1,5 +1,6 @@
 """What lies round each candidate, loaded a sky tile at a time."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,20 +12,27 @@ from scipy.spatial import KDTree
 from sqlite_utils import Database
 
 from astroclust.catalog import reporting
+from astroclust.catalog.database import CatalogPath
+from astroclust.catalog.reporting import Curve, decoded_curve
 from astroclust.catalog.runs import Run
 from astroclust.colors.model import ColorModel
 from astroclust.columns import Columns
+from astroclust.engine.measurement import Task, measure
+from astroclust.engine.record import RunOptions, set_up
 from astroclust.engine.tiles import SurveyStore, own_spectra
+from astroclust.errors import AstroclustError
+from astroclust.field import Positions
 from astroclust.photometry import reference_band
+from astroclust.progress import silent
 from astroclust.report.backdrop import Backdrop, read_backdrop
 from astroclust.report.contents import Result, number_of
 from astroclust.report.plot import Plot
 from astroclust.science.repeats import MATCH_ARCSEC, distinct_spectra
 from astroclust.sky import geometry, pixels
 
-# The size of a scene is our own choice, and changes no result.
 #: This many galaxies, members first, are in the sheet's table.
 LISTED_GALAXIES = 150
+#: More dots than this make a sheet slow to open.
 MOST_FIELD_GALAXIES = 1500
 CIRCLE_KPC = 500.0
 _HALF_WIDTH_KPC = 1000.0
@@ -40,6 +48,8 @@ class Scene:
     """The tables have `east` and `north`, in arcmin from the candidate."""
 
     result: Result
+    #: The redshift of the scale and of the red sequence.
+    z: float
     half_width_arcmin: float
     kpc_per_arcmin: float
     galaxies: Columns
@@ -104,11 +114,16 @@ def scenes(
     model: ColorModel | None,
 ) -> Iterator[Scene]:
     """A scene for each result, in sky order."""
-    ra, dec, z, offset = (
+    ra, dec, offset = (
         np.array([number_of(result, name) for result in results])
-        for name in ("ra", "dec", "z_best", "center_offset_arcmin")
+        for name in ("ra", "dec", "center_offset_arcmin")
     )
-    scale = run.cosmology.kpc_per_arcmin(np.where(z > 0, z, np.nan))
+    z = np.array([_redshift_of(result) for result in results])
+    scale = run.cosmology.kpc_per_arcmin(z)
+    for index, result in enumerate(results):
+        for chosen_ra, chosen_dec in result.get("chosen_centers", ()):
+            apart = geometry.separation_arcmin(chosen_ra, chosen_dec, ra[index], dec[index])
+            offset[index] = np.fmax(offset[index], apart)
     half = half_widths_arcmin(scale, offset)
     tiles = pixels.pixel_of(ra, dec, pixels.TILE_ORDER)
     for tile in np.unique(tiles):
@@ -142,6 +157,7 @@ def scenes(
             band, magnitude = _magnitudes(seen, model)
             yield Scene(
                 result=results[index],
+                z=float(z[index]),
                 half_width_arcmin=float(half[index]),
                 kpc_per_arcmin=float(scale[index]),
                 galaxies=seen,
@@ -153,6 +169,12 @@ def scenes(
                 curve=curves.get(number),
                 backdrop=read_backdrop(catalog, store, name, square[:2], half[index]),
             )
+
+
+def _redshift_of(result: Result) -> float:
+    """That at which the members were counted, which an unconfirmed candidate's z_best is not."""
+    known = (number_of(result, name) for name in ("z_richness", "z_best", "z_phot"))
+    return next((z for z in known if z > 0), np.nan)
 
 
 def half_widths_arcmin(kpc_per_arcmin: np.ndarray, center_offset_arcmin: np.ndarray) -> np.ndarray:
@@ -196,3 +218,34 @@ class _Cutter:
         inside = np.maximum(np.abs(east), np.abs(north)) <= half_arcmin
         cut = {name: values[rows[inside]] for name, values in self._columns.items()}
         return cut | {"east": east[inside], "north": north[inside]}
+
+
+class Scanner:
+    """Likelihood curves for a search, which stores none: its method is run again for each sheet."""
+
+    def __init__(self, run: Run, db: CatalogPath) -> None:
+        self._run, self._db = run, db
+
+    @cached_property
+    def _task(self) -> Task | None:
+        run = self._run
+        try:
+            return set_up(run.kind, RunOptions.of(run, self._db), like=run).task
+        except AstroclustError as error:
+            logging.getLogger("astroclust").warning("The sheets have no curves. %s", error)
+            return None
+
+    def curves(self, results: Sequence[Result]) -> dict[int, Curve]:
+        """By the results' numbers. There are none for other runs than a search."""
+        if not self._run.kind.is_blind or not results or self._task is None:
+            return {}
+        ra, dec = (np.array([result[name] for result in results]) for name in ("ra", "dec"))
+        positions = Positions(ra, dec, np.full(len(ra), np.nan))
+        found = measure(self._task, positions, title="Curves", workers=1, progress=silent)
+        if "curves" not in found:
+            return {}
+        columns = (found["curves"][k] for k in ("number", "z_min", "z_step", "log_likelihood"))
+        return {
+            results[index]["number"]: decoded_curve(*stored)
+            for index, *stored in zip(*columns, strict=True)
+        }

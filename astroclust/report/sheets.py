@@ -1,7 +1,7 @@
 """What the sheet of one result shows."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,26 +9,28 @@ import numpy as np
 from sqlite_utils import Database
 
 from astroclust.catalog import reporting
-from astroclust.catalog.runs import Run
+from astroclust.catalog.database import CatalogPath
+from astroclust.catalog.runs import Run, find_run
+from astroclust.catalog.surveys import all_surveys
 from astroclust.colors.model import ColorModel
 from astroclust.columns import Columns, concatenate
 from astroclust.engine.tiles import SurveyStore
 from astroclust.report.backdrop import read_backdrop
 from astroclust.report.contents import Result
-from astroclust.report.nearby_panels import half_width_arcmin, nearby_panels
 from astroclust.report.panels import panels
 from astroclust.report.plot import Panel
-from astroclust.report.rescanning import Scanner
-from astroclust.report.scenes import LISTED_GALAXIES, Scene, scenes
+from astroclust.report.scenes import LISTED_GALAXIES, Scanner, Scene, scenes
+from astroclust.report.velocities import System
 from astroclust.science.spectroscopy import rest_frame_velocity
-from astroclust.sky import geometry
 
-#: The longest table of a cluster that was fitted from velocities. Our choice.
+#: The longest table of a cluster that was fitted from velocities.
 _MOST_NEARBY_MEMBERS = 5000
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sheet:
+    #: The run that measured the result.
+    run: Run
     result: Result
     #: The middle of the sky panel, and its reach.
     center: tuple[float, float]
@@ -64,33 +66,42 @@ def details_of(result: Result) -> dict[str, Any]:
 
 def sheets(
     catalog: Database,
-    store: SurveyStore,
-    run: Run,
+    db: CatalogPath,
     results: Sequence[Result],
-    model: ColorModel | None,
+    red_sequences: Mapping[int, ColorModel | None],
     scanner: Scanner | None = None,
 ) -> Iterator[Sheet]:
-    """A sheet for each result, in any order."""
-    if run.kind.uses_velocities:
-        for result in results:
-            yield _nearby_sheet(catalog, run, result)
-        return
-    curves = scanner.curves(results) if scanner else {}
-    for stored in scenes(catalog, store, run, results, model):
-        scene = replace(stored, curve=stored.curve or curves.get(stored.result["number"]))
-        name, n_likely = scene.result["candidate"], len(scene.members["ra"])
-        yield Sheet(
-            result=scene.result,
-            center=(scene["ra"], scene["dec"]),
-            half_width_arcmin=scene.half_width_arcmin,
-            panels=panels(scene, model),
-            galaxies=_galaxies_of(scene),
-            n_listed=min(n_likely, LISTED_GALAXIES),
-            n_likely=n_likely,
-            band=scene.magnitude_band,
-            peaks=scene.peaks,
-            own=reporting.own_columns(catalog, name) if run.kind.lists_candidates else {},
-        )
+    """A sheet for each result, in any order. The red sequences go by the runs' numbers."""
+    for run_id in sorted({result["run_id"] for result in results}):
+        run, model = find_run(catalog, run_id), red_sequences.get(run_id)
+        own = [result for result in results if result["run_id"] == run_id]
+        if run.kind.uses_velocities:
+            yield from (_velocity_sheet(catalog, run, result) for result in own)
+            continue
+        store = SurveyStore.of(db, all_surveys(catalog)[run.survey])
+        curves = scanner.curves(own) if scanner else {}
+        for scene in scenes(catalog, store, run, own, model):
+            curve = scene.curve or curves.get(scene.result["number"])
+            yield _photometric_sheet(catalog, run, replace(scene, curve=curve), model)
+
+
+def _photometric_sheet(
+    catalog: Database, run: Run, scene: Scene, model: ColorModel | None
+) -> Sheet:
+    name, n_likely = scene.result["candidate"], len(scene.members["ra"])
+    return Sheet(
+        run=run,
+        result=scene.result,
+        center=(scene["ra"], scene["dec"]),
+        half_width_arcmin=scene.half_width_arcmin,
+        panels=panels(scene, model),
+        galaxies=_galaxies_of(scene),
+        n_listed=min(n_likely, LISTED_GALAXIES),
+        n_likely=n_likely,
+        band=scene.magnitude_band,
+        peaks=scene.peaks,
+        own=reporting.own_columns(catalog, name) if run.kind.lists_candidates else {},
+    )
 
 
 def _galaxies_of(scene: Scene) -> Columns:
@@ -105,22 +116,16 @@ def _galaxies_of(scene: Scene) -> Columns:
     return galaxies
 
 
-def _nearby_sheet(catalog: Database, run: Run, result: Result) -> Sheet:
-    prefix = "" if result["center_ra"] is None else "center_"
-    center = result[f"{prefix}ra"], result[f"{prefix}dec"]
-    galaxies = reporting.members_of(catalog, run.id, result["number"])
-    del galaxies["z_spec"]
-    galaxies["separation_arcmin"] = geometry.separation_arcmin(
-        galaxies["ra"], galaxies["dec"], *center
-    )
-    n_members, half = int(np.sum(galaxies["is_member"] > 0)), half_width_arcmin(galaxies)
-    backdrop = read_backdrop(catalog, None, result["candidate"], center, half)
+def _velocity_sheet(catalog: Database, run: Run, result: Result) -> Sheet:
+    system = System(run, result, reporting.members_of(catalog, run.id, result["number"]))
+    center, half, n_members = system.center, system.half_width_arcmin, int(system.is_member.sum())
     return Sheet(
+        run=run,
         result=result,
         center=center,
         half_width_arcmin=half,
-        panels=nearby_panels(result, galaxies, center, backdrop),
-        galaxies=galaxies,
+        panels=system.panels(read_backdrop(catalog, None, result["candidate"], center, half)),
+        galaxies=system.galaxies,
         n_listed=min(n_members, _MOST_NEARBY_MEMBERS),
         n_likely=n_members,
     )

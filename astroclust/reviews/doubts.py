@@ -45,7 +45,7 @@ def doubts(results: "Table") -> np.ndarray:
     reasons = np.full(len(results), "", object)
     for rows, text, values in _reasons(results):
         for row in np.flatnonzero(rows):
-            reason = text.format(*(column[row] for column in values))
+            reason = text.format(*(column[row] for column in values)).rstrip(".")
             reasons[row] += f"; {reason}" if reasons[row] else reason
     return reasons.astype(str)
 
@@ -75,8 +75,8 @@ def _reasons(results: "Table") -> Iterator[_Reason]:
     notable = found | (pending & expected)
     computed = text("z_best_origin") != "review"
     z_open = found & computed
-    # Where z_known has become z_best, it is still the measured redshift that it must agree with.
-    adopted = text("z_best_origin") == "known"
+    # Where z_best is z_known or unknown, it is the measured redshift that must agree with others.
+    adopted = (text("z_best_origin") == "known") | np.isnan(z_best)
     z_best = np.where(adopted, z_phot, z_best)
     max_dz = _tolerance(z_best, np.where(adopted, number("z_phot_err"), number("z_best_err")))
     off_known = computed & differ(z_best, z_known, max_dz)

@@ -1,11 +1,21 @@
 """The addresses of the server. Pages are read with GET, and decisions are sent as JSON."""
 
+import io
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
-from flask import Blueprint, Flask, abort, current_app, jsonify, redirect, request
-from flask import send_from_directory as send_file
+from flask import (
+    Blueprint,
+    Flask,
+    abort,
+    current_app,
+    jsonify,
+    redirect,
+    request,
+    send_file,
+    send_from_directory,
+)
 from flask.typing import ResponseReturnValue as Reply
 from werkzeug.exceptions import HTTPException
 
@@ -136,12 +146,13 @@ def sheet(number: int, slug: str) -> Reply:
 @routes.get("/assets/<name>")
 def asset(name: str) -> Reply:
     own = Path(__file__).with_name("templates")
-    return send_file(own if name in _OWN_ASSETS else str(TEMPLATES), name)
+    return send_from_directory(own if name in _OWN_ASSETS else str(TEMPLATES), name)
 
 
 @routes.get("/figures/<name>")
 def figure(name: str) -> Reply:
-    return send_file(_site().figure_folder, name)
+    content = _site().figures.get(name) or abort(404)
+    return send_file(io.BytesIO(content), download_name=name)
 
 
 @routes.post("/decisions")

@@ -2,9 +2,7 @@
 
 import logging
 import socket
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from urllib.parse import urlencode
 
 import waitress
@@ -36,10 +34,10 @@ def serve(
     """Serve a run until Ctrl-C. `astroclust.serve_review` describes the parameters."""
     require_writable(db)
     access = Access.for_host(host, token)
-    with _listen(host, port) as listener, tempfile.TemporaryDirectory() as figures:
+    with _listen(host, port) as listener:
         # An earlier server may have been stopped between a decision and its measurement.
         measure_again(db, run.id)
-        app = make_app(Site(db, run, red_sequence, Path(figures)), access, reviewer)
+        app = make_app(Site(db, run, red_sequence), access, reviewer)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         server = waitress.create_server(app, sockets=[listener], threads=_THREADS)
         query = f"?{urlencode({'token': access.token})}" if access.token else ""

@@ -3,7 +3,6 @@
 import threading
 from collections import Counter
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,9 @@ from astroclust.catalog.runs import Run, find_run
 from astroclust.colors.model import ColorModel
 from astroclust.errors import UsageError
 from astroclust.report.contents import Contents, Result, rows_of
-from astroclust.report.drawing import save_all
+from astroclust.report.drawing import draw_all
+from astroclust.report.figures import run_drawings
 from astroclust.report.pages import Pages
-from astroclust.report.run_figures import run_drawings
 from astroclust.reviews.blind import read_for
 from astroclust.reviews.doubts import doubts
 from astroclust.reviews.standing import decisions_by_number
@@ -43,10 +42,10 @@ class Listing:
 class Site:
     """One run of one catalog. It keeps no decision in memory, so several servers may share both."""
 
-    def __init__(
-        self, db: CatalogPath, run: Run, red_sequence: ColorModel | None, figure_folder: Path
-    ) -> None:
-        self.db, self.run, self.figure_folder = db, run, figure_folder
+    def __init__(self, db: CatalogPath, run: Run, red_sequence: ColorModel | None) -> None:
+        self.db, self.run = db, run
+        #: The files of the overview's figures, as it was last drawn.
+        self.figures: dict[str, bytes] = {}
         # Matplotlib's settings are global, so one thread draws at a time.
         self._drawing = threading.Lock()
         with open_catalog(db) as catalog:
@@ -54,9 +53,8 @@ class Site:
             self._pages = Pages(
                 contents=Contents.read(catalog, run.id, db),
                 listed=[],
-                figures=[],
                 db=db,
-                red_sequence=red_sequence,
+                red_sequences={run.id: red_sequence},
                 template_packages=("astroclust.server",),
             )
 
@@ -92,8 +90,9 @@ class Site:
         """The report's own index, without its list."""
         with open_catalog(self.db) as catalog, self._drawing:
             contents = Contents.read(catalog, self.run.id, self.db)
-            drawn = save_all(run_drawings(catalog, contents), self.figure_folder)
-        return replace(self._pages, contents=contents, figures=drawn).index("overview.html")
+            drawn = draw_all(run_drawings(catalog, contents))
+        self.figures = {name: file for figure in drawn for name, file in figure.files.items()}
+        return replace(self._pages, contents=contents).index("overview.html", figures=drawn)
 
     def index(self, reviewer: Reviewer, listing: Listing) -> str:
         worklist, column = self.worklist, listing.sort.removeprefix("-")

@@ -53,7 +53,7 @@ def test_a_sheet_explains_itself(searched):
         store = SurveyStore.of(db, contents.survey)
         [scene] = scenes(catalog, store, contents.run, [result], None)
         other = next(name for name in contents.results["candidate"] if name != best["candidate"])
-        pages = Pages(contents=contents, listed=[result], figures=[], db=db)
+        pages = Pages(contents=contents, listed=[result], db=db)
         page = pages.sheet(catalog, result | {"shares_members_with": other})
     assert f"{other} has a better claim" in page
     assert "astroclust confirm --run 1" in page

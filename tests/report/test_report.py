@@ -1,20 +1,25 @@
 """The report's folder, limits and odd runs. Its pages are in test_report_browser.py."""
 
+import json
 import re
+import subprocess
+import sys
+from itertools import pairwise
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from astropy.table import Table
-from matplotlib.figure import Figure
 
 import astroclust
 from astroclust.api.report import write_report
-from astroclust.catalog.database import open_catalog
-from astroclust.report import figures, nearby_figures
-from astroclust.report.contents import Contents
+from astroclust.report.backdrop import Backdrop
 from astroclust.report.folder import replacing_report
 from astroclust.report.pages import Pages
+from astroclust.report.velocities import System
+from astroclust.run_kinds import VIRGO
+from review_tools import judged
 
 
 def snapshot(folder):
@@ -73,6 +78,17 @@ def test_a_failure_changes_nothing(tmp_path, monkeypatch):
     assert snapshot(tmp_path) == before
 
 
+def test_the_next_report_removes_what_a_killed_one_left(tmp_path):
+    killed = (
+        "import os, pathlib, sys; from astroclust.report.folder import replacing_report\n"
+        "with replacing_report(pathlib.Path(sys.argv[1])): os._exit(0)"
+    )
+    subprocess.run([sys.executable, "-c", killed, tmp_path], check=True)
+    assert list(tmp_path.glob(".unfinished*"))
+    publish(tmp_path, "new")
+    assert not list(tmp_path.glob(".unfinished*"))
+
+
 def test_the_summary_the_limit_and_wrong_calls(filled):
     results = astroclust.cluster(method="spectral", workers=1, db=filled.db)
     summary = filled("report").stdout
@@ -102,8 +118,8 @@ def test_workers_write_the_same_sheets(filled, monkeypatch):
     far = Table({"name": ["north", "south"], "ra": [10.0, 10.0], "dec": [40.0, -40.0]})
     astroclust.import_candidates(far, db=filled.db)
     astroclust.cluster(method="kmeans", workers=1, db=filled.db)
-    monkeypatch.setattr("astroclust.report.writing._FEWEST_SHEETS_IN_JOB", 1)
-    monkeypatch.setattr("astroclust.report.writing.run_drawings", lambda *_: [])
+    monkeypatch.setattr("astroclust.report.folder._FEWEST_SHEETS_IN_JOB", 1)
+    monkeypatch.setattr("astroclust.report.folder.run_drawings", lambda *_: [])
     monkeypatch.setattr("astroclust.report.pages.secrets.token_hex", lambda _: "same")
     for name in ("_ALONE_SECONDS", "_START_SECONDS"):
         monkeypatch.setattr(f"astroclust.workers.{name}", 0)
@@ -124,14 +140,10 @@ def test_workers_write_the_same_sheets(filled, monkeypatch):
 def test_figures_draw_the_results_and_join_a_field_across_ra_zero(filled):
     results = astroclust.cluster(method="spectral", workers=1, db=filled.db)
     assert np.ptp(results["ra"]) > 359
-    with open_catalog(filled.db) as catalog:
-        drawings = {
-            d.name: d for d in figures.drawings(catalog, Contents.read(catalog, 1, filled.db))
-        }
-    drawings["sky"].draw(sky := Figure())
+    sky = astroclust.figure("sky", db=filled.db)
     assert sky.axes[0].dataLim.width < 1
     assert sky.axes[0].xaxis_inverted()
-    drawings["z_phot_z_known"].draw(agreement := Figure())
+    agreement = astroclust.figure("z_phot_z_known", db=filled.db)
     drawn = {tuple(xy) for xy in agreement.axes[0].lines[1].get_xydata() if np.isfinite(xy).all()}
     pairs = zip(results["z_known"].tolist(), results["z_phot"].tolist(), strict=True)
     assert drawn == {pair for pair in pairs if None not in pair} != set()
@@ -166,18 +178,56 @@ def test_a_nearby_cluster_across_ra_zero(cli):
     assert len(re.findall("<tr><td class=text>", sheet.read_text("utf-8"))) == result["n_members"]
 
 
+def test_the_sky_figure_keeps_to_the_data_and_the_purity_ticks_apart(cli, tmp_path_factory):
+    judged(cli, tmp_path_factory)
+    sky = astroclust.figure("sky", db=cli.db)
+    assert max(sky.axes[0].dataLim.size) < 1
+    assert "Beyond the frame, with no data: 1." in sky.get_label()
+
+    # A cut that follows from a wanted purity may lie next to a round one.
+    cli.rows("UPDATE runs SET max_p_false = 0.0512345")
+    purity = astroclust.figure("purity", db=cli.db)
+    purity.draw_without_rendering()
+    axes = purity.axes[0]
+    low, high = axes.get_xlim()
+    labels = [label for label in axes.get_xticklabels() if low <= label.get_position()[0] <= high]
+    boxes = [label.get_window_extent() for label in labels]
+    assert len(boxes) > 2 and not any(one.overlaps(other) for one, other in pairwise(boxes))
+
+
+def phase_space(n_members, **result):
+    """The panels of 50 galaxies at z = 0.5. The last ten are a subcluster, the first is fast."""
+    ra, dec, cz = np.random.default_rng(0).normal([0, 5, 150_000], [0.02, 0.02, 500], (50, 3)).T
+    row = np.arange(50)
+    is_member = (row > 0) & (row <= n_members)
+    galaxies = {"ra": ra % 360, "dec": dec, "cz": np.r_[170_000, cz[1:]], "is_member": is_member}
+    galaxies["subcluster"] = np.where(row < 40, 1.0, 2.0)
+    parts = [{"subcluster": n, "ra": 0.01 * n, "dec": 5.0, "cz": 150_000} for n in (1, 2)]
+    envelope = {"separation_arcmin": [0, 2], "cz_low": [0, None], "cz_high": [153_000, 151_500]}
+    result |= {"ra": 0.0, "dec": 5.0, "center_ra": None, "cz": 150_000 if n_members else None}
+    result["details"] = json.dumps({"envelope": envelope, "subclusters": parts})
+    run = SimpleNamespace(provenance={}, cosmology=astroclust.Cosmology(), kind=VIRGO)
+    return galaxies, System(run, result, galaxies).panels(Backdrop())
+
+
+def test_phase_space_is_in_the_rest_frame_and_says_what_it_leaves_out():
+    galaxies, panels = phase_space(30, r200_kpc=1000.0, sigma_v=330.0)
+    [plot] = panels["phase_space"].plots
+    marks = {mark.style: mark for mark in plot.marks}
+    members = marks["group1"]
+    np.testing.assert_allclose(members.y, (galaxies["cz"][1:31] - 150_000) / 1.5003, rtol=1e-3)
+    np.testing.assert_allclose(marks["curve"].y, [2000, 1000], rtol=1e-3)
+    scale = astroclust.Cosmology().kpc_per_arcmin(0.5003)
+    assert marks["aperture"].x[0] == pytest.approx(1000 / scale, rel=1e-3)
+    drawn = {row for mark in plot.marks if mark.rows is not None for row in mark.rows}
+    assert drawn == set(range(1, 50))
+    assert panels["phase_space"].note == "Galaxies not drawn: 1 beyond the velocity axis."
+
+
 @pytest.mark.parametrize("n_members", [0, 1, 30])
-def test_nearby_figures_show_the_envelope_and_subclusters(n_members):
-    ra, dec, cz = np.random.default_rng(0).normal([0, 5, 3000], [1, 1, 500], (50, 3)).T
-    galaxies = {"ra": ra % 360, "dec": dec, "cz": cz, "is_member": np.arange(50) < n_members}
-    galaxies["subcluster"] = np.arange(50.0) % 2 + 1
-    envelope = '{"separation_arcmin": [0, 120], "cz_low": [2000, null], "cz_high": [4000, 3100]}'
-    result = {"ra": 0.0, "dec": 5.0, "center_ra": None, "cz": None}
-    result["details"] = f'{{"envelope": {envelope}}}'
-    drawn = {}
-    for drawing in nearby_figures.drawings(result, galaxies, 3000):
-        drawing.draw(drawn.setdefault(drawing.name, Figure()))
-    lines = {line.get_label(): line for line in drawn["members"].axes[1].lines}
-    assert lines["envelope"].get_xydata().tolist() == [[0, 4000], [2, 3100]]
-    assert ("subcluster 2" in lines) == (n_members > 1)
-    assert drawn["sky"].axes[0].dataLim.width < 10
+def test_a_subcluster_without_members_is_in_both_plots(n_members):
+    _, panels = phase_space(n_members)
+    for name in ("sky", "phase_space"):
+        marks = {mark.style: mark for mark in panels[name].plots[0].marks}
+        assert sorted(marks["group2 outside"].rows) == list(range(40, 50))
+        assert marks["part-name"].text == "2"

@@ -1,6 +1,7 @@
 """The report in headless Chromium, opened from disk."""
 
 import io
+import json
 import os
 import subprocess
 import sys
@@ -22,6 +23,7 @@ from astroclust.api.report import write_report
 from astroclust.catalog.database import open_catalog
 from astroclust.report.contents import Contents
 from astroclust.report.pages import Pages
+from astroclust.report.wording import sheet_name
 from astroclust.reviews.doubts import doubts
 from astroclust.sky import geometry
 from image_tools import blob, centroid, small_catalog, wcs_at
@@ -86,7 +88,7 @@ def test_the_index_sorts_and_filters(page, report):
     assert sorted(listed(page)) == sorted(names)
     assert set(listed(page)[: len(doubtful)]) == doubtful != set()
 
-    richness = dict(zip(names, results["richness"].filled(np.nan).round(1), strict=True))
+    richness = dict(zip(names, results["richness"].filled(np.nan), strict=True))
     for sign in (1, -1):
         page.locator("th", has_text="richness").click()
         values = [sign * richness[name] for name in listed(page)]
@@ -244,14 +246,63 @@ def test_copied_commands_review_their_own_candidate(page, report):
     assert "--undo" in page.text_content("#review")
 
 
-def test_a_long_index_shows_a_part_and_searches_all(page, report):
+def open_index_of(page, report, changes):
+    """An index with a row for each set of changes to one real result."""
     with open_catalog(report.db) as catalog:
         contents = Contents.read(catalog, None, report.db)
     [first] = contents.rows([0])
-    rows = [first | {"candidate": f"</noscript>{n}", "number": n} for n in range(450)]
-    index = Pages(contents=contents, listed=rows, figures=[], db=report.db).index()
-    (report.out / "long.html").write_text(index, "utf-8")
-    page.goto((report.out / "long.html").as_uri())
+    rows = [first | {"number": n} | changed for n, changed in enumerate(changes)]
+    pages = Pages(contents=contents, listed=rows, db=report.db)
+    (report.out / "made-up.html").write_text(pages.index(), "utf-8")
+    page.goto((report.out / "made-up.html").as_uri())
+    return pages, rows
+
+
+def write_sheet(report, pages, row):
+    with open_catalog(report.db) as catalog:
+        sheet = pages.sheet(catalog, row | {"number": 0})
+    back = sheet.replace("../index.html", "../made-up.html")
+    (report.out / "sheets" / sheet_name(row)).write_text(back, "utf-8")
+
+
+def test_the_index_sorts_by_the_values_and_opens_the_very_name(page, report, monkeypatch):
+    monkeypatch.setattr("astroclust.report.pages._INDEX_COLUMNS", ("richness", "estimator"))
+    changes = [
+        {"candidate": "A12", "richness": 20.04, "estimator": "sparse"},
+        {"candidate": "B", "richness": 20.01, "estimator": None, "doubts": "shares with A1"},
+        {"candidate": "A1", "richness": 20.02, "estimator": "caustic"},
+    ]
+    pages, rows = open_index_of(page, report, changes)
+    for column, order in (("richness", ["B", "A1", "A12"]), ("estimator", ["A1", "A12", "B"])):
+        page.locator("th", has_text=column).click()
+        assert listed(page) == order
+    page.locator("th", has_text="#").click()
+    write_sheet(report, pages, rows[2])
+    page.fill("[name=text]", "A1")
+    assert listed(page) == ["A12", "B", "A1"]
+    press(page, "Enter")
+    assert page.text_content("h1") == "A1"
+
+
+def test_a_reason_is_given_once_and_a_long_name_leaves_it_room(page, report):
+    reason = "It has too few spectra: run `astroclust fetch`."
+    row = {"candidate": "eRASS J" + "0123456789" * 6, "reason": reason}
+    row |= {"details": json.dumps({"warning": reason}), "status": "unjudged"}
+    one = report.results[:1].copy()
+    one["reason"] = [reason]
+    [row["doubts"]] = doubts(one)
+    pages, [row] = open_index_of(page, report, [row])
+    name, prose = (page.locator(f"td.{cell}").bounding_box()["width"] for cell in ("name", "prose"))
+    assert prose > 250 > name
+    write_sheet(report, pages, row)
+    press(page, "ArrowRight")
+    text = page.inner_text("main")
+    assert text.count("too few spectra") == 1 and "fetch.." not in text and "`" not in text
+
+
+def test_a_long_index_shows_a_part_searches_all_and_keeps_your_place(page, report):
+    changes = [{"candidate": f"</noscript>{n}"} for n in range(450)]
+    pages, rows = open_index_of(page, report, changes)
     expect(page.locator("#count")).to_have_text("450 of 450")
     assert len(listed(page)) == 200
     page.locator("#listing tbody tr").last.scroll_into_view_if_needed()
@@ -259,6 +310,12 @@ def test_a_long_index_shows_a_part_and_searches_all(page, report):
     expect(page.locator("#listing tbody tr").nth(399)).to_be_attached()
     page.fill("[name=text]", ">449")
     assert listed(page) == ["</noscript>449"]
+
+    page.fill("[name=text]", "")
+    write_sheet(report, pages, rows[420])
+    page.goto((report.out / "sheets" / sheet_name(rows[420])).as_uri())
+    press(page, "i")
+    expect(page.get_by_role("link", name="</noscript>420")).to_be_in_viewport()
 
 
 @pytest.fixture(scope="module")

@@ -27,7 +27,7 @@ def cli(cli, tmp_path_factory):
 
 def client_of(cli, access=None, reviewer="ann"):
     with open_catalog(cli.db) as catalog:
-        site = Site(cli.db, find_run(catalog), None, cli.folder)
+        site = Site(cli.db, find_run(catalog), None)
     client = make_app(site, access or Access.for_host("127.0.0.1")).test_client()
     client.post("/reviewer", json={"reviewer": reviewer})
     return client

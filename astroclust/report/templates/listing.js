@@ -7,33 +7,36 @@ const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 // The index shows this many rows at first, and as many again each time its end comes into view.
 const ROWS_AT_ONCE = 200;
 
-// The index leaves its filters and order here for the sheets. Without storage, as when a
+// What pages leave for each other, such as the index's filters and order. Without storage, as when a
 // browser forbids it for files, the sheets keep the order that they were written in.
-function stored(value) {
-  const key = `astroclust ${document.body.dataset.edition}`;
+function stored(changes = {}, name = document.body.dataset.edition) {
   try {
-    if (value) sessionStorage.setItem(key, JSON.stringify(value));
-    return JSON.parse(sessionStorage.getItem(key));
+    const values = { ...JSON.parse(sessionStorage.getItem(`astroclust ${name}`)), ...changes };
+    sessionStorage.setItem(`astroclust ${name}`, JSON.stringify(values));
+    return values;
   } catch {
-    return null;
+    return changes;
   }
 }
 
+const sheetOf = (row) => one("a", row).getAttribute("href").split("/").pop();
+
+function returnTo(row) {
+  row.classList.add("lit");
+  row.scrollIntoView({ block: "center", inline: "start" });
+}
+
+// `rows` are in the order that they were written in. A heading's `data-order` lists those that have
+// a value, rising; it is empty for the written order. Other columns sort by their text.
 function sorted(rows, heading) {
+  const { order } = heading.dataset;
+  const text = (row) => row.cells[heading.cellIndex].textContent.trim();
   const byText = new Intl.Collator(undefined, { numeric: true }).compare;
-  const isNumber = "number" in heading.dataset;
-  const sign = heading.getAttribute("aria-sort") === "ascending" ? 1 : -1;
-  const keyed = rows.map((row) => {
-    const text = row.cells[heading.cellIndex].textContent.trim();
-    const key = isNumber ? parseFloat(text.replace("≤", "")) : text;
-    return { row, key, unknown: isNumber ? Number.isNaN(key) : !text };
-  });
-  keyed.sort((a, b) =>
-    a.unknown || b.unknown
-      ? a.unknown - b.unknown
-      : sign * (isNumber ? a.key - b.key : byText(a.key, b.key)),
-  );
-  return keyed.map(({ row }) => row);
+  let known = [...rows];
+  if (order) known = order.split(" ").map((index) => rows[index]);
+  else if (order === undefined) known = rows.filter(text).sort((a, b) => byText(text(a), text(b)));
+  if (heading.getAttribute("aria-sort") === "descending") known.reverse();
+  return [...new Set([...known, ...rows])];
 }
 
 function markSorted(heading, direction) {
@@ -43,12 +46,13 @@ function markSorted(heading, direction) {
 
 function makeSortable(heading) {
   const table = heading.closest("table");
+  const rows = [...table.tBodies[0].rows];
   function flip() {
     const ascending = heading.getAttribute("aria-sort") === "ascending";
     markSorted(heading, ascending ? "descending" : "ascending");
     // The index sorts for itself, since most of its rows may not be in the table.
     if (table.dispatchEvent(new Event("sort", { cancelable: true }))) {
-      table.tBodies[0].replaceChildren(...sorted([...table.tBodies[0].rows], heading));
+      table.tBodies[0].replaceChildren(...sorted(rows, heading));
     }
   }
   heading.tabIndex = 0;
@@ -66,7 +70,8 @@ function startIndex(form, table) {
   const fields = [text, status, low, high];
   const body = table.tBodies[0];
   const more = one("#more");
-  let rows = [...body.rows];
+  let written = [...body.rows];
+  let rows = [];
   let passing = [];
 
   function passes(row) {
@@ -91,7 +96,7 @@ function startIndex(form, table) {
     passing = rows.filter(passes);
     body.replaceChildren();
     showMore();
-    const sheets = passing.map((row) => one("a", row).getAttribute("href").split("/").pop());
+    const sheets = passing.map(sheetOf);
     one("#count").value = `${sheets.length} of ${rows.length}`;
     link(one("#next"), sheets.length && `sheets/${sheets[0]}`);
     const heading = one("[aria-sort]", table);
@@ -105,14 +110,14 @@ function startIndex(form, table) {
   }
 
   function sort() {
-    rows = sorted(rows, one("[aria-sort]", table));
+    rows = sorted(written, one("[aria-sort]", table));
     update();
   }
 
   function start() {
     const rest = document.createElement("template");
     rest.innerHTML = one("#rest")?.textContent ?? "";
-    rows = rows.concat(all("tr", rest.content));
+    written = written.concat(all("tr", rest.content));
     form.addEventListener("input", update);
     // The fields are cleared only after this event.
     form.addEventListener("reset", () => setTimeout(update));
@@ -120,17 +125,32 @@ function startIndex(form, table) {
     more.addEventListener("click", showMore);
     new IntersectionObserver(([end]) => end.isIntersecting && showMore()).observe(more);
     sort();
+    const last = passing.find((row) => sheetOf(row) === before.last);
+    while (last && !last.isConnected) showMore();
+    if (last) returnTo(last);
+  }
+
+  // The very name comes first, then a part of a name, and only then a doubt that mentions it.
+  function openSought() {
+    const sought = text.value.trim();
+    const named = (fits) => passing.find((row) => fits(one(".name", row).textContent.trim()));
+    const row =
+      named((name) => name === sought) ??
+      named((name) => name.toLowerCase() === sought.toLowerCase()) ??
+      named((name) => name.toLowerCase().includes(sought.toLowerCase())) ??
+      passing[0];
+    if (row) location.assign(one("a", row).href);
   }
 
   const before = stored();
-  if (before) {
+  if (before.values) {
     fields.forEach((field, index) => (field.value = before.values[index]));
     doubtful.checked = before.doubtful;
     markSorted(all("th", table)[before.column], before.direction);
   }
   form.addEventListener("submit", (event) => event.preventDefault());
   text.addEventListener("keydown", (event) => {
-    if (event.key === "Enter") one("#next").click();
+    if (event.key === "Enter") openSought();
     if (event.key === "Escape") form.reset();
   });
   // The first rows are painted before the others are read.
@@ -139,10 +159,11 @@ function startIndex(form, table) {
 }
 
 function followIndex() {
-  const sheets = stored()?.sheets ?? [];
+  const sheets = stored().sheets ?? [];
   const here = location.pathname.split("/").pop();
   const place = sheets.findIndex((sheet) => sheet.split("?")[0] === here);
   if (place < 0) return;
+  stored({ last: sheets[place] });
   link(one("#previous"), sheets[place - 1]);
   link(one("#next"), sheets[place + 1]);
   one("#place").textContent = `${place + 1} of ${sheets.length}`;

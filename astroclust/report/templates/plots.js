@@ -120,17 +120,6 @@ function startPlots(panels, onPick) {
   window.onscroll = () => (tip.hidden = true);
 }
 
-// The layers that the reader has switched stay so on the next sheet.
-function layerChoices(changed = {}) {
-  try {
-    const choices = { ...JSON.parse(sessionStorage.getItem("astroclust layers")), ...changed };
-    sessionStorage.setItem("astroclust layers", JSON.stringify(choices));
-    return choices;
-  } catch {
-    return changed;
-  }
-}
-
 function startMap(plot) {
   const figure = plot.closest("figure");
   const marks = one(".marks", plot);
@@ -196,13 +185,14 @@ function startMap(plot) {
     if (plot.dragged) show(view.x + grabbed.x - x, view.y + grabbed.y - y, view.width);
   });
 
-  const choices = layerChoices();
+  // The layers that the reader has switched stay so on the next sheet.
+  const choices = stored({}, "layers");
   for (const box of all("[data-layer]", figure)) {
     const { layer } = box.dataset;
     const key = plot.matches(".pictured") ? `${layer} on an image` : layer;
     const apply = () => all(`.${layer}`, marks).forEach((mark) => mark.toggleAttribute("hidden", !box.checked));
     box.checked = choices[key] ?? box.checked;
-    box.addEventListener("change", () => (apply(), layerChoices({ [key]: box.checked })));
+    box.addEventListener("change", () => (apply(), stored({ [key]: box.checked }, "layers")));
     apply();
   }
 }
