@@ -4,6 +4,7 @@ import difflib
 import json
 import os
 import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from importlib.util import find_spec
@@ -16,10 +17,16 @@ from astroclust.errors import UsageError
 #: The colour models hold for filters whose mean wavelength lies in this range, in Å.
 WAVELENGTH_RANGE = (3000.0, 50_000.0)
 # A curve is kept as its mean in so many equal bins, less the ends that hold this share of its
-# area (our own choices).
+# area.
 _BINS = 150
 _NEGLIGIBLE_TAIL = 5e-4
 _LARGEST_FILE_BYTES = 20_000_000
+# The units that a file's header may name.
+_ANGSTROMS_IN = {
+    r"(?i)angstr|Å|(?-i:\bAA\b|[(\[]A[)\]])": 1,
+    r"(?i)(?<![a-z])(nm\b|nanomet)": 10,
+    r"(?i)(?<![a-z])([uµμ]m\b|micron|micromet)": 10_000,
+}
 # The spline of Fitzpatrick 1999 (PASP 111, 63, Table 3) for R_V = 3.1: 1/µm, and A / E(B-V).
 _DUST_WAVENUMBERS = (0, 0.377, 0.820, 1.667, 1.828, 2.141, 2.433, 3.704, 3.846)
 _DUST_EXTINCTIONS = (0, 0.265, 0.829, 2.688, 3.055, 3.806, 4.315, 6.265, 6.591)
@@ -141,28 +148,71 @@ def _read_library(name: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _read_file(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Two columns of text, after any comments and header."""
+    """Wavelengths in Å and the photon response, from text or from a VOTable of SVO's."""
     if path.stat().st_size > _LARGEST_FILE_BYTES:
         raise UsageError(f"{path} is too large to be a filter curve.")
-    rows: list[tuple[float, float]] = []
-    for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
-        cells = re.findall(r'[^\s,;"]+', line.partition("#")[0])
+    text = path.read_text("utf-8-sig", "replace")
+    header, rows = _read_votable(path) if "<VOTABLE" in text else _read_text(path, text)
+    if len(rows) < 2:
+        raise UsageError(f"{path} is not a text table of wavelength (Å) and response.")
+    wavelength, response = np.transpose(sorted(rows, key=lambda row: row[0]))
+    stated = [scale for word, scale in _ANGSTROMS_IN.items() if re.search(word, header)]
+    # A header that names two units, as in "converted from nm to Angstrom", settles nothing.
+    if len(stated) == 1:
+        wavelength = wavelength * stated[0]
+    if re.search(r"(?i)\benergy\b", header) and "photon" not in header.lower():
+        response = response / wavelength
+    return wavelength, response
+
+
+def _read_votable(path: Path) -> tuple[str, list[list[float]]]:
+    from astropy.io import votable
+
+    try:
+        # SVO's unit Angstrom is deprecated in the standard.
+        with warnings.catch_warnings(action="ignore"):
+            document = votable.parse(path, verify="ignore")
+        table = document.get_first_table()
+        points = [table.array[field.ID].filled(np.nan) for field in table.fields[:2]]
+        rows = np.column_stack([points[0], points[1]]).astype(float)
+    except (ValueError, IndexError, TypeError) as error:
+        raise UsageError(f"{path} is not a VOTable of wavelength and response: {error}") from None
+    # SVO's detector type 0 counts energy, and 1 photons.
+    is_energy = any(
+        (param.name, str(param.value)) == ("DetectorType", "0")
+        for param in document.iter_fields_and_params()
+        if isinstance(param, votable.tree.Param)
+    )
+    header = f"{table.fields[0].unit} {'energy' * is_energy}"
+    return header, rows[np.isfinite(rows).all(axis=1)].tolist()
+
+
+def _read_text(path: Path, text: str) -> tuple[str, list[list[float]]]:
+    """The words above the numbers, and two columns. A third, such as an error, is passed over."""
+    header, rows = "", list[list[float]]()
+    for number, line in enumerate(text.splitlines(), 1):
+        body = line.partition("#")[0]
+        cells = re.findall(r'[^\s;|"]+', re.sub(r",+(?!\d)|(?<!\d),", " ", body))
+        # Where something else parts the columns, a comma is a decimal mark.
+        cells = cells[0].split(",") if len(cells) == 1 else [c.replace(",", ".") for c in cells]
         try:
-            wavelength, response = map(float, cells)
+            row = list(map(float, cells))
         except ValueError:
-            if cells and (rows or re.match(r"[\d.]+$", cells[0])):
+            row = []
+        if not rows and not row and not re.match(r"[\d.]+$", cells[0] if cells else ""):
+            header += line + "\n"
+        elif cells:
+            if len(row) not in ((len(rows[0]),) if rows else (2, 3)):
                 raise UsageError(
                     f"{path}, line {number}: a filter curve has two numbers a line, the "
                     "wavelength in Å and the response."
-                ) from None
-            continue
-        if not (0 < wavelength < np.inf and np.isfinite(response)):
-            raise UsageError(f"{path}, line {number}: {line.strip()} is no point of a curve.")
-        rows.append((wavelength, response))
-    if len(rows) < 2:
-        raise UsageError(f"{path} is not a text table of wavelength (Å) and response.")
-    wavelengths, responses = np.transpose(sorted(rows, key=lambda row: row[0]))
-    return wavelengths, responses
+                )
+            if not (row[0] > 0 and np.isfinite(row).all()):
+                raise UsageError(f"{path}, line {number}: {line.strip()} is no point of a curve.")
+            rows.append(row)
+    # EAZY's curves begin each line with its number.
+    is_numbered = all(len(row) == 3 and row[0] == n for n, row in enumerate(rows, 1))
+    return header, [row[1:] if is_numbered else row[:2] for row in rows]
 
 
 def _band(name: str, source: str, wavelength: np.ndarray, response: np.ndarray) -> Band:

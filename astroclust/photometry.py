@@ -32,6 +32,11 @@ __all__ = [
 Curves: TypeAlias = Mapping[str, str | os.PathLike[str]]
 
 _BLUE_TO_RED = ("fuv", "nuv", *"ubgvr", "vis", *"izyjhk", "ks", "w1", "w2")
+# In Å. The filters that share a name lie within the factor of it, from Johnson's to Euclid's.
+_USUAL_WAVELENGTHS = {"u": 3600, "b": 4400, "g": 4750, "v": 5500, "r": 6300, "i": 7700, "z": 8900}
+_USUAL_WAVELENGTHS |= {"y": 10_000, "j": 12_500, "h": 16_500, "k": 22_000, "ks": 21_500}
+_USUAL_WAVELENGTHS |= {"vis": 7100, "w1": 33_500, "w2": 46_000}
+_WAVELENGTH_FACTOR = 1.2
 # A data release at the end of a survey's name: dr8, pdr3, dp1, y6, q1, 10.
 _RELEASE = re.compile(r"(?:(?:[-_. ]?(?:p?dr|dp|sva|[yqv])|[-_. ])\d+(?:\.\d+)?)$")
 # Without an i, z or r band, brightness is judged in the band nearest to this wavelength, in Å.
@@ -86,9 +91,16 @@ def with_curves(base: Filters | None, curves: Curves) -> Filters:
     """
     bands = dict(base.bands) if base else {}
     given = {name.lower().removeprefix("mag_"): _band(curve) for name, curve in curves.items()}
-    for name in given:
+    for name, band in given.items():
         if not re.fullmatch(r"[a-z0-9_]+", name) or name == "total":
             raise UsageError(f"{name!r} is no band. Name it as its column does: r for mag_r.")
+        usual = _USUAL_WAVELENGTHS.get(name, band.wavelength)
+        if not 1 / _WAVELENGTH_FACTOR < band.wavelength / usual < _WAVELENGTH_FACTOR:
+            raise UsageError(
+                f"The curve {band.curve} lies at {band.wavelength:,.0f} Å, but a band called "
+                f"{name} lies near {usual:,} Å. Check the curve, and that its wavelengths are in Å "
+                "or its header names their unit. If both are right, give the band another name."
+            )
     if base and all(bands.get(name) == band for name, band in given.items()):
         return base
     bands = dict(sorted((bands | given).items(), key=lambda item: item[1].wavelength))

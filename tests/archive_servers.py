@@ -289,6 +289,7 @@ def load_desi(archives, spectra, **changes):
     held = {"targetid": np.arange(len(spectra["ra"])) - 3, "z": spectra["z_spec"], "zerr": 5e-5}
     held |= {"mean_fiber_ra": spectra["ra"], "mean_fiber_dec": spectra["dec"], "zwarn": 0}
     held |= {"spectype": "GALAXY", "zcat_primary": "t", "coadd_fiberstatus": 0}
+    held |= {"deltachi2": 100.0, "program": "dark"}
     archives.load("datalab", "desi_dr1.zpix", held | changes)
 
 
@@ -323,7 +324,8 @@ def load_surveys(archives, galaxies, spectra, surveys=("s82", "sdss", "legacy", 
     archives.load("datalab", "ls_dr10.tractor", tractor | {"release": np.where(north, 9011, 10000)})
     photoz = ids | {"z_phot_median": z, "z_phot_std": z_err}
     for table, rows in (("ls_dr10.photo_z", ~north), ("ls_dr9.photo_z", north)):
-        archives.load("datalab", table, {name: values[rows] for name, values in photoz.items()})
+        with_i = {"z_phot_median_i": -99.0, "z_phot_std_i": -99.0} if "dr10" in table else {}
+        archives.load("datalab", table, {name: v[rows] for name, v in photoz.items()} | with_i)
     if "ps1" in surveys:
         ps1 = {"objID": FIRST_PS1_ID + number, "raMean": place["ra"], "decMean": place["dec"]}
         for band, ours in zip("grizy", "grizz", strict=True):
@@ -331,7 +333,9 @@ def load_surveys(archives, galaxies, spectra, surveys=("s82", "sdss", "legacy", 
             ps1[f"{band}ApMagErr"] = np.nan_to_num(galaxies[f"mag_{ours}_err"], nan=-999)
         ps1 |= {"iKronMag": ps1["iApMag"] - 0.1, "iPSFMag": ps1["iApMag"] + 0.4}
         archives.load(
-            "mast", "dbo.StackObjectView", ps1 | {"nDetections": 9, "primaryDetection": 1}
+            "mast",
+            "dbo.StackObjectView",
+            ps1 | {"nDetections": 0, "nStackDetections": 5, "primaryDetection": 1},
         )
     if "des" in surveys:
         des = {"coadd_object_id": number + 1, **place, "extended_class_coadd": 3}

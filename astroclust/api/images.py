@@ -20,13 +20,14 @@ from astroclust.hashing import file_sha256
 from astroclust.ingest.archives.cutouts import HIPS2FITS, MAPS, Place, fetch_cutouts, maps_to_ask
 from astroclust.ingest.archives.fetching import IncompleteFetchError
 from astroclust.ingest.archives.services import Client
+from astroclust.ingest.files.formats import split_path
 from astroclust.ingest.images import KINDS, open_image, pixels_at, placement, tiles_of
 from astroclust.progress import Progress, silent
 from astroclust.report.scenes import half_widths_arcmin
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import Cosmology
 
-#: With no redshift yet, a cut-out is sized for a cluster at this one. Our choice.
+#: With no redshift yet, a cut-out is sized for a cluster at this one, typical of X-ray lists.
 _ASSUMED_Z = 0.2
 
 
@@ -38,7 +39,8 @@ def import_image(
     Parameters
     ----------
     file : str or path
-        Its first image with a celestial WCS is read. The same file again replaces itself.
+        Its first image with a celestial WCS is read, or the one named as in ``file.fits[2]``.
+        The same image again replaces itself.
     kind : {"optical", "xray", "sz"}
         An optical image lies under the marks, and the others are drawn as contours.
     db : str or path, optional
@@ -48,16 +50,17 @@ def import_image(
     -------
     dict
         `source`, `kind`, the centre `ra` and `dec`, `width` and `height` in pixels,
-        `pixel_arcsec`, and `n_candidates`, the number of stored candidates that lie on it.
+        `pixel_arcsec`, `n_candidates`, the number of stored candidates that lie on it, and
+        `left_out`, the names of the file's other images.
     """
-    path = Path(file).expanduser()
+    path, extension = split_path(str(Path(file).expanduser()))
     if kind not in KINDS:
         raise UsageError(f"The kind of an image is one of {', '.join(KINDS)}.")
     if not path.is_file():
         raise AstroclustError(f"There is no file {path}.")
-    with open_image(path, str(path), kind) as (wcs, planes):
-        image = {"source": path.name, "kind": kind} | placement(wcs, *planes.shape[:0:-1])
-        sha256 = file_sha256(path)
+    with open_image(path, str(file), kind, extension) as (wcs, planes, others):
+        image = {"source": Path(file).name, "kind": kind} | placement(wcs, *planes.shape[:0:-1])
+        sha256 = file_sha256(path) + (f"[{extension}]" if extension else "")
         tiles = list(tiles_of(planes, kind))
     if not tiles:
         raise AstroclustError(f"Every pixel of {path} is blank.")
@@ -69,7 +72,7 @@ def import_image(
     x, y = pixels_at(wcs, ra[near], dec[near])
     on_it = (x >= 0) & (x < image["width"]) & (y >= 0) & (y < image["height"])
     del image["wcs"], image["radius_arcmin"]
-    return image | {"n_candidates": int(on_it.sum())}
+    return image | {"n_candidates": int(on_it.sum()), "left_out": [f"{file}[{n}]" for n in others]}
 
 
 def remove_image(file: str | os.PathLike[str], *, db: CatalogPath = None) -> None:

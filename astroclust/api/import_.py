@@ -1,15 +1,19 @@
 """Importing galaxies, candidates and spectra from files, folders or tables."""
 
 import os
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from astroclust.catalog.database import CatalogPath, open_catalog
+from sqlite_utils import Database
+
+from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.ingest import files, tables
 from astroclust.ingest.extinction import DustCorrection
 from astroclust.ingest.tables import ColumnMap
 from astroclust.ingest.transaction import Destination, ImportReport
-from astroclust.photometry import Curves
+from astroclust.photometry import Curves, filters_named
 from astroclust.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -43,8 +47,8 @@ def import_galaxies(
     columns
         Our column names and the file's, as in ``{"mag_r": "rmag"}``, where they are not recognised.
     deredden
-        Correct the magnitudes for Galactic extinction by the dust map. A table that has `ebv`, or
-        the extinction of each band, is corrected by that without being asked.
+        Correct the magnitudes for Galactic extinction by the dust map. A table that has `ebv` or
+        each band's extinction, or a known survey's raw magnitudes, is corrected unasked.
     dereddened
         The magnitudes are corrected already, whatever columns stand beside them.
     filters
@@ -69,15 +73,53 @@ def import_galaxies(
             db=db,
             progress=progress,
         )
-    reading = files.read(source, "galaxies", columns=columns, bands=list(curves or ()))
+    read = partial(files.read, source, "galaxies", columns=columns, bands=list(curves or ()))
+    reading = read()
     with open_catalog(db, create=True) as catalog:
-        into = Destination.of(catalog, survey, filters, curves, reading.filters)
-        correction = DustCorrection.choose(
-            reading, into.filters, deredden=deredden, dereddened=dereddened
+        parts, reports = _parts(catalog, survey, filters, curves, reading.all_filters), []
+        # Otherwise SQLite writes each insert's undo log to a file, which takes a tenth of the time.
+        catalog.execute("PRAGMA temp_store = MEMORY")
+        with writing(catalog):
+            for cameras, into in parts.items():
+                reading = read(cameras=cameras) if cameras else reading
+                correction = DustCorrection.choose(
+                    reading, into.filters, deredden=deredden, dereddened=dereddened
+                )
+                reports.append(
+                    tables.import_galaxies(
+                        reading,
+                        catalog,
+                        into,
+                        columns=columns,
+                        correction=correction,
+                        progress=progress,
+                    )
+                )
+    return _as_one(reports)
+
+
+def _parts(
+    db: Database,
+    survey: str | None,
+    filters: str | None,
+    curves: Curves | None,
+    presets: Sequence[str],
+) -> dict[str | None, Destination]:
+    """Where a table goes. One of the Legacy Surveys' south and north makes two surveys."""
+    if len(presets) < 2 or (filters and filters_named(filters).name not in presets):
+        return {None: Destination.of(db, survey, filters, curves, next(iter(presets), None))}
+    name = Destination.of(db, survey, presets[0]).name.removesuffix("-north")
+    names = name, f"{name.removesuffix('-south')}-north"
+    return {p: Destination.of(db, n, None, curves, p) for n, p in zip(names, presets, strict=True)}
+
+
+def _as_one(reports: list[ImportReport]) -> ImportReport:
+    for north in reports[1:]:
+        reports[0].notes.append(
+            f"Other cameras observed {north.rows_read:,} northern galaxies, so they are in the "
+            f"survey {north.survey}. Run `astroclust cluster` once for each --survey."
         )
-        return tables.import_galaxies(
-            reading, catalog, into, columns=columns, correction=correction, progress=progress
-        )
+    return reports[0]
 
 
 def register_galaxies(
@@ -114,15 +156,23 @@ def register_galaxies(
     # Imported here, so that importing a file does not wait for the process pool's modules.
     from astroclust.ingest.registration import open_folder, register_folder
 
-    folder = open_folder(source, columns or {}, list(curves or ()))
+    folder, reports = open_folder(source, columns or {}, list(curves or ())), []
     with open_catalog(db, create=True) as catalog:
-        into = Destination.of(catalog, survey, filters, curves, folder.first.filters)
-        correction = DustCorrection.choose(
-            folder.first, into.filters, deredden=deredden, dereddened=dereddened
-        )
-        return register_folder(
-            folder, catalog, into, correction=correction, workers=workers, progress=progress
-        )
+        for cameras, into in _parts(catalog, survey, filters, curves, folder.all_filters()).items():
+            correction = DustCorrection.choose(
+                folder.first, into.filters, deredden=deredden, dereddened=dereddened
+            )
+            reports.append(
+                register_folder(
+                    folder.of(cameras),
+                    catalog,
+                    into,
+                    correction=correction,
+                    workers=workers,
+                    progress=progress,
+                )
+            )
+    return _as_one(reports)
 
 
 def import_photoz(

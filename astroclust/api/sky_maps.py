@@ -13,6 +13,8 @@ def import_footprint(
     *,
     survey: str | None = None,
     invert: bool = False,
+    column: str | None = None,
+    frame: str | None = None,
     db: CatalogPath = None,
 ) -> ImportReport:
     """Say which sky a survey covers. Runs leave out the galaxies elsewhere.
@@ -26,6 +28,10 @@ def import_footprint(
         A survey that has galaxies. The default is the only one stored.
     invert
         Whether the file marks the sky to leave out.
+    column
+        The column to read, of a map that has several.
+    frame
+        "equatorial", "galactic" or "ecliptic". The default is the header's, or else equatorial.
 
     Returns
     -------
@@ -34,14 +40,18 @@ def import_footprint(
     """
     with open_catalog(db) as catalog:
         path = Path(source).expanduser()
-        return sky_maps.import_footprint(catalog, path, survey=survey, invert=invert)
+        return sky_maps.import_footprint(
+            catalog, path, survey=survey, invert=invert, column=column, frame=frame
+        )
 
 
 def import_depth(
     source: str | os.PathLike[str],
     *,
     survey: str | None = None,
-    sigma: float = 10.0,
+    sigma: float | None = None,
+    column: str | None = None,
+    frame: str | None = None,
     db: CatalogPath = None,
 ) -> ImportReport:
     """Say how deep a survey is from place to place. Sky with no depth counts as not covered.
@@ -53,7 +63,9 @@ def import_depth(
     survey
         A survey that has galaxies. The default is the only one stored.
     sigma
-        The signal-to-noise ratio at the map's magnitudes.
+        The signal-to-noise ratio at the map's magnitudes. The default is the header's NSIG, or 10.
+    column, frame
+        As for `import_footprint`.
 
     Returns
     -------
@@ -62,4 +74,6 @@ def import_depth(
     """
     with open_catalog(db) as catalog:
         path = Path(source).expanduser()
-        return sky_maps.import_depth(catalog, path, survey=survey, sigma=sigma)
+        return sky_maps.import_depth(
+            catalog, path, survey=survey, sigma=sigma, column=column, frame=frame
+        )

@@ -8,7 +8,7 @@ from sqlite_utils import Database
 from astroclust.catalog.database import writing
 from astroclust.catalog.rows import insert_row, insert_sql
 
-#: A cut-out of another name is looked at if its centre is this near in Dec. Our choice.
+#: A cut-out of another name is looked at if its centre is this near in Dec, in degrees.
 _NEAR_DEG = 0.02
 _HAS_PIXELS = "EXISTS (SELECT 1 FROM image_tiles WHERE image_id = images.id)"
 
@@ -37,7 +37,7 @@ def store_image(db: Database, image: Mapping[str, Any], tiles: Iterable[ImageTil
 
 def delete_imported(db: Database, source: str) -> int:
     with writing(db):
-        sql = "DELETE FROM images WHERE candidate IS NULL AND source = ?"
+        sql = "DELETE FROM images WHERE candidate IS NULL AND instr(source || '[', ? || '[') = 1"
         return db.execute(sql, [source]).rowcount
 
 

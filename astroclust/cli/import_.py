@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import astroclust
-from astroclust.cli import _import_image, _sky_maps
 from astroclust.cli._options import Columns, Db, Json, Survey, pairs
-from astroclust.cli._output import import_text, progress_bars, show_json
+from astroclust.cli._output import import_text, plain, progress_bars, say, show_json
+from astroclust.errors import UsageError
 
 if TYPE_CHECKING:
     from astroclust.ingest.transaction import ImportReport
@@ -17,6 +17,13 @@ command = typer.Typer(
 
 _FORMATS = "CSV, TSV, ECSV, FITS, VOTable, CDS/MRT or Parquet."
 File = Annotated[Path, typer.Argument(metavar="FILE", help=_FORMATS)]
+MapColumn = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The column to read, if the map has several.")
+]
+Frame = Annotated[
+    str | None,
+    typer.Option(metavar="equatorial|galactic|ecliptic", help="If the header does not say."),
+]
 
 
 def _show(report: "ImportReport", as_json: bool) -> None:
@@ -116,6 +123,82 @@ def photoz(
     _show(report, as_json)
 
 
-command.command()(_sky_maps.footprint)
-command.command()(_sky_maps.depth)
-command.command()(_import_image.image)
+@command.command()
+def footprint(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A MOC, or a HEALPix or healsparse mask.")
+    ],
+    survey: Survey = None,
+    invert: Annotated[
+        bool, typer.Option("--invert", help="The file marks the sky to leave out.")
+    ] = False,
+    column: MapColumn = None,
+    frame: Frame = None,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """Say which sky a survey covers."""
+    report = astroclust.import_footprint(
+        file, survey=survey, invert=invert, column=column, frame=frame, db=db
+    )
+    _show(report, as_json)
+
+
+@command.command()
+def depth(
+    file: Annotated[
+        Path,
+        typer.Argument(metavar="FILE", help="A HEALPix or healsparse map of limiting magnitudes."),
+    ],
+    survey: Survey = None,
+    sigma: Annotated[
+        float | None,
+        typer.Option(metavar="N", help="Their signal-to-noise ratio.  [default: NSIG, or 10]"),
+    ] = None,
+    column: MapColumn = None,
+    frame: Frame = None,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """Say how deep a survey is from place to place."""
+    report = astroclust.import_depth(
+        file, survey=survey, sigma=sigma, column=column, frame=frame, db=db
+    )
+    _show(report, as_json)
+
+
+@command.command()
+def image(
+    file: Annotated[
+        Path,
+        typer.Argument(metavar="FILE", help="A FITS image with a WCS. FILE[2] picks an extension."),
+    ],
+    kind: Annotated[
+        str | None, typer.Option(metavar="optical|xray|sz", help="What the image shows.")
+    ] = None,
+    remove: Annotated[
+        bool, typer.Option("--remove", help="Remove the image that came from a file of this name.")
+    ] = False,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """Add an optical, X-ray or SZ image, for the sheets."""
+    from astroclust.api.images import import_image, remove_image
+
+    if remove:
+        remove_image(file, db=db)
+        say(f"Removed {file.name}.")
+        return
+    if kind is None:
+        raise UsageError("Say what the image shows, with --kind optical, xray or sz.")
+    stored = import_image(file, kind=kind, db=db)
+    if as_json:
+        show_json(stored)
+        return
+    text = (
+        "{source}: {kind}, {width:,} by {height:,} pixels of {pixel_arcsec:.3g} arcsec, "
+        "centred on {ra:.4f}, {dec:+.4f}. Candidates on it: {n_candidates:,}."
+    )
+    print(plain(text.format(**stored)))
+    if left := stored["left_out"]:
+        say(f"Its other images were left out. Import one by its number, as in '{left[0]}'.")

@@ -33,7 +33,7 @@ class DustCorrection:
     def choose(
         cls, reading: files.Reading, filters: Filters | None, *, deredden: bool, dereddened: bool
     ) -> "DustCorrection":
-        """From the user's two options. Magnitudes beside their extinction are taken to be raw."""
+        """Unasked, a known survey's raw magnitudes are corrected, and any beside their dust."""
         if deredden and dereddened:
             raise UsageError("Give --deredden or --dereddened, not both.")
         if deredden and reading.dereddened:
@@ -48,6 +48,7 @@ class DustCorrection:
             raise UsageError("Dereddening needs the survey's filters: add --filters or --filter.")
         if given:
             return cls(deredden=can_apply and bool(bands_in(_names(reading))))
+        deredden |= reading.is_raw and can_apply
         return cls(deredden=deredden, dust_map=dust.best_map() if deredden else None)
 
     @classmethod
@@ -84,24 +85,19 @@ class DustCorrection:
         given = _given_extinction(reading)
         if self.dereddened or reading.dereddened:
             return []
-        if not self.deredden and given:
-            return ["Magnitudes are as given: dereddening them needs --filters or --filter."]
         if not self.deredden:
-            note = "These magnitudes include Galactic dust; --deredden takes it out."
-            return [note] if reading.is_raw else []
-        if self.dust_map == "coarse":
-            notes = [
-                "Magnitudes are dereddened by the coarse dust map. Where E(B-V) is above 0.05, "
-                "run `astroclust dust --download` and import again."
-            ]
-        elif self.dust_map:
-            notes = ["Magnitudes are dereddened by the full dust map."]
-        else:
-            notes = [
-                "Magnitudes are dereddened by the file's own extinction, or by the coarse dust map "
-                "in rows that lack it. If they were dereddened already, import them again with "
-                "--dereddened."
-            ]
+            note = "Magnitudes are as given: dereddening them needs --filters or --filter."
+            return [note] if given or reading.is_raw else []
+        means = {
+            "coarse": "the coarse dust map. Where E(B-V) is above 0.05, run `astroclust dust "
+            "--download` and import again",
+            "full": "the full dust map",
+            None: "the file's own extinction, or by the coarse dust map in rows that lack it",
+        }
+        notes = [
+            f"Magnitudes are dereddened by {means[self.dust_map]}. If they were dereddened "
+            "already, import them again with --dereddened."
+        ]
         known = {*(filters.extinction if filters else ())}
         known |= {name.removeprefix(EXTINCTION) for name in given}
         bands = _bands_by_column(_names(reading), filters)

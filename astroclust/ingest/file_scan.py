@@ -31,6 +31,7 @@ class ScanOptions:
     folder: Path
     columns: dict[str, str]
     bands: list[str]
+    cameras: str | None
     #: The first file that has rows, and its columns, which every other must have too.
     first_name: str
     first_columns: list[files.ColumnUse]
@@ -60,7 +61,9 @@ class Scan:
 def scan_file(options: ScanOptions, name: str, threads: int) -> Scan:
     """Check every row as an import would, and index the galaxies. It uses one thread."""
     path = options.folder / name
-    reading = files.read(path, "galaxies", columns=options.columns, bands=options.bands)
+    reading = files.read(
+        path, "galaxies", columns=options.columns, bands=options.bands, cameras=options.cameras
+    )
     status, sha256 = path.stat(), reading.sha256
     file = partitions.SurveyFile(name, status.st_size, status.st_mtime_ns, sha256, [])
     scan = Scan(file, dict.fromkeys(("cell", "start_row", "stop_row"), np.empty(0, np.int64)))
@@ -83,6 +86,9 @@ def scan_file(options: ScanOptions, name: str, threads: int) -> Scan:
         parts.append((batch.lines - 1, pixels.pixel_of(numbers["ra"], numbers["dec"]), hashes))
         scan.known |= {key for key, values in numbers.items() if np.isfinite(values).any()}
         measured.append({k: v for k, v in numbers.items() if k.startswith(("ra", "dec", "mag_"))})
+    if not parts:
+        scan.file = replace(file, guesses=reading.guesses)
+        return scan
     rows, healpix, hashes = map(np.concatenate, zip(*parts, strict=True))
     _check_claim(scan, path, rows, healpix)
     galaxies = concatenate(measured)

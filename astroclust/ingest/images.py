@@ -1,6 +1,7 @@
 """A FITS image as the catalog stores it: its place on the sky, and its pixels in tiles."""
 
 import io
+import re
 import warnings
 import zlib
 from collections.abc import Iterator
@@ -17,10 +18,10 @@ from PIL import Image
 
 from astroclust.catalog.images import ImageTile
 from astroclust.errors import AstroclustError
+from astroclust.ingest.files.raw import parsing
 from astroclust.sky import geometry
 
 KINDS = ("optical", "xray", "sz")
-# The figures below are our own choices.
 #: A gigabyte of floats in the catalog.
 MOST_PIXELS = 250_000_000
 TILE_PIXELS = 1024
@@ -30,41 +31,70 @@ _JPEG_QUALITY = 92
 _BLACK_SIGMAS, _WHITE_SIGMAS, _WHITE_PERCENTILE = 0.5, 100.0, 99.9
 _SOFTENING = 30.0
 _SAMPLED_A_SIDE = 1000
+_SKY_AXIS = re.compile(r"RA--|DEC-|[GE]L(ON|AT)")
 
 
 @contextmanager
-def open_image(file: Path | io.BytesIO, name: str, kind: str) -> Iterator[tuple[WCS, np.ndarray]]:
-    """The first image that has a celestial WCS, of shape (planes, height, width).
+def open_image(
+    file: Path | io.BytesIO, name: str, kind: str, extension: str | None = None
+) -> Iterator[tuple[WCS, np.ndarray, list[int]]]:
+    """An image's WCS, its pixels, and the numbers of the file's other images on the sky.
 
-    Three planes are red, green and blue.
+    Without the number or name of an `extension`, the first image on the sky is read. The pixels
+    have the shape (planes, height, width), and three planes are red, green and blue.
     """
-    with warnings.catch_warnings():
-        # astropy mends old headers, and says so at length.
-        warnings.simplefilter("ignore")
-        try:
-            with fits.open(file) as hdus:
-                hdu, wcs = _first_image(hdus, name)
-                yield wcs, _planes(hdu, name, kind)
-        except (OSError, TypeError, ValueError, KeyError, EOFError, fits.VerifyError) as error:
-            cause = " ".join(str(error).split())[:200]
-            raise AstroclustError(f"{name} is not a whole, readable FITS image: {cause}") from None
+    with parsing(name, "a whole FITS image"), fits.open(file) as hdus:
+        images = {
+            number: hdu
+            for number, hdu in enumerate(hdus)
+            if hdu.is_image and len(hdu.shape) >= 2 and all(hdu.shape)
+            if extension is None or extension.lower() in (str(number), hdu.name.lower())
+        }
+        if not images:
+            raise AstroclustError(
+                f"{name} holds no image. Bin an event list, or project a HEALPix map, into one."
+            )
+        on_sky = [n for n, hdu in images.items() if _SKY_AXIS.match(hdu.header.get("CTYPE1", ""))]
+        if not on_sky:
+            raise AstroclustError(
+                f"{name} has no celestial WCS on its first two axes (CTYPE1 and CTYPE2, such as "
+                "RA---TAN and DEC--TAN), so it cannot be placed on the sky."
+            )
+        hdu = images[on_sky[0]]
+        yield _celestial_wcs(hdu, hdus, name), _planes(hdu, name, kind), on_sky[1:]
 
 
-def _first_image(hdus: fits.HDUList, name: str) -> tuple[Any, WCS]:
-    images = [hdu for hdu in hdus if hdu.is_image and len(hdu.shape) >= 2 and all(hdu.shape)]
-    if not images:
+def _celestial_wcs(hdu: Any, hdus: fits.HDUList, name: str) -> WCS:
+    """The WCS as its author meant it, where astropy would follow a keyword that is left over."""
+    header, ctype = hdu.header.copy(), hdu.header["CTYPE1"]
+    if ctype.startswith(("ELON", "ELAT")) or ctype[5:8] in ("TNX", "ZPX"):
         raise AstroclustError(
-            f"{name} holds no image. Bin an event list, or project a HEALPix map, into one first."
+            f"{name} has CTYPE1 = {ctype}. Ecliptic axes, and IRAF's TNX and ZPX, cannot be read: "
+            "reproject it to RA---TAN, as with SWarp or reproject."
         )
-    for hdu in images:
-        wcs = WCS(hdu.header, hdus, naxis=2)
-        if wcs.has_celestial:
-            wcs_to_celestial_frame(wcs)
-            return hdu, wcs
-    raise AstroclustError(
-        f"{name} has no celestial WCS on its first two axes (CTYPE1 and CTYPE2, such as RA---TAN "
-        "and DEC--TAN), so it cannot be placed on the sky."
-    )
+    if not ctype.endswith("-SIP"):
+        for key in ("A_ORDER", "B_ORDER", "AP_ORDER", "BP_ORDER"):
+            header.remove(key, ignore_missing=True)
+    for axis in "12":
+        if header.get(f"CUNIT{axis}", "").lower().startswith("deg"):
+            header[f"CUNIT{axis}"] = "deg"
+    if "CD1_1" in header and "PC1_1" in header:
+        pc = [[header.get(f"PC{i}_{j}", i == j) for j in "12"] for i in "12"]
+        pc = np.diag([header.get(f"CDELT{i}", 1) for i in "12"]) @ pc
+        cd = np.array([[header.get(f"CD{i}_{j}", 0) for j in "12"] for i in "12"])
+        if not np.allclose(pc, np.eye(2)) and abs(pc - cd).max() > 1e-3 * abs(cd).max():
+            raise AstroclustError(f"{name} has CD and PC matrices that differ. Delete the old one.")
+        del header["PC?_?"], header["CDELT?"]
+    wcs = WCS(header, hdus, naxis=2)
+    wcs_to_celestial_frame(wcs)
+    scale = wcs.pixel_scale_matrix
+    if ctype.endswith(("-CAR", "-CEA")) and not (wcs.wcs.crval[1] or scale[0, 1] or scale[1, 0]):
+        # A cut-out of such a map may lie over 180 degrees from its reference point, where
+        # wcslib gives no position. Along the equator that point can be moved.
+        shift = (hdu.shape[-1] + 1) / 2 - wcs.wcs.crpix[0]
+        wcs.wcs.crval = (wcs.wcs.crval[0] + shift * scale[0, 0]) % 360, 0
+        wcs.wcs.crpix += [shift, 0]
+    return wcs
 
 
 def _planes(hdu: Any, name: str, kind: str) -> np.ndarray:
@@ -74,8 +104,15 @@ def _planes(hdu: Any, name: str, kind: str) -> np.ndarray:
             f"{name} has {width:,} by {height:,} pixels, and the limit is {MOST_PIXELS:,} in all. "
             "Bin it, or import cut-outs."
         )
-    if (n_planes := int(np.prod(others))) > 1 and kind != "optical":
-        raise AstroclustError(f"{name} has {n_planes} planes. Save the one to draw as an image.")
+    n_planes, axis = int(np.prod(others)), hdu.header.get("CTYPE3", "")
+    if axis == "STOKES":
+        # The intensity comes first.
+        n_planes //= others[-1] if others else 1
+    are_bands = kind == "optical" and (n_planes <= 4 or "BANDS" in hdu.header)
+    if n_planes > 1 and not are_bands:
+        raise AstroclustError(
+            f"{name} is a cube: it has {n_planes} planes. Save one, or their sum, as an image."
+        )
     planes = np.asarray(hdu.data).reshape(-1, height, width)
     if "BANDS" in hdu.header:
         # The Legacy Surveys' cut-outs run from blue to red.
@@ -89,11 +126,13 @@ def placement(wcs: WCS, width: int, height: int) -> dict[str, Any]:
     x, y = np.meshgrid(steps * width - 0.5, steps * height - 0.5)
     sky = wcs.pixel_to_world(x.ravel(), y.ravel()).icrs
     ra, dec = sky.ra.deg, sky.dec.deg
+    if np.isnan(ra[0]):
+        raise ValueError("its WCS puts its centre off the sky")
     # The corners of an all-sky map are nowhere.
     radii = np.nan_to_num(geometry.separation_arcmin(ra, dec, ra[0], dec[0]), nan=180 * 60)
     return {
-        "ra": float(np.nan_to_num(ra[0])),
-        "dec": float(np.nan_to_num(dec[0])),
+        "ra": float(ra[0]),
+        "dec": float(dec[0]),
         "radius_arcmin": float(radii.max()),
         "pixel_arcsec": float(3600 * proj_plane_pixel_scales(wcs).mean()),
         "width": width,

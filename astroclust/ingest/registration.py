@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -46,6 +46,30 @@ class Folder:
     bands: list[str]
     #: The first file that has rows.
     first: files.Reading
+    #: The preset whose rows are read, where the folder holds those of two.
+    cameras: str | None = None
+
+    def read(self, path: str | Path) -> files.Reading:
+        return files.read(
+            self.layout.folder / path,
+            "galaxies",
+            columns=self.columns,
+            bands=self.bands,
+            cameras=self.cameras,
+        )
+
+    def all_filters(self) -> list[str]:
+        """The presets through which the rows of all files were observed."""
+        producer = self.first.producer
+        if not (producer and producer.other_filters):
+            return list(self.first.all_filters)
+        found = {name for path in self.layout.paths for name in self.read(path).all_filters}
+        return sorted(found, key=lambda name: name != producer.filters)
+
+    def of(self, cameras: str | None) -> "Folder":
+        """The galaxies that were observed through one preset, or with None all."""
+        part = replace(self, cameras=cameras)
+        return replace(part, first=part.read(self.first.name)) if cameras else self
 
 
 def open_folder(
@@ -85,6 +109,7 @@ def register_folder(
         folder=folder.layout.folder,
         columns=folder.columns,
         bands=folder.bands,
+        cameras=folder.cameras,
         first_name=first.name,
         first_columns=first.columns,
     )
@@ -122,7 +147,10 @@ def register_folder(
             partitions.finish_registration(
                 db,
                 survey.name,
-                columns=["id", *(use.ours for use in first.columns if use.ours in known)],
+                columns=[
+                    "id",
+                    *dict.fromkeys(use.ours for use in first.columns if use.ours in known),
+                ],
                 n_galaxies=job.tally.added,
                 revision=_sha256(
                     [job.sha256, uses, *correction.options().values(), survey.filters_name]
@@ -139,7 +167,7 @@ def _require_degrees(db: Database, folder: Folder, scans: list[Scan]) -> list[st
     """Ask of the whole folder what an import asks of one file whose RA has no unit. Gives notes."""
     if any(scan.is_in_place for scan in scans):
         return []
-    next(folder.first.batches())
+    next(folder.first.batches(), None)
     if not folder.first.ra_may_be_hours:
         return []
     ra_name = next(use.theirs for use in folder.first.columns if use.ours == "ra")

@@ -1,5 +1,6 @@
 """Importing a survey's footprint or depth map."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,46 +14,92 @@ from astroclust.hashing import file_sha256
 from astroclust.ingest import partition_reader
 from astroclust.ingest.map_files import read_map_file
 from astroclust.ingest.transaction import Import, ImportReport
+from astroclust.photometry import reference_band
 from astroclust.sky import pixels
 from astroclust.sky.maps import SkyMap
 
-# All of these are our own choices.
-# A map is checked against the galaxies of this many cells, and must hold this share of them.
-_CHECKED_CELLS = 100
-_LEAST_SHARE = 0.25
-# The median of a map of limiting magnitudes lies in this range.
+#: A map is checked against the galaxies of this many cells, and must hold this share of them.
+_CHECKED_CELLS, _LEAST_SHARE = 100, 0.25
+#: The median of a map of limiting magnitudes lies in this range: from plates to JWST.
 _DEPTH_RANGE_MAG = (15.0, 32.0)
+_SHARE_COLUMNS = ("fracgood", "fracdet", "fracarea", "mask", "signal")
+_DEPTH_COLUMNS = ("limmag", "maglim", "depth", "galdepth", "signal")
 
 
-def import_footprint(db: Database, path: Path, *, survey: str | None, invert: bool) -> ImportReport:
+def import_footprint(
+    db: Database,
+    path: Path,
+    *,
+    survey: str | None,
+    invert: bool,
+    column: str | None,
+    frame: str | None,
+) -> ImportReport:
     """Store the sky that a survey covers. Values below 1 are the covered share of a pixel."""
-    found, layout = read_map_file(path)
-    if invert:
-        found = found.complement()
-    elif len(found.levels) and _is_depth(found):
-        layout += "; its values look like magnitudes, which `import depth` would use"
-    found = SkyMap(found.ranges, np.minimum(found.levels, 1))
+    record = surveys.find_survey(db, survey)
+    file = read_map_file(path, _SHARE_COLUMNS, column, frame)
+    shares = SkyMap(file.values.ranges, np.minimum(file.values.levels, 1))
+    found, zeros = shares.where(shares.levels > 0), shares.where(shares.levels == 0)
+    if invert and len(zeros.levels):
+        # A file that lists unmasked pixels too says nothing for the sky that it leaves out.
+        found = SkyMap(shares.ranges, 1 - shares.levels).where(shares.levels < 1)
+    elif invert:
+        found = shares.complement()
+    elif file.may_be_flags:
+        if _share_of_galaxies(db, record, zeros) > _share_of_galaxies(db, record, found):
+            raise AstroclustError(
+                f"{path.name} holds whole numbers, and most galaxies lie where it is 0. If it is "
+                "a mask of bits in which 0 is good, add --invert."
+            )
+    elif _is_depth(file.values.where(shares.levels > 0)):
+        hint = "; its values look like magnitudes, which `import depth` would use"
+        file = replace(file, layout=file.layout + hint)
+    options = {"invert": invert} | _given(column=column, frame=frame)
     cure = "If it marks the sky to leave out, such as stars, add --invert."
-    return _store(db, path, found, "footprint", survey, {"invert": invert}, layout, cure)
+    return _store(db, path, found, "footprint", record, options, file.layout, cure)
 
 
-def import_depth(db: Database, path: Path, *, survey: str | None, sigma: float) -> ImportReport:
+def import_depth(
+    db: Database,
+    path: Path,
+    *,
+    survey: str | None,
+    sigma: float | None,
+    column: str | None,
+    frame: str | None,
+) -> ImportReport:
     """Store a map of limiting magnitudes, brought to a signal-to-noise ratio of 10."""
+    record = surveys.find_survey(db, survey)
+    band = reference_band(record.columns)
+    of_band = [form for name in _DEPTH_COLUMNS for form in (f"{name}{band}", f"{band}{name}")]
+    file = read_map_file(path, [*of_band, str(band), *_DEPTH_COLUMNS], column, frame)
+    if sigma is None:
+        sigma = file.n_sigma or 10.0
     if not 1 <= sigma <= 100:
         raise UsageError("--sigma must be from 1 to 100.")
-    found, layout = read_map_file(path)
-    if not len(found.levels) or not _is_depth(found):
+    found = file.values.where(file.values.levels > 0)
+    if not _is_depth(found):
         raise AstroclustError(
-            f"{path.name} is {layout}, but its values are not limiting magnitudes. Convert fluxes "
-            "or inverse variances to magnitudes; for a mask, use `astroclust import footprint`."
+            f"{path.name} is {file.layout}, but its values are not limiting magnitudes. Convert "
+            "fluxes or inverse variances to magnitudes, or name another --column; for a mask, "
+            "use `astroclust import footprint`."
         )
     found = SkyMap(found.ranges, found.levels - 2.5 * np.log10(10 / sigma))
-    layout += f", with a median 10-sigma depth of {np.median(found.levels):.2f} mag"
-    return _store(db, path, found, "depth", survey, {"sigma": sigma}, layout, "")
+    layout = (
+        f"{file.layout}, at {sigma:g} sigma, with a median 10-sigma depth of "
+        f"{np.median(found.levels):.2f} mag"
+    )
+    options = {"sigma": sigma} | _given(column=column, frame=frame)
+    return _store(db, path, found, "depth", record, options, layout, "")
+
+
+def _given(**options: str | None) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value}
 
 
 def _is_depth(found: SkyMap) -> bool:
-    return bool(_DEPTH_RANGE_MAG[0] < np.median(found.levels) < _DEPTH_RANGE_MAG[1])
+    low, high = _DEPTH_RANGE_MAG
+    return bool(len(found.levels) and low < np.median(found.levels) < high)
 
 
 def _store(
@@ -60,14 +107,13 @@ def _store(
     path: Path,
     found: SkyMap,
     kind: str,
-    survey: str | None,
+    record: surveys.SurveyRecord,
     options: dict[str, Any],
     layout: str,
     cure: str,
 ) -> ImportReport:
     sha256 = file_sha256(path)
     with writing(db):
-        record = surveys.find_survey(db, survey)
         job = Import(
             kind=kind, source=path.name, survey=record.name, sha256=sha256, options=options
         )
@@ -79,8 +125,8 @@ def _store(
         share = _share_of_galaxies(db, record, found)
         if share < _LEAST_SHARE:
             raise AstroclustError(
-                f"{path.name} holds only {share:.0%} of the galaxies of {record.name}. Check that "
-                f"it is this survey's, and that its ORDERING is right. {cure}".strip()
+                f"{path.name} holds only {share:.0%} of the galaxies of {record.name}. It is "
+                f"{layout}. Check that it is this survey's, and its ORDERING. {cure}".strip()
             )
         job.tally.added = job.tally.read
         job.tally.notes.append(f"It is {layout}, and covers {found.area_deg2:,.3f} deg².")

@@ -89,8 +89,6 @@ def import_galaxies(
         extinction.require_one_scale(db, name, import_id, reading, correction)
         job.tally.note_matches(name, match_spectra(db, name))
 
-    # Otherwise SQLite writes each insert's undo log to a file, which takes a tenth of the time.
-    db.execute("PRAGMA temp_store = MEMORY")
     with writing(db):
         # Even a file that was imported before may name the survey's filters.
         surveys.ensure_survey(db, name, kind="photometry", filters=survey.filters_name)

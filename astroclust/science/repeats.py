@@ -26,7 +26,7 @@ SAME_VELOCITY_ARCSEC = 20.0
 #: Two magnitudes are alike within the first of these, and of two galaxies beyond the second, in
 #: mag, each plus three times their joint error.
 _ALIKE_MAG, _OTHER_MAG = 0.1, 0.5
-#: Entries this close are copies; so are those within the seeing whose magnitudes are all this close.
+#: Entries this close are copies; so are those within the seeing whose magnitudes all are.
 _COPIED_ARCSEC, _SEEING_ARCSEC, _COPIED_MAG = 0.02, 0.9, 0.05
 #: Two redshifts of one galaxy agree within this rest-frame velocity: 3 sigma at zCOSMOS's errors.
 _ALIKE_KM_S = 500.0

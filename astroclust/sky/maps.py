@@ -48,11 +48,17 @@ class SkyMap:
         """A footprint's covered share at each position, which is 0 off the map."""
         return np.nan_to_num(self.at(ra, dec))
 
+    def where(self, kept: np.ndarray) -> "SkyMap":
+        """The map in some of its ranges."""
+        return SkyMap(self.ranges[kept], self.levels[kept])
+
     def complement(self) -> "SkyMap":
-        """The footprint of all the sky on which this map has no value."""
-        ranges = np.r_[0, self.ranges.ravel(), 12 * 4**pixels.INDEX_ORDER].reshape(-1, 2)
-        ranges = ranges[ranges[:, 1] > ranges[:, 0]]
-        return SkyMap(ranges, np.ones(len(ranges), np.float32))
+        """The footprint that this one, of shares from 0 to 1, leaves of the whole sky."""
+        edges = np.r_[0, self.ranges.ravel(), 12 * 4**pixels.INDEX_ORDER]
+        levels = np.ones(len(edges) - 1, np.float32)
+        levels[1::2] -= self.levels
+        whole = SkyMap(np.column_stack([edges[:-1], edges[1:]]), levels)
+        return whole.where((np.diff(edges) > 0) & (levels > 0))
 
     def within(self, start: int, end: int) -> "SkyMap":
         """The part of the map in one range of the index."""

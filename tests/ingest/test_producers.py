@@ -5,7 +5,7 @@ import pytest
 from astropy.table import Table
 
 import astroclust
-from astroclust.ingest.files import read, read_reply
+from astroclust.ingest.files import read, read_reply, read_table
 from astroclust.ingest.producers import PRODUCERS
 from reading_tools import assert_columns, load, refusal
 
@@ -289,3 +289,68 @@ def test_a_flux_never_stops_a_crossmatch(tmp_path):
     astroclust.import_candidates(table(name="mine"), db=db)
     matched = astroclust.crossmatch(table(name="known", F500=47.0), name="list", db=db)
     assert "known" in list(matched[0])
+
+
+def test_kids_dr3_gets_its_zero_points():
+    source = table(
+        **bands("MAG_GAAP_{}", 20.0),
+        **bands("ZPT_OFFSET_{}", 0.05),
+        **bands("EXT_SFD_{}", 0.1),
+        MAG_AUTO_R=19.0,
+    )
+    expected = {"mag_g": [20.05], "mag_total": [19.05], "extinction_total": [0.1]}
+    assert_columns(load(None, source), expected)
+
+
+@pytest.mark.parametrize(("options", "is_corrected"), [({}, True), ({"dereddened": True}, False)])
+def test_a_known_surveys_raw_magnitudes_are_dereddened(cli, options, is_corrected):
+    astroclust.import_galaxies(GALAXIES["ps1"][0], survey="mine", db=cli.db, **options)
+    expected = 19 - is_corrected * 2.271 * astroclust.reddening(150, 2)[0]
+    assert cli.value("SELECT mag_r FROM galaxies WHERE id = '1'") == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("form", ["table", "folder"])
+def test_legacy_north_and_south_become_two_surveys(cli, form):
+    source = table(ls_id=[1, 2, 3, 4], release=[9011, 9011, 10000, 9011], **bands("flux_{}", 10.0))
+    if form == "folder":
+        (folder := cli.folder / "parts").mkdir()
+        source[:2].write(folder / "a.parquet")
+        source[2:].write(folder / "b.parquet")
+        source = folder
+    report = astroclust.import_galaxies(source, survey="mine", db=cli.db)
+    assert "3 northern galaxies" in report.notes[-1]
+    assert cli.rows("SELECT name, filters, n_galaxies FROM surveys ORDER BY name") == [
+        {"name": "mine", "filters": "decam", "n_galaxies": 1},
+        {"name": "mine-north", "filters": "legacy-north", "n_galaxies": 3},
+    ]
+
+
+def test_a_galaxy_is_kept_without_one_of_its_bands(cli):
+    source = table(
+        ls_id=[1, 2], flux_g=[-0.1, 1.0], flux_r=10.0, **bands("flux_ivar_{}", 4.0, "gr")
+    )
+    astroclust.import_galaxies(source, survey="legacy", db=cli.db)
+    assert cli.value("SELECT id FROM galaxies WHERE mag_g IS NULL AND mag_r > 0") == "1"
+
+
+def test_a_flagged_redshift_may_be_any_number():
+    source = table(z=[0.3, 25.0, 0.001], NQ=[4, 1, 4])
+    assert_columns(load(None, source, "spectra"), {"z_spec": [0.3]})
+
+
+@pytest.mark.parametrize(
+    ("file", "theirs", "unit", "has_errors"),
+    [
+        ("psz2.fits", "MSZ", 1e14, True),
+        ("act_ed56.fits", "M500cUPP", 1e14, True),
+        ("mcxc.fits", "M500", 1e14, False),
+        ("erass1_sample.csv", "m500_1e13", 1e13, False),
+    ],
+)
+def test_a_lists_own_masses(data, file, theirs, unit, has_errors):
+    path = data / "cluster_catalogs" / file
+    found, published = load(None, path, "candidates"), np.ma.filled(read_table(path)[theirs], NAN)
+    assert_columns(found, {"m500_known_msun": np.where(published > 0, unit * published, NAN)})
+    assert ("m500_known_msun_err" in found) == has_errors
+    if has_errors:
+        assert 0.05 < np.nanmedian(found["m500_known_msun_err"] / found["m500_known_msun"]) < 0.3

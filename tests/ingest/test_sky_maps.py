@@ -62,7 +62,7 @@ def test_a_map_gives_back_its_pixels(levels):
     made = SkyMap.from_pixels(np.array(list(levels), int), 1, np.array(list(levels.values())))
     centers = pixels.position_of(np.arange(48), 1)
     assert made.share(*centers).tolist() == [levels.get(pixel, 0) for pixel in range(48)]
-    assert np.all(made.complement().contains(*centers) != made.contains(*centers))
+    assert np.all(made.complement().share(*centers) + made.share(*centers) == 1)
 
 
 @pytest.mark.parametrize("layout", ["moc", "json", "nested", "ring", "healsparse"])
@@ -104,7 +104,7 @@ def test_bad_maps_are_refused_and_leave_nothing(db, tmp_path, patch):
         (tmp_path / "absent.fits", "no file"),
         (tmp_path / "text.fits", "cannot be read"),
         (tmp_path / "notes.txt", "cannot be read"),
-        (write_healpix(tmp_path / "a.fits", patch, 22, COORDSYS="G"), "equatorial"),
+        (write_healpix(tmp_path / "a.fits", patch, 22, COORDSYS="X"), "--frame equatorial"),
         (write_healpix(tmp_path / "b.fits", patch, 22, ORDERING=""), "ORDERING"),
         (write_healpix(tmp_path / "c.fits", patch, 22, ORDERING="RING"), "0% of the galaxies"),
         (write_healpix(tmp_path / "d.fits", patch, 900), "not limiting magnitudes"),

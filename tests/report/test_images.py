@@ -104,8 +104,8 @@ def test_files_that_are_no_images_are_refused(cli):
         "blank": "is blank",
         "cube": "has 3 planes",
         "events": "holds no image",
-        "cut": "not a whole",
-        "text": "not a whole",
+        "cut": "a whole FITS image",
+        "text": "a whole FITS image",
         "absent": "no file",
     }.items():
         with pytest.raises(astroclust.AstroclustError, match=message):

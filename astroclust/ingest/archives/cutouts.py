@@ -202,6 +202,6 @@ def _read_jpeg(body: bytes, query: Mapping[str, Any]) -> _Reply:
 
 
 def _read_fits(body: bytes) -> _Reply:
-    with open_image(io.BytesIO(body), "The reply", "xray") as (wcs, planes):
+    with open_image(io.BytesIO(body), "The reply", "xray") as (wcs, planes, _):
         tiles = list(tiles_of(planes, "xray")) if np.nan_to_num(planes).any() else []
         return placement(wcs, planes.shape[2], planes.shape[1]), tiles

@@ -82,13 +82,8 @@ def run_fetch(
         chosen = named or _usual_survey(catalog, area)
         cuts = _cuts(catalog, chosen, cuts)
         stages = [listing.stage for listing in listings]
-        for done, listing in enumerate([] if dry_run else listings):
-            progress("Catalogs", done, len(listings))
-            try:
-                listing.store(catalog, client)
-            except ArchiveError as error:
-                listing.stage.error = str(error)
-            progress("Catalogs", done + 1, len(listings))
+        if not dry_run:
+            stages += _store_lists(catalog, client, listings, progress)
         lanes, centers = [], sky.candidates(catalog) if galaxies else {}
         if galaxies:
             if dry_run and any(stage.service is None for stage in stages):
@@ -141,6 +136,29 @@ def _listings(names: Sequence[str], region: Region | None) -> list[_Listing]:
         store = partial(lists.store_velocities, stage=stage, catalogs=velocities, region=region)
         listings.append(_Listing(stage, region, velocities, store))
     return listings
+
+
+def _store_lists(
+    db: Database, client: Client, listings: Sequence[_Listing], progress: Progress
+) -> list[Stage]:
+    """Store each list that arrives. Gives the stage of any that had to stand in."""
+    for done, listing in enumerate(listings):
+        progress("Catalogs", done, len(listings))
+        try:
+            listing.store(db, client)
+        except ArchiveError as error:
+            listing.stage.error = str(error)
+        progress("Catalogs", done + 1, len(listings))
+    clusters = [listing for listing in listings if listing.stage.kind == "candidates"]
+    failed = [c for c in clusters if c.stage.error and c.stage.target in ("takey2016", "3xmm")]
+    for listing in failed:
+        listing.stage.error += " VizieR may not hold it under that id."
+    if not failed or len(failed) < len(clusters) or failed[0].region != STRIPE_82:
+        return []
+    [part] = _listings([shipped.NAME], STRIPE_82)
+    part.store(db, client)
+    failed[-1].stage.error += f" The 57 of its clusters that are in {shipped.NAME} stand in."
+    return [part.stage]
 
 
 @contextmanager

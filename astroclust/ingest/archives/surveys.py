@@ -54,7 +54,8 @@ def _per_band(bands: Iterable[str], *patterns: str) -> tuple[str, ...]:
     return tuple(pattern.format(band) for pattern in patterns for band in bands)
 
 
-_LEGACY_PHOTOZ = ("p.z_phot_median", "p.z_phot_std")
+_DR9_PHOTOZ = ("p.z_phot_median", "p.z_phot_std")
+_DR10_PHOTOZ = (*_DR9_PHOTOZ, "p.z_phot_median_i", "p.z_phot_std_i")
 _PHOTOZ_CITATION = "photometric redshifts of Zhou et al. 2023, JCAP 11, 097"
 _SDSS_CITATION = "SDSS DR18, Almeida et al. 2023, ApJS 267, 44"
 
@@ -78,10 +79,10 @@ DESI_SPECTRA = ArchiveTable(
     tables="desi_dr1.zpix",
     select=(
         *("targetid", "mean_fiber_ra AS ra", "mean_fiber_dec AS dec", "z", "zerr", "zwarn"),
-        *("spectype", "zcat_primary", "coadd_fiberstatus"),
+        *("spectype", "zcat_primary", "coadd_fiberstatus", "deltachi2", "program"),
     ),
     position=("mean_fiber_ra", "mean_fiber_dec"),
-    text=("targetid", "spectype", "zcat_primary"),
+    text=("targetid", "spectype", "zcat_primary", "program"),
     convert=partial(conversion.spectra, PRODUCERS["desi"], "spectype"),
     most_deg2=2.0,
 )
@@ -90,7 +91,7 @@ LEGACY_PHOTOZ = ArchiveTable(
     citation=f"DESI Legacy Imaging Surveys DR10, {_PHOTOZ_CITATION}, at NOIRLab Astro Data Lab",
     service=DATALAB,
     tables="ls_dr10.tractor AS t JOIN ls_dr10.photo_z AS p ON t.ls_id = p.ls_id",
-    select=("t.ra", "t.dec", *_LEGACY_PHOTOZ),
+    select=("t.ra", "t.dec", *_DR10_PHOTOZ),
     position=("t.ra", "t.dec"),
     convert=partial(conversion.photoz, PRODUCERS["legacy"]),
     # A galaxy at the edge of a box may have its counterpart just outside.
@@ -111,7 +112,7 @@ def _legacy_table(*, north: bool) -> ArchiveTable:
         select=(
             *("t.ls_id", "t.ra", "t.dec", "t.type", "t.brick_primary", "t.maskbits"),
             *_per_band(bands, "t.flux_{}", "t.flux_ivar_{}", "t.mw_transmission_{}"),
-            *("t.ebv", *_LEGACY_PHOTOZ),
+            *("t.ebv", *(_DR9_PHOTOZ if north else _DR10_PHOTOZ)),
         ),
         position=("t.ra", "t.dec"),
         where=f"t.type <> 'PSF' AND t.release {'IN' if north else 'NOT IN'} "
@@ -125,7 +126,7 @@ _LEGACY_NORTH = ArchiveSurvey(
     name="legacy-north",
     aliases=("legacynorth", "lsnorth", "bass"),
     galaxies=_legacy_table(north=True),
-    # The northern cameras take over at 32.375. The margin is our own choice.
+    # The northern cameras take over at 32.375.
     lowest_dec=32.0,
     alternative="ps1",
 )
@@ -192,8 +193,8 @@ SURVEYS: Mapping[str, ArchiveSurvey] = {
                     *("iPSFMag", "iKronMag", *_per_band("grizy", "{}ApMag", "{}ApMagErr")),
                 ),
                 position=("raMean", "decMean"),
-                # What was seen once is often false, and only both magnitudes in i tell a star.
-                where="nDetections > 1 AND iPSFMag > 0 AND iKronMag > 0",
+                # What one stack alone shows is often false, and both magnitudes in i tell a star.
+                where="nStackDetections > 1 AND iPSFMag > 0 AND iKronMag > 0",
                 text=("objid", "primarydetection"),
                 convert=partial(conversion.galaxies, PRODUCERS["ps1"], raw=True),
                 most_radius_deg=0.25,

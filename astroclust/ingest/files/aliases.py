@@ -10,6 +10,7 @@ from astroclust.ingest.producers.imaging import SDSS_ERRORS
 
 Kind = Literal["galaxies", "candidates", "spectra", "velocities", "attachments"]
 
+MASS = "m500_known_msun"
 _GALAXY = ("id", "ra", "dec", "mag_total", "ebv", "z_phot", "z_spec", "cz")
 _SCREENS = ("type", "primary", "z_warning", "z_kind")
 #: Our columns in each kind of table, apart from errors and the magnitudes of bands.
@@ -17,37 +18,53 @@ NAMES: dict[str, tuple[str, ...]] = {
     "galaxies": (*_GALAXY, *_SCREENS, "quality"),
     "velocities": (*_GALAXY, *_SCREENS),
     "attachments": _GALAXY,
-    "candidates": ("name", "ra", "dec", "z_known", "position_err_arcsec", "flux", "luminosity"),
+    "candidates": (
+        "name",
+        "ra",
+        "dec",
+        "z_known",
+        "position_err_arcsec",
+        "flux",
+        "luminosity",
+        MASS,
+    ),
     "spectra": ("ra", "dec", "z_spec", "cz", *_SCREENS),
 }
 #: Those that may have an error, in a column whose name ends in `_err`.
-WITH_ERRORS = ("z_phot", "z_spec", "cz", "flux", "luminosity")
+WITH_ERRORS = ("z_phot", "z_spec", "cz", "flux", "luminosity", MASS)
 REDSHIFTS = ("z_phot", "z_spec", "z_known")
 
 SPECTROSCOPIC = "zspec specz zsp zsp1 spectroz spectroscopicredshift redshiftspec specredshift"
 PHOTOMETRIC = "zphot photoz photz zph zph1 zphoto photometricredshift zphotmedian zlambda"
 #: Columns that say in words of which kind a redshift is.
-REDSHIFT_KIND = "zknownkind ztype redshifttype bestztype zkind ztyp"
+REDSHIFT_KIND = "zknownkind ztype redshifttype bestztype zbesttype zkind ztyp"
 #: Columns that describe a cluster as a whole.
 OF_CLUSTERS = "m500 m500c m200 m200c l500 r500 y500 richness ngal ngals"
 #: The extinction in a band, with {} for the band.
 EXTINCTION = "extinction{} mwtransmission{}"
 
+#: Names that mean something else beside these: part of a unit vector, and SDSS's count in a field.
+MISLEADING = {"cz": "cx cy", "id": "camcol field"}
+#: How a heading that is a phrase, such as "peak position RA", ends.
+PHRASE_ENDS = {"ra": "ra|right ascension", "dec": "dec|declination", "z_known": "redshift"}
+
 #: For each of our names, ranks of aliases. The first rank present wins; a tie in it is refused.
 RANKS: dict[str, tuple[str, ...]] = {
     "ra": (
         "ra",
-        "radeg radegrees rahours rahour rahr",
+        "radeg radegrees raj2000deg rahours rahour rahr",
         "raj2000 ra2000 raicrs alphaj2000 rightascension ramean raxray rax rasz scra "
         "targetra coordra",
         "_raj2000 _raicrs _ra alphawinj2000 rastack rahms",
+        "alpha",
     ),
     "dec": (
         "dec de decl",
-        "decdeg dedeg decdegrees",
+        "decdeg dedeg decdegrees decj2000deg",
         "dej2000 decj2000 de2000 dec2000 deicrs decicrs deltaj2000 declination decmean decxray "
         "decx dex decsz scdec targetdec coorddec",
         "_dej2000 _decj2000 _deicrs _de deltawinj2000 decstack decdms",
+        "delta",
     ),
     "id": (
         "id",
@@ -90,6 +107,7 @@ RANKS: dict[str, tuple[str, ...]] = {
     ),
     "flux": ("flux", "fx xflux fluxx xrayflux ep8flux scep8flux flux8 mlflux f500 flux500"),
     "luminosity": ("luminosity",),
+    MASS: ("m500knownmsun",),
 }
 #: Errors that are not named after their value's column, by that column.
 ERRORS = {

@@ -33,11 +33,13 @@ class Choice:
     spectroscopic: tuple[Rows, ...] | bool = ()
     photometric: tuple[Rows, ...] | bool = ()
     band_kev: tuple[float, float] | None = None
+    #: A column that is added to the values, if the table has it.
+    plus: str = ""
 
     @property
     def tests(self) -> list[Rows]:
         """All the tests of rows that reading this needs."""
-        groups = (self.unless, self.spectroscopic, self.photometric)
+        groups = (self.unless, self.spectroscopic, self.photometric, (Rows(self.plus),))
         return [test for group in groups if isinstance(group, tuple) for test in group]
 
     @property

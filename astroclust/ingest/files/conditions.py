@@ -28,7 +28,9 @@ class NamedColumns:
         starts = {re.sub(r"(?<=[_.]).*", "", column.name) for column in table.columns}
         prefix = starts.pop() if len(starts) == 1 < len(table.columns) else ""
         for column in table.columns:
-            for key in {column.key, RawColumn(0, column.name.removeprefix(prefix)).key} - {""}:
+            # Euclid's joined tables do so for the columns of each part.
+            bare = re.sub(r"^(mer|phz)_", "", column.name.removeprefix(prefix))
+            for key in {column.key, RawColumn(0, bare).key} - {""}:
                 if column.length:
                     self.vectors[key] = column
                 else:
@@ -63,7 +65,7 @@ class NamedColumns:
     def sample(self, column: RawColumn) -> ColumnPiece:
         """The first rows of a column."""
         if column.index not in self._samples:
-            self._samples[column.index] = self._cells(self.first_piece([column]), column)
+            self._samples[column.index] = self.cells(self.first_piece([column]), column)
         return self._samples[column.index]
 
     def passing(self, tests: Iterable[Rows], piece: Piece) -> np.ndarray:
@@ -76,19 +78,19 @@ class NamedColumns:
             found |= rows
         return found
 
-    def _cells(self, piece: Piece, column: RawColumn | None) -> ColumnPiece:
+    def cells(self, piece: Piece, column: RawColumn | None) -> ColumnPiece:
         assert column
         return ColumnPiece(self.table, column.label, piece.cells[column.index], piece.lines)
 
     def _passing_alone(self, test: Rows, piece: Piece) -> np.ndarray:
-        cells = self._cells(piece, self.first(test.column))
+        cells = self.cells(piece, self.first(test.column))
         if test.text:
             return cells.matches(test.text)
         if test.bits:
             return np.asarray(cells.flags() & test.bits != 0)
         values = cells.numbers_where_possible()[0]
         if test.minus:
-            values = values - self._cells(piece, self.first(test.minus)).numbers_where_possible()[0]
+            values = values - self.cells(piece, self.first(test.minus)).numbers_where_possible()[0]
         low = -np.inf if test.at_least is None else test.at_least
         high = np.inf if test.at_most is None else test.at_most
         return (values >= low) & (values <= high)

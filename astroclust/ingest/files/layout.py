@@ -8,7 +8,7 @@ from functools import cached_property
 from statistics import median
 
 from astroclust.errors import AstroclustError
-from astroclust.ingest.files.aliases import FAMILIAR_KEYS
+from astroclust.ingest.files import aliases
 from astroclust.ingest.files.raw import RawColumn, check_width
 
 #: Stands for any run of blanks and tabs.
@@ -42,6 +42,10 @@ _NUMBERED = re.compile(
     r"(?P<name>[^\W\d][^\s\[(:,]*( ?[\[(][^\])]*[\])])?)",
     re.IGNORECASE,
 )
+_PHRASE = re.compile(
+    rf"(?i)[\w -]+ ({'|'.join(aliases.PHRASE_ENDS.values())}|error)( ?[\[(][^\])]*[\])])?\s*$"
+)
+_NOUNS = {"cluster", "candidate", "object", "source", "target", "galaxy"}
 _PROSE = {"by", "in", "of", "the", "and", "for", "with", "from", "are", "is", "on", "to"}
 
 
@@ -88,7 +92,7 @@ class _Row:
     @property
     def familiar(self) -> int:
         """The count of fields that are known names of columns."""
-        return len({RawColumn(0, cell).key for cell in self.cells} & FAMILIAR_KEYS)
+        return len({RawColumn(0, cell).key for cell in self.cells} & aliases.FAMILIAR_KEYS)
 
 
 def _split(text: str, separator: str) -> list[str]:
@@ -250,9 +254,16 @@ def _numbered_names(comments: list[str], count: int) -> list[str]:
     """Names from comments such as `column 3: RA [deg]`, if there is one for each column."""
     found = [match for text in comments if (match := _NUMBERED.match(text))]
     numbers = [int(match["number"]) for match in found]
-    if numbers in (list(range(count)), list(range(1, count + 1))):
-        return [match["name"] for match in found]
-    return [""] * count
+    if numbers not in (list(range(count)), list(range(1, count + 1))):
+        return [""] * count
+    names: list[str] = []
+    for match in found:
+        # The first word is the name, as in `zsp spectroscopic redshift`, unless it begins a phrase.
+        key = RawColumn(0, match["name"]).key
+        is_name = key in aliases.FAMILIAR_KEYS - _NOUNS and match["name"] not in names
+        phrase = None if is_name else _PHRASE.match(match.string, match.start("name"))
+        names.append(phrase[0].strip() if phrase else match["name"])
+    return names
 
 
 def _holds_units(row: _Row, lines: list[str]) -> bool:

@@ -19,6 +19,7 @@ from astroclust.ingest.producers import Photometry
 MOST_BANDS = 100
 #: The usual sets of bands in a vector column. The place of one band tells which it is.
 _VECTOR_BANDS = ("ugriz", "grizy", "griz")
+_HST_BAND = r"f\d{3}[wmn]"
 LIKE_PHOTOMETRY = re.compile(r"mag(?!e|lim)|flux(?!err|ivar|rad)|dered")
 
 
@@ -116,8 +117,10 @@ class Magnitudes:
     def _adopt(self, band: str, family: Photometry) -> None:
         """Give a band what its kind implies: its errors, unit and dereddening."""
         ours = f"mag_{band}"
-        self.matching.amend(ours, dereddened=family.dereddened, implied_unit=family.unit)
-        self.is_raw |= family in self.theirs and not family.dereddened
+        self.matching.amend(ours, dereddened=bool(family.dereddened), implied_unit=family.unit)
+        self.is_raw |= family in self.theirs and family.dereddened is False
+        if self.producer and self.producer.zero_point:
+            self.matching.amend(ours, plus=self.producer.zero_point.replace("{}", band))
         if error := self._column(family.errors, band):
             self.matching.chosen.setdefault(f"{ours}_err", error)
 
@@ -168,7 +171,9 @@ class Magnitudes:
         def merit(family: Photometry) -> tuple[bool, bool]:
             band = self._bands_of(family)[0]
             has_dust = "ebv" in self.matching.found or self._extinction(band) is not None
-            return self._column(family.errors, band) is not None, family.dereddened or has_dust
+            return self._column(family.errors, band) is not None, bool(
+                family.dereddened or has_dust
+            )
 
         present = [
             family
@@ -256,9 +261,12 @@ class Magnitudes:
         if "mag_total" in matching.chosen or not producer or not self._found:
             return
         for source in producer.sources.get("mag_total", ()):
-            if column := matching.named.first(source.names):
-                matching.chosen["mag_total"] = Choice(
-                    (column,), implied_unit=source.unit, unless=source.unless
+            band = producer.total_band
+            column = matching.named.first(source.names.replace("{}", band))
+            if total := Choice((column,)) if column else self._column(source.names, band):
+                plus = producer.zero_point.replace("{}", band)
+                matching.chosen["mag_total"] = replace(
+                    total, implied_unit=source.unit, unless=source.unless, plus=plus
                 )
 
     def match_extinction(self) -> None:
@@ -301,20 +309,35 @@ class Magnitudes:
                 )
         if found or "mag_total" in matching.found:
             return
-        for column in sorted(alike, key=lambda c: ("mag" not in c.key, "auto" not in c.key)):
-            if column.length or matching.named.sample(column).numbers_where_possible()[1].any():
+        free = matching.unused(matching.by_key)
+        # EAZY's tables have a flux and its error as f_f814w and e_f814w, or as F5 and E5.
+        fluxes = [c for c in free if c.key[0] == "f" and f"e{c.key[1:]}" in matching.by_key]
+        alike.sort(key=lambda c: ("mag" not in c.key, "auto" not in c.key))
+        for column in [*alike, *fluxes, *free]:
+            if column.length:
+                continue
+            values, are_words = matching.named.sample(column).numbers_where_possible()
+            is_flux = column in fluxes or (column in alike and "mag" not in column.key)
+            if are_words.any() or not (column in alike or is_flux or _are_magnitudes(values)):
                 continue
             words = re.split(r"[\W_]+", column.name.lower())
-            band = next((word for word in words if word in self.bands), None)
-            unit = "" if "mag" in column.key or column.unit else ":UNIT"
+            band = next((w for w in words if w in self.bands or re.fullmatch(_HST_BAND, w)), None)
+            unit = ":UNIT" if is_flux and not column.unit else ""
             cure = option(f"mag_{band or 'r'}", column.label + unit)
             raise matching.refusal(
                 f"has no magnitudes that are known by name, but a column {column.label}",
                 ("Name one band, and the others follow: " if band else "If its band is r, say ")
                 + cure
                 + (" (UNIT is nanomaggies, uJy, nJy, or a zero point as in zp=30)" if unit else "")
-                + ". If the galaxies need no magnitudes, say --column mag_r=none",
+                + ". A band of an unusual name needs its --filter. If the galaxies need no "
+                "magnitudes, say --column mag_r=none",
             )
+
+
+def _are_magnitudes(values: np.ndarray) -> bool:
+    """Whether most known values are fractional numbers from 10 to 30."""
+    known = values[np.isfinite(values)]
+    return bool(2 * ((known > 10) & (known < 30) & (known % 1 > 0)).sum() > len(known))
 
 
 def _vector_cure(vector: RawColumn) -> str:
@@ -337,4 +360,7 @@ def _error_forms(form: str) -> list[str]:
     """The names that the error of a column may have: a word for it, put in anywhere."""
     places = [place for place in range(len(form), -1, -1) if form[place - 1 : place + 1] != "{}"]
     words = ("err", "error", "sigma", "unc", "ivar")
-    return [form[:at] + word + form[at:] for word in words for at in places] + ["e" + form]
+    return [form[:at] + word + form[at:] for word in words for at in places] + [
+        "e" + form,
+        "e" + form.removeprefix("f"),
+    ]

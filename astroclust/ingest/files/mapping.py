@@ -28,7 +28,10 @@ from astroclust.ingest.producers import Producer
 
 _WITH_MAGNITUDES = ("galaxies", "velocities", "attachments")
 #: Names that are not known to be a position, but are worth suggesting in an error.
-_LOOKS_LIKE = {"ra": r"^_?ra(?!d[^e]|n|t|w)|ra(deg)?$", "dec": r"^_?de(c|j|\d|deg)|dec(deg)?$"}
+_LOOKS_LIKE = {
+    "ra": r"(?i)^[\W_]?ra(?!d[^e]|n|t|w)|[\W_]ra(_?deg)?$|(?-i:[a-z]RA$)",
+    "dec": r"(?i)^[\W_]?de(c|_?j|\d|_?deg)|[\W_]dec(_?deg)?$|(?-i:[a-z]D(EC|ec)$)",
+}
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,8 @@ class Match:
     #: The source of each of our columns that the table has.
     choices: dict[str, Choice]
     producer: Producer | None = None
-    #: The preset of the filters, and whether the magnitudes are raw, as far as the producer tells.
-    filters: str | None = None
+    #: The presets of its rows' filters, and whether the magnitudes are raw, if the producer tells.
+    filters: tuple[str, ...] = ()
     is_raw: bool = False
 
 
@@ -51,12 +54,13 @@ def match_columns(
     only: Collection[str] | None = None,
     bands: Sequence[str] = (),
     producer: Producer | None = None,
+    cameras: str | None = None,
 ) -> Match:
     """Match a table's columns to ours. The arguments are those of `read`."""
     if kind not in aliases.NAMES:
         raise UsageError(f"Unknown kind of table {kind!r}. Use {', '.join(aliases.NAMES)}.")
     matcher = _Matcher(table, kind, given, only)
-    match = matcher.match(bands, producer)
+    match = matcher.match(bands, producer, cameras)
     if only is None:
         return match
     needed = {name: c for name, c in match.choices.items() if base_name(name) in only}
@@ -79,18 +83,27 @@ class _Matcher(Matching):
             if only is not None and ours not in only:
                 self.chosen.setdefault(ours, None)
 
-    def match(self, bands: Sequence[str], producer: Producer | None) -> Match:
+    def match(self, bands: Sequence[str], producer: Producer | None, cameras: str | None) -> Match:
         by_columns = self._recognise(producer)
+        for key, beside in aliases.MISLEADING.items():
+            if all(map(self.named.first, beside.split())):
+                self.by_key.pop(key, None)
         self._check_position_pair()
         self._spanning_headings()
         for ours in self.names:
             if ours in ("ra", "dec") and ours not in self.chosen:
                 self._split_angle(ours)
             if ours != "mag_total":
-                take_sources(self, ours, with_units=by_columns or ours != "position_err_arcsec")
+                is_certain = by_columns or ours not in ("position_err_arcsec", aliases.MASS)
+                take_sources(self, ours, with_units=is_certain)
             is_described = ours in self.chosen
             for rank in aliases.RANKS.get(ours, ()):
                 self.take(ours, rank.split())
+            if ends := aliases.PHRASE_ENDS.get(ours):
+                phrase = re.compile(
+                    rf"(?i)(?!.*(err|uncert|sigma|\bof ))\w.* ({ends})( ?[(\[].*)?$"
+                )
+                self.take(ours, [c.key for c in self.table.columns if phrase.match(c.name)])
             if ours in (*aliases.REDSHIFTS, "cz") and not is_described:
                 redshifts.fill_from_rivals(self, ours)
         self._check_needed(("id",) if self.kind == "attachments" else ("ra", "dec"))
@@ -109,9 +122,11 @@ class _Matcher(Matching):
                 raise UsageError(f"--column {ours} needs {ours.removesuffix('_err')} as well.")
             if choice.given_unit == "dered":
                 found[ours], is_raw = replace(choice, dereddened=True), False
-        filters = None
+        filters: tuple[str, ...] = ()
         if self.producer and self.kind == "galaxies":
             filters = recognition.filters_of(self.producer, self.named)
+            if cameras:
+                found["cameras"] = recognition.other_cameras(self.producer, self.named, cameras)
         choices = dict(sorted(found.items(), key=lambda item: item[1].columns[0].index))
         return Match(choices, self.producer if by_columns else None, filters, is_raw)
 
@@ -175,15 +190,16 @@ class _Matcher(Matching):
     def _match_candidates(self) -> None:
         redshifts.label_known_redshifts(self)
         self._first_column_as_name()
-        flux, luminosity = self.found.get("flux"), self.found.get("luminosity")
+        flux = self.found.get("flux")
         if flux and not flux.by_user and conversion(flux.unit, "erg/(s cm2)") is None:
             self._leave_out("flux", f"is in {flux.unit}, so it is not read as X-ray flux")
-        if luminosity and not is_usual(self, "luminosity", luminosity, luminosity.unit):
-            cure = option("luminosity", f"{luminosity.theirs}:1e44")
-            problem = f"is not in erg/s or a stated unit. Give its unit, as in {cure}"
-            if luminosity.by_user:
-                raise AstroclustError(f"{self.table.name}: {luminosity.theirs} {problem}.")
-            self._leave_out("luminosity", f"is not read, since it {problem}")
+        for ours, unit, factor in (("luminosity", "erg/s", "1e44"), (aliases.MASS, "Msun", "1e14")):
+            if (choice := self.found.get(ours)) and not is_usual(self, ours, choice, choice.unit):
+                cure = option(ours, f"{choice.theirs}:{factor}")
+                problem = f"is not in {unit} or a stated unit. Give its unit, as in {cure}"
+                if choice.by_user:
+                    raise AstroclustError(f"{self.table.name}: {choice.theirs} {problem}.")
+                self._leave_out(ours, f"is not read, since it {problem}")
 
     def _leave_out(self, ours: str, why: str) -> None:
         self.table.notes.remark(f"{self.found[ours].theirs} {why}")
@@ -217,7 +233,14 @@ class _Matcher(Matching):
             )
 
     def _resembling(self, ours: str) -> list[RawColumn]:
-        return self.unused(key for key in self.by_key if re.search(_LOOKS_LIKE[ours], key))
+        """The columns whose names, and first values too, could be those of a J2000 position."""
+        return [
+            column
+            for column in self.unused(self.by_key)
+            if re.search(_LOOKS_LIKE[ours], column.name) and "1950" not in column.key
+            for values in [self.named.sample(column).numbers_where_possible()[0]]
+            if 2 * (abs(values) > (360 if ours == "ra" else 90)).sum() <= len(values)
+        ]
 
     def _check_position_pair(self) -> None:
         """With ra=RA_BCG alone, dec must not fall to DEC_Xray."""

@@ -35,7 +35,7 @@ def read(
     columns: Mapping[str, str] | None = None,
     only: Collection[str] | None = None,
     bands: Sequence[str] = (),
-    producer: Producer | None = None,
+    cameras: str | None = None,
 ) -> Reading:
     """Open a file or a table and match its columns to ours.
 
@@ -51,43 +51,16 @@ def read(
         Our columns that are needed. Others are not read, so they cannot stop the reading.
     bands : sequence of str
         Bands to look for beside the usual ones.
-    producer : Producer, optional
-        The table's producer, where it is known. By default it is told from the columns.
-
-    Returns
-    -------
-    Reading
-        The matched table, whose rows are still to be read.
-
-    Raises
-    ------
-    AstroclustError
-        If the file cannot be read without a guess.
-    UsageError
-        If `columns` names a column that does not exist.
+    cameras : str, optional
+        One of `Reading.all_filters`. Only the rows that were observed through it are read.
     """
     table = _open(source)
-    match = match_columns(table, kind, columns or {}, only=only, bands=bands, producer=producer)
+    match = match_columns(table, kind, columns or {}, only=only, bands=bands, cameras=cameras)
     return Reading(table, kind, match, in_memory=not isinstance(source, str | os.PathLike))
 
 
 def read_parquet_rows(path: Path, rows: np.ndarray, guesses: Mapping[str, Any]) -> Iterator[Batch]:
-    """Read some galaxies of a Parquet file as they were read when the whole file was.
-
-    Parameters
-    ----------
-    path : Path
-        The Parquet file.
-    rows : ndarray of int
-        The rows to read, sorted and counted from 0.
-    guesses : mapping
-        `Reading.guesses` from the reading of the whole file.
-
-    Returns
-    -------
-    iterator of Batch
-        The rows that are not skipped. `Batch.lines` counts in the whole file, from 1.
-    """
+    """Read galaxies of a Parquet file, by sorted `rows` from 0, with its `Reading.guesses`."""
     from astroclust.ingest.files.parquet import open_parquet
 
     table = open_parquet(str(path), lambda: path.open("rb"), rows)
@@ -100,20 +73,7 @@ def read_reply(
 ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
     """Read an archive's reply by its producer's record, as a file of the same columns is read.
 
-    Parameters
-    ----------
-    reply : mapping of str to ndarray, or a table
-        The reply's columns, under the producer's names.
-    kind, producer, columns
-        As for `read`.
-
-    Returns
-    -------
-    columns : dict of ndarray
-        Every row under our names, as in `Batch.columns`. Magnitudes are as the reply gives them,
-        and raw ones come with `extinction_<band>` or `ebv`.
-    skipped : dict of ndarray of bool
-        The rows to leave out for each reason: a key of `SCREENS`, or "having no ...".
+    Gives every row under our names, and the rows to leave out for each reason.
     """
     from astropy.table import Table
 
@@ -128,15 +88,7 @@ def read_reply(
 def read_table(source: Any) -> "Table":
     """The whole table under its own column names, without titles, comments and empty rows.
 
-    Parameters
-    ----------
-    source : str, path or table
-        As for `read`.
-
-    Returns
-    -------
-    astropy.table.Table
-        Empty cells are masked. Text that holds only numbers becomes numbers.
+    Empty cells are masked. Text that holds only numbers becomes numbers.
     """
     from astropy.table import Table
 

@@ -85,10 +85,12 @@ _FLUX = Rule(
     "an X-ray flux", 0, 1e-6, lambda f: (f <= 0) | _among(f, (99, 999, 9999)), "erg/(s cm2)"
 )
 _LUMINOSITY = Rule("an X-ray luminosity", 0, np.inf, lambda power: power <= 0, "erg/s")
+_MASS = Rule("a mass", 0, np.inf, lambda mass: mass <= 0, "Msun")
 _RULES = {
     "z_phot": _ESTIMATE,
     "z_known": _ESTIMATE,
-    "z_spec": Rule("a redshift", -0.02, 15, _no_redshift),
+    # A fit that fails may end just below the range.
+    "z_spec": Rule("a redshift", -0.02, 15, lambda z: ((z < -0.02) & (z > -0.5)) | _no_redshift(z)),
     "z_phot_err": _REDSHIFT_ERROR,
     "z_spec_err": _REDSHIFT_ERROR,
     "cz": Rule(
@@ -109,6 +111,8 @@ _RULES = {
     "flux_err": _FLUX,
     "luminosity": _LUMINOSITY,
     "luminosity_err": _LUMINOSITY,
+    "m500_known_msun": _MASS,
+    "m500_known_msun_err": _MASS,
 }
 _EXTINCTION = Rule("an extinction", 0, 90, lambda a: (a < 0) | _among(a, _NINES))
 _MAGNITUDE_ERROR = Rule("a magnitude error", 0, 90, lambda e: (e < 0) | (e >= 90))
@@ -233,8 +237,10 @@ class Quantity:
         if self.zero_point is not None:
             self.how = f"magnitude from flux, zero point {self.zero_point:g}"
 
-    def __call__(self, column: ColumnPiece, value: ColumnPiece | None) -> np.ndarray:
-        """`value` is the piece whose errors `column` holds."""
+    def __call__(
+        self, column: ColumnPiece, value: ColumnPiece | None, unwanted: np.ndarray | bool = False
+    ) -> np.ndarray:
+        """`value` is the piece whose errors `column` holds. `unwanted` rows may hold any number."""
         values = column.numbers()
         with np.errstate(all="ignore"):
             if self.rule is _MAGNITUDE_ERROR and value is not None:
@@ -255,6 +261,7 @@ class Quantity:
             self._note(column, values, none)
             values[none] = np.nan
             values *= self.factor
+        values[unwanted & ((values < self.rule.low) | (values > self.rule.high))] = np.nan
         self._check_range(column, values)
         return values
 

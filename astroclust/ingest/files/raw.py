@@ -189,6 +189,11 @@ def choose_table(name: str, tables: dict[int, tuple[str, int]], part: str | None
         chosen = [n for n, (title, _) in tables.items() if part.lower() in (str(n), title.lower())]
     if len(chosen) == 1:
         return chosen[0]
+    if {"REDSHIFTS", "FIBERMAP"} <= {title for title, _ in tables.values()}:
+        raise AstroclustError(
+            f"{name} is redrock's output. Join its REDSHIFTS to the positions in its FIBERMAP by "
+            "TARGETID, and import that table."
+        )
     listing = "; ".join(f"[{n}] {title} with {rows:,} rows" for n, (title, rows) in tables.items())
     largest = max(tables, key=lambda number: tables[number][1])
     stem = name.removesuffix(f"[{part}]")

@@ -81,9 +81,10 @@ class Reading:
         self.place = table.notes.place
         #: Whether the columns' names say that the magnitudes are corrected for extinction.
         self.dereddened = any(choice.dereddened for choice in choices.values())
-        #: The record that the table's columns were recognised by, the preset of its filters, and
+        #: The record that the table's columns were recognised by, the presets of its filters, and
         #: whether it says that the magnitudes are not corrected.
-        self.producer, self.filters, self.is_raw = match.producer, match.filters, match.is_raw
+        self.producer, self.all_filters, self.is_raw = match.producer, match.filters, match.is_raw
+        self.filters = next(iter(match.filters), None)
 
         self._angles = {
             n: Angle(table, n, choices[n], vetted=self._vetted)
@@ -105,7 +106,7 @@ class Reading:
         stored = {
             column.index
             for name, choice in choices.items()
-            if not (name.startswith("luminosity") or f"{base_name(name)} 2" in choices)
+            if not (name.startswith(("luminosity", "m500")) or f"{base_name(name)} 2" in choices)
             for column in choice.columns
         }
         read = stored if kind == "candidates" else self._used
@@ -217,9 +218,9 @@ class Reading:
             angle.finish(self._angles["dec"])
         if not seen:
             raise AstroclustError(f"{self.name} has column names but no rows.")
-        if not kept:
+        if not kept and "cameras" not in self._choices:
             raise AstroclustError(f"{self.name} has no usable rows. {'. '.join(self.notes)}.")
-        if lacks_magnitudes and not self._choices[bands[0]].by_user:
+        if kept and lacks_magnitudes and not self._choices[bands[0]].by_user:
             raise AstroclustError(
                 f"{self.name} has no value in {self._choices[bands[0]].theirs} or any other band, "
                 f"but has a column {rival}. Name the column of one band, as in "
@@ -245,7 +246,7 @@ class Reading:
         keep = np.ones(len(piece.lines), dtype=bool)
         for why, unwanted in skipped.items():
             if why in SCREENS:
-                why = f"{SCREENS[why]} (--column {why}=none keeps them)"
+                why = SCREENS[why] + f" (--column {why}=none keeps them)" * (why != "cameras")
             self._table.notes.count(f"Rows skipped for {why}", piece.lines[unwanted & keep])
             keep &= ~unwanted
         self._note_unnamed(columns, piece.lines, keep)
@@ -259,17 +260,24 @@ class Reading:
     def interpret(self, piece: Piece) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
         """All of a piece's rows under our names, and the rows to leave out for each reason."""
         columns: dict[str, np.ndarray] = {}
-        skipped: dict[str, np.ndarray] = {}
+        skipped = {
+            name: self._named.passing(choice.unless, piece)
+            for name, choice in self._choices.items()
+            if name in SCREENS
+        }
+        unwanted = np.any(list(skipped.values()), axis=0)
         for name, choice in self._choices.items():
-            parts = self._parts(piece, name)
             if name in SCREENS:
-                skipped[name] = self._named.passing(choice.unless, piece)
-            elif name in self._angles:
+                continue
+            parts = self._parts(piece, name)
+            if name in self._angles:
                 columns[name] = self._angles[name](parts)
             elif quantity := self._quantities.get(name):
                 value = self._parts(piece, name.replace("_err", ""))[0] if quantity.of else None
-                columns[name] = quantity(parts[0], value)
+                columns[name] = sum(quantity(part, value, unwanted) for part in parts) / len(parts)
                 columns[name][self._named.passing(choice.unless, piece)] = np.nan
+                if offset := self._named.first(choice.plus):
+                    columns[name] += self._named.cells(piece, offset).numbers()
                 if not self._vetted:
                     quantity.check_typical(parts[0], columns[name])
             else:

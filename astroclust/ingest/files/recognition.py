@@ -2,9 +2,12 @@
 
 import re
 
+import numpy as np
+
 from astroclust.ingest.files import aliases
+from astroclust.ingest.files.choices import Choice
 from astroclust.ingest.files.conditions import NamedColumns
-from astroclust.ingest.producers import PRODUCERS, Producer
+from astroclust.ingest.producers import PRODUCERS, Producer, Rows
 
 #: The share of a list's names that must be one producer's. Our choice.
 _NEARLY_ALL = 0.9
@@ -34,18 +37,21 @@ def by_names(named: NamedColumns) -> Producer | None:
     return None
 
 
-def filters_of(producer: Producer, named: NamedColumns) -> str | None:
-    """The preset through which most of the first rows were observed."""
-    for filters, tests in producer.other_filters.items():
-        if not (columns := list(named.needed_by(tests))):
-            continue
-        rows = named.passing(tests, named.first_piece(columns))
-        is_other = 2 * rows.sum() > len(rows)
-        if rows.any() and not rows.all():
-            named.table.notes.remark(
-                f"Some rows were observed through the filters {filters} and some through "
-                f"{producer.filters}. Import the two sets as separate surveys"
-            )
-        if is_other:
-            return filters
-    return producer.filters
+def filters_of(producer: Producer, named: NamedColumns) -> tuple[str, ...]:
+    """The presets through which the rows were observed, the producer's own first."""
+    if not producer.filters:
+        return ()
+    other, tests = producer.other_filters or ("", ())
+    if not (columns := sorted({column.index for column in named.needed_by(tests)})):
+        return (producer.filters,)
+    found = {x for p in named.table.pieces(columns) for x in np.unique(named.passing(tests, p))}
+    return tuple(other if is_other else producer.filters for is_other in sorted(found))
+
+
+def other_cameras(producer: Producer, named: NamedColumns, preset: str) -> Choice:
+    """The screen that leaves out the rows which were not observed through a preset."""
+    other, tests = producer.other_filters or ("", ())
+    columns = tuple(dict.fromkeys(named.needed_by(tests)))
+    if preset == other:
+        tests = (Rows(columns[0].key, "^", unless=tests),)
+    return Choice(columns, unless=tests)

@@ -8,9 +8,11 @@ from astroclust.ingest.files import aliases
 from astroclust.ingest.files.choices import Choice
 from astroclust.ingest.files.conditions import keys_of
 from astroclust.ingest.files.matching import Matching
+from astroclust.ingest.files.quantities import holds_counts
 from astroclust.ingest.producers import Rows
 from astroclust.ingest.producers.imaging import SDSS, SDSS_WARNINGS
 from astroclust.ingest.producers.records import PHOTOMETRIC_WORDS, false
+from astroclust.ingest.producers.spectroscopy import DOUBTFUL_REDSHIFTS, STARS
 
 #: For each such column, the end of the note "Rows skipped for ...".
 SCREENS = {
@@ -19,6 +21,7 @@ SCREENS = {
     "quality": "being masked or flagged",
     "z_warning": "a redshift warning",
     "z_kind": "a redshift that is not spectroscopic",
+    "cameras": "being observed by other cameras",
 }
 #: Those that speak of the redshift alone. A galaxy with magnitudes only loses that.
 OF_REDSHIFT = ("z_warning", "z_kind")
@@ -37,6 +40,8 @@ _GENERAL = {
         Rows("redshiftflag zflag", r"^[PMI](UN|SE|ML|ST|MU|CO|LU|MF|LE|TO)"),
     ),
 }
+#: A column that rates redshifts. One whose best rating is 4 to 6 follows 2dF's scale.
+_RATINGS = "zquality redshiftquality quality zqual qualityflag zq qz qf qflag q zflag zconf"
 #: SDSS's codes of an unknown object, a galaxy and a star. Any other number shows Hubble types.
 _SDSS_TYPES = (0, 3, 6)
 
@@ -51,12 +56,14 @@ def match_screens(matching: Matching) -> None:
         if ours in OF_REDSHIFT and not given and not {"z_spec", "cz"} & set(matching.found):
             continue
         tests = named.possible(producer.screens.get(ours, ()) if producer else ())
+        flags = named.possible({"type": STARS, "z_warning": DOUBTFUL_REDSHIFTS}.get(ours, ()))
         if given:
             key = given.columns[0].key
-            tests = tuple(test for test in tests if key in keys_of(test.column))
+            tests = tuple(test for test in tests + flags if key in keys_of(test.column))
             general = _GENERAL[ours] or (Rows("", bits=-1),)
             tests = tuple(replace(test, column=key) for test in tests or general)
-        tests = tests or named.possible(_GENERAL[ours])
+        else:
+            tests = (tests or named.possible(_GENERAL[ours])) + flags
         tests += _by_values(matching, ours, tests)
         if tests:
             columns = dict.fromkeys(filter(None, (named.first(test.column) for test in tests)))
@@ -71,7 +78,22 @@ def _by_values(matching: Matching, ours: str, tests: tuple[Rows, ...]) -> tuple[
         types = named.sample(column).numbers_where_possible()[0]
         if np.isin(types[np.isfinite(types)], _SDSS_TYPES).all():
             return (Rows(column.key, at_least=_SDSS_TYPES[-1], at_most=_SDSS_TYPES[-1]),)
+    if ours == "z_warning" and not tests and (column := named.first(_RATINGS)):
+        ratings = named.sample(column).numbers_where_possible()[0]
+        ratings = ratings[np.isfinite(ratings)]
+        if holds_counts(ratings) and 4 <= ratings.max() <= 6:
+            return (Rows(column.key, at_most=2), Rows(column.key, at_least=6))
+        if len(np.unique(ratings)) > 1:
+            matching.table.notes.remark(
+                f"{column.label} may rate the redshifts, on a scale that is not known. None is "
+                "left out for it, so take any doubtful ones out of the file"
+            )
     if ours == "z_kind" and spec and (key := spec.columns[0].key) in ("z", "redshift"):
         # A "best" redshift is a copy of the photo-z wherever there is no spectrum.
-        return named.possible([Rows(key, minus=aliases.PHOTOMETRIC, at_least=0, at_most=0)])
+        found = named.possible([Rows(key, minus=aliases.PHOTOMETRIC, at_least=0, at_most=0)])
+        if (column := named.first("type")) and named.sample(column).matches(
+            PHOTOMETRIC_WORDS
+        ).any():
+            found += (Rows("type", PHOTOMETRIC_WORDS),)
+        return found
     return ()

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from astroclust.ingest.files.aliases import MASS
 from astroclust.ingest.files.choices import Choice, error_name
 from astroclust.ingest.files.conditions import keys_of
 from astroclust.ingest.files.matching import Matching
@@ -12,6 +13,7 @@ from astroclust.ingest.producers import Source
 _USUAL = {
     "flux": ("erg/(s cm2)", 1e-19, 1e-6),
     "luminosity": ("erg/s", 1e38, 1e48),
+    MASS: ("Msun", 1e12, 1e16),
     "cz": ("km/s", 0, np.inf),
 }
 
@@ -61,7 +63,11 @@ def _describe(
         photometric=possible(source.photometric),
         band_kev=source.band_kev,
     )
-    if ours != "z_spec" or matching.found[name].columns[0].key != "zspec":
+    if ours == MASS:
+        # The error is the mean of the two sides.
+        sides = tuple(matching.unused(keys_of(source.errors)))
+        matching.chosen.setdefault(error_name(name), Choice(sides) if sides else None)
+    elif ours != "z_spec" or matching.found[name].columns[0].key != "zspec":
         matching.take_first(error_name(name), source.errors)
     choice = matching.found[name]
     if not source.unit or not with_units or choice.given_unit:
@@ -73,7 +79,8 @@ def _describe(
         is_usual(matching, ours, choice, u) for u in (choice.unit, source.unit)
     )
     if as_recorded and not as_stated:
-        matching.amend(name, given_unit=source.unit)
+        for each in {name, error_name(name)} & matching.found.keys():
+            matching.amend(each, given_unit=source.unit)
 
 
 def is_usual(matching: Matching, ours: str, choice: Choice, unit: str) -> bool:

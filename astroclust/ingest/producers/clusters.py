@@ -30,6 +30,7 @@ PLANCK = Producer(
         name="name PSZ2",
         z_known="redshift z",
         position_err_arcsec=Source("POS_ERR e_pos", unit="arcmin"),
+        m500_known_msun=Source("MSZ", errors="MSZ_ERR_UP MSZ_ERR_LOW e_MSZ", unit="1e14 Msun"),
     ),
     position_error=PositionError("Planck's 95% radius", RADIUS_95, "POS_ERR e_pos", unit="arcmin"),
 )
@@ -58,6 +59,7 @@ EROSITA = Producer(
             Source("ML_FLUX_1 ML_FLUX", errors="ML_FLUX_ERR_1", band_kev=_EROSITA_BAND),
         ),
         luminosity=Source("L500", unit="1e42 erg/s", band_kev=_EROSITA_BAND),
+        m500_known_msun=Source("M500", unit="1e13 Msun"),
     ),
     position_error=PositionError("a radial error", RADIAL, own_names="RADEC_ERR RADEC_ERR_CORR"),
 )
@@ -89,6 +91,7 @@ MCXC = Producer(
         z_known=typed_redshift("z redshift", "zType"),
         # Piffaretti et al. 2011: within R500, in the cluster's frame.
         luminosity=Source("L500 LX_500", unit="1e44 erg/s", band_kev=(0.1, 2.4)),
+        m500_known_msun=Source("M500 MASS_500", unit="1e14 Msun"),
     ),
 )
 
@@ -106,8 +109,11 @@ SPT = Producer(
             # Unconfirmed candidates may be given the lower limit that their imaging sets.
             unless=(Rows("l_z", ">"),),
             spectroscopic=(Rows("n_z", r"\+"), Rows("SPECZ", r"(?i)^(1|t|true)$")),
-            # Our choice: no spectroscopic redshift of a cluster is as uncertain as this.
+            # No spectroscopic redshift of a cluster is as uncertain as this.
             photometric=(Rows("REDSHIFT_UNC e_z", at_least=0.01),),
+        ),
+        m500_known_msun=Source(
+            "M500 M500c", errors="M500_uerr M500_lerr e_M500c", unit="1e14 Msun"
         ),
     ),
 )
@@ -124,6 +130,11 @@ ACT = Producer(
         ra="RADeg",
         dec="decDeg",
         z_known=typed_redshift("redshift z", "redshiftType zType"),
+        m500_known_msun=Source(
+            "M500c M500cUPP M500",
+            errors=" ".join(f"M500{n}_errPlus M500{n}_errMinus" for n in ("c", "cUPP", "")),
+            unit="1e14 Msun",
+        ),
     ),
 )
 

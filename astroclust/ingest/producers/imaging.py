@@ -30,7 +30,7 @@ SDSS = Producer(
         id="objID bestObjID",
         ra="PLUG_RA",
         dec="PLUG_DEC",
-        mag_total="cModelMag_i",
+        mag_total="cModelMag_{}",
         z_spec=(
             Source("z_noqso", errors="zErr_noqso", unless=(Rows("z_noqso", ".", unless=(_BOSS,)),)),
             Source("z_spec redshift z", errors="zErr", beside=f"{_SDSS_SPECTRA} z_noqso"),
@@ -81,7 +81,11 @@ LEGACY = Producer(
     signatures=("lsid", "brickid objid", "brickprimary|brickname", "mwtransmission[grz]"),
     sources=sources(
         id="ls_id",
-        z_phot=Source("z_phot_median z_phot_mean", errors="z_phot_std"),
+        z_phot=(
+            # DR10's, which use i too, scatter a quarter less (Zhou et al. 2023).
+            Source("z_phot_median_i z_phot_mean_i", errors="z_phot_std_i"),
+            Source("z_phot_median z_phot_mean", errors="z_phot_std"),
+        ),
     ),
     # It is counted from 0 in each brick.
     ignored="objid",
@@ -95,12 +99,13 @@ LEGACY = Producer(
     ),
     extinction="mw_transmission_{}",
     filters="decam",
-    other_filters={
-        "legacy-north": (
+    other_filters=(
+        "legacy-north",
+        (
             *(Rows("release", at_least=n, at_most=n) for n in LEGACY_NORTH_RELEASES),
             Rows("photsys", "N"),
-        )
-    },
+        ),
+    ),
     screens={
         "type": (Rows("type morphtype", "(?i)^(psf|dup)$"),),
         "primary": (false("brick_primary"),),
@@ -221,6 +226,19 @@ RUBIN = Producer(
     },
 )
 
+DESC = replace(
+    RUBIN,
+    name="desc",
+    title="LSST DESC",
+    signatures=("mag[ugrizy]cmodel",),
+    photometry=(
+        Photometry("mag_{}_cModel", "magerr_{}_cModel", dereddened=None),
+        # These are PSF magnitudes.
+        Photometry("mag_{}", "magerr_{}", dereddened=None),
+    ),
+    screens={"type": (Rows("extendedness", at_most=0),)},
+)
+
 #: The bits of KiDS's `MASK` that its own lensing samples leave out (Kuijken et al. 2019).
 _KIDS_MASKS = 28668
 
@@ -246,7 +264,9 @@ KIDS_DR3 = replace(
     KIDS,
     name="kids-dr3",
     title="KiDS DR3",
-    signatures=("maggaap[ugri] extsfd[ugri]",),
+    signatures=("maggaap[ugri] (extsfd|zptoffset)[ugri]",),
+    sources={**KIDS.sources, **sources(mag_total="MAG_AUTO_R MAG_AUTO")},
+    zero_point="ZPT_OFFSET_{}",
     photometry=(Photometry("MAG_GAAP_{}", "MAGERR_GAAP_{}"),),
     extinction="EXT_SFD_{}",
 )
@@ -283,6 +303,28 @@ EUCLID = Producer(
     },
 )
 
+# Both are in Vega magnitudes, which a run recognises. Their W3 and W4 are too shallow.
+WISE = Producer(
+    name="wise",
+    title="WISE",
+    signatures=("w1mpro w2mpro",),
+    sources=sources(id="designation source_name"),
+    bands=("w1", "w2"),
+    photometry=(Photometry("{}mpro", "{}sigmpro"),),
+)
+TWO_MASS = Producer(
+    name="2mass",
+    title="2MASS",
+    signatures=("jm(k20fe|ext)? hm(k20fe|ext)? km(k20fe|ext)?",),
+    sources=sources(id="designation"),
+    bands=tuple("jhk"),
+    photometry=(
+        Photometry("{}_m_k20fe", "{}_msig_k20fe"),
+        Photometry("{}_m_ext", "{}_msig_ext"),
+        Photometry("{}_m", "{}_msigcom {}_cmsig"),
+    ),
+)
+
 REDMAPPER_MEMBERS = Producer(
     name="redmapper-members",
     title="redMaPPer's members",
@@ -292,7 +334,7 @@ REDMAPPER_MEMBERS = Producer(
     ignored="Z",
 )
 
-#: Our choice. SExtractor's CLASS_STAR scatters widely for faint galaxies, but rarely this high.
+#: SExtractor's CLASS_STAR scatters widely for faint galaxies, but rarely this high.
 _SURELY_STAR = 0.95
 
 SEXTRACTOR = Producer(
@@ -317,10 +359,13 @@ RECORDS = (
     DES,
     HSC,
     RUBIN,
+    DESC,
     PANSTARRS,
     KIDS_DR3,
     KIDS,
     EUCLID,
     SDSS,
+    WISE,
+    TWO_MASS,
     SEXTRACTOR,
 )

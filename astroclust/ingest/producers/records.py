@@ -68,7 +68,8 @@ class Photometry:
     errors: str
     #: Of several kinds in a table of no known producer, the lowest rank is read.
     rank: int = 9
-    dereddened: bool = False
+    #: None where some releases are corrected for dust and others are not.
+    dereddened: bool | None = False
     #: The unit, if the values are fluxes.
     unit: str = ""
 
@@ -118,10 +119,12 @@ class Producer:
         otherwise. A vector column holds all the bands, in this order.
     extinction
         The extinction in a band, with {} for the band: in mag, or as a transmission if so named.
+    zero_point
+        A column, with {} for the band, that is still to be added to the magnitudes.
     total_band
-        The band of the source of `mag_total`, which is raw.
+        The band of the source of `mag_total`, which is raw, and may have {} for it.
     filters, other_filters
-        The preset of its filters, and the rows that were observed through another.
+        The preset of its filters, and another with the rows that were observed through that.
     screens
         The rows to leave out, under the name that ``--column NAME=none`` switches off: `type`,
         `primary`, `quality`, `z_warning` or `z_kind`.
@@ -139,9 +142,10 @@ class Producer:
     bands: tuple[str, ...] = ()
     photometry: tuple[Photometry, ...] = ()
     extinction: str = ""
+    zero_point: str = ""
     total_band: str = ""
     filters: str | None = None
-    other_filters: Mapping[str, tuple[Rows, ...]] = field(default_factory=dict)
+    other_filters: tuple[str, tuple[Rows, ...]] | None = None
     screens: Mapping[str, tuple[Rows, ...]] = field(default_factory=dict)
 
 

@@ -20,7 +20,15 @@ DESI = replace(
     screens={
         "type": (Rows("SPECTYPE", "(?i)^star$"), Rows("OBJTYPE", "^(SKY|BAD)$")),
         "primary": (false("ZCAT_PRIMARY"),),
-        "z_warning": (Rows("ZWARN", at_least=1), Rows("COADD_FIBERSTATUS", at_least=1)),
+        "z_warning": (
+            Rows("ZWARN", at_least=1),
+            # The bit 8 only marks a fibre of restricted reach.
+            Rows("COADD_FIBERSTATUS", bits=~8),
+            # As desispec asks of luminous red galaxies, and of those of the bright survey.
+            Rows("DELTACHI2", at_most=15),
+            Rows("DELTACHI2", at_most=40, where=(Rows("PROGRAM", "(?i)^bright$"),)),
+            Rows("DELTACHI2", at_most=40, where=(Rows("BGS_TARGET", at_least=1),)),
+        ),
     },
 )
 
@@ -64,6 +72,19 @@ EVCC = Producer(
     prefix="EVCC",
     # Kim et al. 2014 give SDSS's velocity, and NED's beside it.
     sources=sources(id="EVCC", cz=(Source("cz"), Source("cz2"))),
+)
+
+#: Flags that mean the same in any table. Those of 2dF's successors (2dFLenS, OzDES, GAMA) rate a
+#: redshift from 1 to 5, of which 3 is the first that is reliable. In those of VIMOS (VVDS, VIPERS)
+#: a last digit of 0 or 1 is a failure or a guess.
+DOUBTFUL_REDSHIFTS = (
+    Rows("qop NQ", at_most=2),
+    Rows("ZFLAGS zflg", r"^-|^(1|2|21)?[01]([.,]\d*)?$"),
+)
+#: `qop` is 6 for a star. GAMA and VIMOS leave a star to be told by a sure velocity below 600 km/s.
+STARS = (
+    Rows("qop", at_least=6, at_most=6),
+    Rows("z redshift", at_least=-0.002, at_most=0.002, where=(Rows("NQ ZFLAGS", at_least=3),)),
 )
 
 RECORDS = (DESI, NED, EVCC)

@@ -7,6 +7,7 @@ from astropy.table import Table
 
 import astroclust
 from archive_servers import (
+    FIRST_COADD_ID,
     FIRST_LEGACY_ID,
     FIRST_PS1_ID,
     FIRST_SPECTRUM_ID,
@@ -102,7 +103,7 @@ def test_desi_spectra_are_screened_and_follow_those_of_sdss(cli, archives, small
         {"ra": held["ra"][rows], "dec": held["dec"][rows], "z_spec": 0.777},
         zwarn=[0, 4, 0, 0, 0, 0],
         zcat_primary=list("ttfttt"),
-        coadd_fiberstatus=[0, 0, 0, 8, 0, 0],
+        coadd_fiberstatus=[0, 0, 0, 512, 0, 8],
         spectype=["GALAXY"] * 4 + ["STAR", "GALAXY"],
     )
     small(survey="legacy")
@@ -110,6 +111,50 @@ def test_desi_spectra_are_screened_and_follow_those_of_sdss(cli, archives, small
     assert found["row"][found["z_spec"] == 0.777].tolist() == [rows[5], rows[0]]
     assert np.isin(rows, found["row"]).tolist() == [True] * 4 + [False, True]
     assert cli.value("SELECT class FROM fetched_spectra WHERE id = '-3'") == "GALAXY"
+
+
+def test_desi_asks_more_of_the_bright_survey(cli, archives, small, held):
+    rows = np.flatnonzero(inside(held, radius=9))[-4:]
+    spectra = {"ra": held["ra"][rows], "dec": held["dec"][rows], "z_spec": [0.71, 0.72, 0.73, 0.74]}
+    load_desi(
+        archives, spectra, deltachi2=[14.0, 16, 39, 41], program=["dark"] * 2 + ["bright"] * 2
+    )
+    small(survey="legacy")
+    kept = cli.rows("SELECT z_spec FROM spectra WHERE z_spec > 0.7 ORDER BY 1")
+    assert [row["z_spec"] for row in kept] == [0.72, 0.74]
+
+
+@pytest.mark.parametrize(
+    ("survey", "first_id"), [("legacy", FIRST_LEGACY_ID), ("s82", FIRST_COADD_ID)]
+)
+def test_photoz_that_use_i_come_first(cli, archives, small, held, survey, first_id):
+    sql = "UPDATE ls_dr10.photo_z SET z_phot_median_i = 0.95, z_phot_std_i = 0.01 WHERE ls_id % 2"
+    archives.change("datalab", sql)
+    small(survey=survey)
+    found = stored(cli, first_id)
+    has_i = (FIRST_LEGACY_ID + found["row"]) % 2 == 1
+    assert found["z_phot"] == pytest.approx(np.where(has_i, 0.95, held["z_phot"][found["row"]]))
+    assert found["z_phot_err"] == pytest.approx(np.where(has_i, 0.01, 0.03))
+
+
+@pytest.mark.parametrize("has_3xmm", [False, True])
+def test_stripe_82_goes_on_without_a_list_that_vizier_lacks(cli, archives, held, has_3xmm):
+    if has_3xmm:
+        source = {"_RAJ2000": [0.2], "_DEJ2000": [0.1], "3XMM": ["J1"], "ext": [9.0]}
+        archives.vizier["IX/46/xmm3r5s"] = (source, {})
+    with pytest.raises(AstroclustError, match=r"takey2016: VizieR .* under that id") as caught:
+        fetch(
+            "s82",
+            catalogs="takey2016,3xmm",
+            survey="des",
+            n_randoms=0,
+            spectra=False,
+            photoz=False,
+            db=cli.db,
+        )
+    assert ("mahmoud2016 stand in" in str(caught.value)) != has_3xmm
+    assert cli.value("SELECT count(*) FROM candidates") == (1 if has_3xmm else 57)
+    assert archives.asked("datalab")
 
 
 def test_northern_legacy_galaxies_are_a_survey_of_their_own(cli, archives):
@@ -140,7 +185,12 @@ def test_pan_starrs_is_screened_and_dereddened(cli, archives):
     rng = np.random.default_rng(0)
     galaxies = plain_galaxies(rng.uniform(59.8, 60.2, 40), rng.uniform(-0.2, 0.2, 40), rng)
     load_surveys(archives, galaxies, NO_SPECTRA, ["ps1"])
-    changes = ("iPSFMag = iKronMag", "primaryDetection = 0", "nDetections = 1", "gApMag = -999.0")
+    changes = (
+        "iPSFMag = iKronMag",
+        "primaryDetection = 0",
+        "nStackDetections = 1",
+        "gApMag = -999.0",
+    )
     for row, change in enumerate(changes):
         sql = f"UPDATE StackObjectView SET {change} WHERE objID = ?"
         archives.change("mast", sql, FIRST_PS1_ID + row)
