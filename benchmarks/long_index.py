@@ -11,6 +11,7 @@ import astroclust
 from astroclust.catalog.database import open_catalog
 from astroclust.report.contents import Contents
 from astroclust.report.pages import Pages
+from astroclust.reviews.sample import Sample
 
 ROWS = 10_000
 
@@ -22,9 +23,9 @@ with scratch() as folder, sync_playwright() as playwright:
     astroclust.cluster(workers=1, db=db)
     astroclust.write_report(out, max_sheets=0, db=db)
     with open_catalog(db) as catalog:
-        contents = Contents.read(catalog, None, db)
+        contents = Contents.read(catalog, Sample.of(catalog, None))
     real = contents.rows(contents.places_of(None))
-    rows = [real[n % len(real)] | {"candidate": f"C{n}", "number": n} for n in range(ROWS)]
+    rows = [real[n % len(real)] | {"candidate": f"C{n}", "key": n} for n in range(ROWS)]
     index = Pages(contents=contents, listed=rows, db=db).index()
     plain = index.replace('</tbody></table><noscript id="rest"><table><tbody>', "")
     plain = re.sub("<script.*</script>", "", plain)

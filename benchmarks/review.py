@@ -81,7 +81,7 @@ with scratch() as folder, sync_playwright() as playwright:
             page.fill("[name=reviewer]", "ann")
             with page.expect_navigation(url="**/index.html"):
                 page.keyboard.press("Enter")
-            before, opening = cpu_ms(server), opening_ms(page, f"{address}index.html")
+            before, opening = cpu_ms(server), opening_ms(page, page.url)
             print(
                 f"index of {len(astroclust.results(db=db)):,} candidates: {opening:.0f} ms "
                 f"(target: 1000), {(cpu_ms(server) - before) / 5:.0f} ms of the server's CPU"

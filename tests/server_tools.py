@@ -13,7 +13,7 @@ class Server:
         line = self.process.stdout.readline()
         assert line.startswith("Review at http://127."), self.process.communicate()
         self.printed = line.split()[-1]
-        self.address = self.printed.rpartition("/")[0]
+        self.address, _, self.token = self.printed.partition("/?token=")
         self.port = int(self.address.rpartition(":")[2])
         return self
 
@@ -28,9 +28,11 @@ class Server:
     def __exit__(self, *_):
         self.kill()
 
-    def request(self, method, path, **options):
+    def request(self, method, path, *, with_token=True, **options):
         with requests.Session() as session:
             session.trust_env = False
+            if with_token:
+                session.get(self.printed, allow_redirects=False)
             return session.request(method, self.address + path, **options)
 
     def decide(self, **fields):

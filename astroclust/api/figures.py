@@ -5,9 +5,7 @@ from functools import partial
 from matplotlib.figure import Figure
 
 from astroclust.api.color_model import color_model
-from astroclust.catalog import runs
 from astroclust.catalog.database import CatalogPath, open_catalog
-from astroclust.engine.results import read_results
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.report.contents import Contents, rows_of
 from astroclust.report.drawing import Drawing, NothingToDrawError, as_figure, draw_plot, legend
@@ -15,7 +13,7 @@ from astroclust.report.figures import run_drawings
 from astroclust.report.plot import Panel, Plot
 from astroclust.report.scenes import Scanner
 from astroclust.report.sheets import sheets
-from astroclust.reviews.deciding import find_detection
+from astroclust.reviews.sample import Sample
 
 
 def figure(name: str, run: int | None = None, *, db: CatalogPath = None) -> Figure:
@@ -130,17 +128,16 @@ def panels(candidate: str, *, run: int | None = None, db: CatalogPath = None) ->
 
 def _drawings(run: int | None, db: CatalogPath) -> dict[str, Drawing]:
     with open_catalog(db) as catalog:
-        drawings = run_drawings(catalog, Contents.read(catalog, run, db))
+        drawings = run_drawings(catalog, Contents.read(catalog, Sample.of(catalog, run)))
     return {drawing.name: drawing for drawing in drawings}
 
 
 def _panels(candidate: str, run: int | None, db: CatalogPath) -> dict[str, Panel]:
     with open_catalog(db) as catalog:
-        record = runs.find_run(catalog, run)
-        number = find_detection(catalog, record, candidate)["number"]
-        results = rows_of(read_results(record.id, number=number, db=db))
-        models = {record.id: color_model(record.id, db=db)}
-        [sheet] = sheets(catalog, db, results, models, Scanner(record, db))
+        sample = Sample.of(catalog, run)
+        [result] = rows_of(sample.read(catalog, keys=[sample.key_of(catalog, candidate)]))
+        models = {result["run_id"]: color_model(result["run_id"], db=db)}
+        [sheet] = sheets(catalog, db, [result], models, Scanner(sample.run, db))
     return sheet.panels
 
 

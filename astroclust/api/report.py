@@ -12,6 +12,7 @@ from astroclust.progress import Progress, silent
 from astroclust.report import MAX_SHEETS
 from astroclust.report.contents import Contents
 from astroclust.report.folder import INDEX, write_folder
+from astroclust.reviews.sample import Sample
 from astroclust.workers import check_workers
 
 
@@ -66,7 +67,7 @@ def write_report(
     check_workers(workers)
     folder = Path(out).expanduser()
     with open_catalog(db) as catalog:
-        contents = Contents.read(catalog, run, db)
+        contents = Contents.read(catalog, Sample.of(catalog, run))
         listed = contents.rows(contents.places_of(candidates)[:max_sheets])
         models = {n: color_model(n, db=db) for n in {result["run_id"] for result in listed}}
         figures = write_folder(

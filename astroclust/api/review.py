@@ -1,16 +1,16 @@
 """Overruling a run by eye."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from astroclust.catalog import detections, queries
 from astroclust.catalog.database import CatalogPath, open_catalog
-from astroclust.catalog.runs import find_run
-from astroclust.engine.results import read_results
+from astroclust.catalog.runs import Run
 from astroclust.reviews import deciding
-from astroclust.reviews.blind import read_for
+from astroclust.reviews.remeasuring import measure_again
+from astroclust.reviews.sample import Sample
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -31,6 +31,8 @@ def review(
     db: CatalogPath = None,
 ) -> "Table":
     """Record a decision on a candidate. It holds for this run and for every other.
+
+    A decision that only repeats one that stands is not recorded again.
 
     Parameters
     ----------
@@ -60,38 +62,42 @@ def review(
     Returns
     -------
     astropy.table.Table
-        The candidate's one row of `results`, with the decision applied.
+        The candidate's one row of `results`, with the decision applied. `meta["decision"]` is
+        the decision's id.
     """
     choice = deciding.Choice(
         verdict=verdict, peak=peak, center=center, z=z, z_err=z_err, note=note, settle=settle
     )
-    with open_catalog(db) as catalog:
-        record = find_run(catalog, run)
-        found = deciding.find_detection(catalog, record, candidate)
-    deciding.record_decision(db, record, found, choice, reviewer)
-    return read_results(record.id, number=found["number"], db=db)
+    made = deciding.record_decision(db, *_detection(candidate, run, db), choice, reviewer)
+    return _row(candidate, run, db, decision=made["id"])
 
 
 def undo_review(
-    candidate: str, *, reviewer: str | None = None, run: int | None = None, db: CatalogPath = None
+    candidate: str,
+    *,
+    decision: int | Literal["last"] | None = None,
+    reviewer: str | None = None,
+    run: int | None = None,
+    db: CatalogPath = None,
 ) -> "Table":
-    """Undo the reviewer's latest standing decision on a candidate, or else anybody's latest.
+    """Undo the reviewer's latest standing decision on a candidate; if they made none, anybody's.
 
     Parameters
     ----------
     candidate, reviewer, run, db
         As in `review`.
+    decision : int or "last", optional
+        The id of the one to undo, as `decisions` lists it. "last" is the latest, even if that was
+        undone already. With either, a second call changes nothing.
 
     Returns
     -------
     astropy.table.Table
-        The candidate's one row of `results`, without that decision.
+        The candidate's one row of `results`, without that decision. `meta["undone"]` says what
+        was undone.
     """
-    with open_catalog(db) as catalog:
-        record = find_run(catalog, run)
-        found = deciding.find_detection(catalog, record, candidate)
-    deciding.undo_decision(db, record, found, reviewer)
-    return read_results(record.id, number=found["number"], db=db)
+    said = deciding.undo_decision(db, *_detection(candidate, run, db), reviewer, decision)
+    return _row(candidate, run, db, undone=said)
 
 
 def doubtful(
@@ -112,7 +118,13 @@ def doubtful(
         Rows of `results`, with the reasons in a column `doubts`. Candidates that were accepted
         or rejected while looking at this very run are left out, unless reviewers disagree.
     """
-    return deciding.still_doubtful(run, db, blind_for)
+    with open_catalog(db) as catalog:
+        sample = Sample.of(catalog, run)
+        table = sample.read(catalog, blind_for)
+        voted = [key for key, made in sample.made_by(catalog, blind_for or "") if made["verdict"]]
+    table = table[(table["doubts"] != "") & ~np.isin(table["key"], voted)]
+    del table["key"]
+    return table
 
 
 def decisions(*, db: CatalogPath = None) -> "Table":
@@ -149,19 +161,32 @@ def peaks(candidate: str, *, run: int | None = None, db: CatalogPath = None) -> 
 
     names = ("peak", "z_phot", "z_phot_err", "richness", "p_false", "center_ra", "center_dec")
     with open_catalog(db) as catalog:
-        found = deciding.find_detection(catalog, find_run(catalog, run), candidate)
-        rows = detections.peaks_of(catalog, found)
+        rows = detections.peaks_of(catalog, _detection(candidate, run, db)[1])
     return Table({k: np.array([r[k] for r in rows], int if k == "peak" else float) for k in names})
 
 
 def result_of(
     candidate: str, *, blind_for: str | None = None, run: int | None = None, db: CatalogPath = None
 ) -> "Table":
-    """The one result of a candidate. `blind_for` hides the votes until that reviewer has one."""
+    """A candidate's result and doubts. `blind_for` hides the votes until that reviewer has one."""
     with open_catalog(db) as catalog:
-        record = find_run(catalog, run)
-        found = deciding.find_detection(catalog, record, candidate)
-        return read_for(catalog, record, blind_for, [found["number"]])
+        sample = Sample.of(catalog, run)
+        table = sample.read(catalog, blind_for, [sample.key_of(catalog, candidate)])
+    del table["key"]
+    return table
+
+
+def _row(candidate: str, run: int | None, db: CatalogPath, **meta: object) -> "Table":
+    table = result_of(candidate, run=run, db=db)
+    del table["doubts"]
+    table.meta.update(meta)
+    return table
+
+
+def _detection(candidate: str, run: int | None, db: CatalogPath) -> tuple[Run, detections.Row]:
+    with open_catalog(db) as catalog:
+        sample = Sample.of(catalog, run)
+        return sample.detection(catalog, sample.key_of(catalog, candidate))
 
 
 def serve_review(
@@ -183,8 +208,8 @@ def serve_review(
     port : int
         The port; 0 takes any that is free.
     token : str, optional
-        The secret that a browser must give. The default is $ASTROCLUST_REVIEW_TOKEN. Beyond
-        loopback there always is one: if none is given, it is made up.
+        The secret that a browser must give. The default is $ASTROCLUST_REVIEW_TOKEN, or
+        else a new one. It is part of the address.
     reviewer : str, optional
         The name that the first page proposes.
     run, db : optional
@@ -194,17 +219,12 @@ def serve_review(
     """
     from astroclust.api.color_model import color_model
     from astroclust.server.serving import serve
+    from astroclust.server.site import Site
 
     with open_catalog(db) as catalog:
-        record = find_run(catalog, run)
-    red_sequence = color_model(record.id, db=db)
-    serve(
-        db,
-        record,
-        red_sequence,
-        host=host,
-        port=port,
-        token=token,
-        reviewer=reviewer,
-        on_ready=on_ready,
-    )
+        sample = Sample.of(catalog, run)
+    for record in sample.runs:
+        # An earlier server may have been stopped between a decision and its measurement.
+        measure_again(db, record.id)
+    site = Site(db, sample, {record.id: color_model(record.id, db=db) for record in sample.runs})
+    serve(site, host=host, port=port, token=token, reviewer=reviewer, on_ready=on_ready)

@@ -27,36 +27,34 @@ def mark_undone(db: Database, decision_id: int, reviewer: str) -> None:
     )
 
 
-def standing(db: Database, command: str, names: Collection[str] | None = None) -> list[Decision]:
+def standing(
+    db: Database, command: str, names: Collection[str] | None = None, *, undone: bool = False
+) -> list[Decision]:
     """The decisions on this command's runs that have not been undone, oldest first.
 
-    `names` limits them to those made on these candidates.
+    `names` limits them to those made on these candidates. `undone` adds the undone ones.
     """
-    query, values = "SELECT * FROM decisions WHERE command = ? AND undone_at IS NULL", [command]
+    query = "SELECT * FROM decisions WHERE command = ? AND (undone_at IS NULL OR ?)"
+    values = [command, undone]
     if names is not None:
         query += " AND candidate IN (SELECT value FROM json_each(?))"
         values.append(json.dumps(list(names)))
     return list(db.query(f"{query} ORDER BY id", values))
 
 
-def standing_of(db: Database, command: str, reviewer: str) -> list[Decision]:
+def standing_of(db: Database, command: str, spellings: Collection[str]) -> list[Decision]:
     """One reviewer's standing decisions, oldest first: what places each, and its verdict."""
     query = (
-        "SELECT candidate, ra, dec, seen_z_phot, verdict FROM decisions "
-        "WHERE command = ? AND reviewer = ? AND undone_at IS NULL ORDER BY id"
+        "SELECT id, candidate, ra, dec, seen_z_phot, verdict FROM decisions WHERE command = ? "
+        "AND reviewer IN (SELECT value FROM json_each(?)) AND undone_at IS NULL ORDER BY id"
     )
-    return list(db.query(query, [command, reviewer]))
+    return list(db.query(query, [command, json.dumps(list(spellings))]))
 
 
-def verdicts_by_name(db: Database, run_id: int, reviewer: str) -> list[tuple[int, str | None]]:
-    """The result and verdict of each of a reviewer's standing decisions, oldest first."""
-    query = (
-        "SELECT number, verdict FROM decisions AS x "
-        "CROSS JOIN detections AS d ON d.run_id = :run AND d.candidate = x.candidate "
-        "WHERE command = (SELECT command FROM runs WHERE id = :run) AND reviewer = :reviewer "
-        "AND undone_at IS NULL ORDER BY x.id"
-    )
-    return db.execute(query, {"run": run_id, "reviewer": reviewer}).fetchall()
+def reviewers(db: Database) -> list[str]:
+    """The names in the log, in the order in which they first appear."""
+    query = "SELECT reviewer FROM decisions GROUP BY reviewer ORDER BY min(id)"
+    return [name for (name,) in db.execute(query)]
 
 
 def disputed(db: Database, run_id: int) -> set[int]:

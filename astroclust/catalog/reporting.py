@@ -68,8 +68,8 @@ def density_bins(db: Database, run_id: int) -> Columns:
 
 
 def numbered(db: Database, run_id: int, candidate: str | None) -> dict[str, Any] | None:
-    """The `candidate` and `number` of a run's result, if there is one of that name."""
-    sql = "SELECT candidate, number FROM detections WHERE run_id = ? AND candidate = ?"
+    """The `candidate` and `key` of a run's result, if there is one of that name."""
+    sql = "SELECT candidate, number AS key FROM detections WHERE run_id = ? AND candidate = ?"
     return next(db.query(sql, [run_id, candidate]), None)
 
 

@@ -63,9 +63,10 @@ def command(
 def _summarise(run: int | None, db: Path | None, as_json: bool) -> None:
     from astroclust.catalog.database import open_catalog
     from astroclust.report.contents import Contents
+    from astroclust.reviews.sample import Sample
 
     with open_catalog(db) as catalog:
-        contents = Contents.read(catalog, run, db)
+        contents = Contents.read(catalog, Sample.of(catalog, run))
     record, doubtful = contents.run, contents.results[: contents.n_doubtful()]
     if as_json:
         show_json(

@@ -53,7 +53,10 @@ def command(
             metavar="NAME", help="Who decides.  [default: $ASTROCLUST_REVIEWER, else the login]"
         ),
     ] = None,
-    undo: Annotated[bool, Option("--undo", help="Undo your latest decision on it.")] = False,
+    undo: Annotated[bool, Option("--undo", help="Undo your latest decision on it, once.")] = False,
+    decision_id: Annotated[
+        int | None, Option("--decision", metavar="ID", help="With --undo, which one; see --log.")
+    ] = None,
     listing: Annotated[bool, Option("--list", help="Only list the doubtful candidates.")] = False,
     log: Annotated[bool, Option("--log", help="List the decisions made so far.")] = False,
     blind: Annotated[
@@ -63,9 +66,7 @@ def command(
     port: Annotated[
         int, Option(metavar="N", min=0, max=65535, help="The server's port; 0 for any free one.")
     ] = 8765,
-    host: Annotated[
-        str, Option(metavar="ADDRESS", help="Where it listens. Beyond loopback it needs a token.")
-    ] = "127.0.0.1",
+    host: Annotated[str, Option(metavar="ADDRESS", help="Where the server listens.")] = "127.0.0.1",
     run: options.Run = None,
     db: options.Db = None,
     as_json: options.Json = False,
@@ -73,6 +74,7 @@ def command(
     """Accept, reject or correct candidates by eye."""
     from astroclust.api import review
     from astroclust.reviews.deciding import reviewer_name
+    from astroclust.reviews.votes import is_by
 
     if accept + reject + unsure > 1 or (center and center_galaxy):
         raise UsageError(
@@ -91,6 +93,8 @@ def command(
         raise UsageError(
             "A decision, --undo, --list, --log and --serve each need a call of their own."
         )
+    if decision_id is not None and not undo:
+        raise UsageError("--decision says what to undo, and so goes with --undo.")
     blind_for = reviewer_name(by) if blind else None
     if serve:
         if candidate is not None:
@@ -100,7 +104,8 @@ def command(
     elif log:
         table = review.decisions(db=db)
         table = table if candidate is None else table[table["candidate"] == candidate]
-        table = table[table["reviewer"] == blind_for] if blind and len(table) else table
+        if blind_for and len(table):
+            table = table[[is_by(row, blind_for) for row in table]]
         show_results(table, as_json=as_json, columns=_LOGGED)
         if not len(table):
             say("There are no decisions.")
@@ -119,12 +124,21 @@ def command(
         if deciding:
             review.review(candidate, **decision, settle=settle, reviewer=by, run=run, db=db)
         elif undo:
-            review.undo_review(candidate, reviewer=by, run=run, db=db)
+            _undo(candidate, decision_id, by, run, db)
         _show(review.result_of(candidate, blind_for=blind_for, run=run, db=db), as_json)
     else:
         _present(candidate, blind_for, run, db)
     if candidate is not None and not log:
         say_if_stale(run, db)
+
+
+def _undo(
+    candidate: str, decision: int | None, by: str | None, run: int | None, db: Path | None
+) -> None:
+    from astroclust.api.review import undo_review
+
+    which: Any = "last" if decision is None else decision
+    say(undo_review(candidate, decision=which, reviewer=by, run=run, db=db).meta["undone"])
 
 
 def _announce(address: str) -> None:
@@ -133,10 +147,10 @@ def _announce(address: str) -> None:
 
 
 def _show(result: "Table", as_json: bool = False) -> None:
-    from astroclust.reviews.doubts import doubts
-
     show_results(result, as_json=as_json, columns=_SHOWN)
-    lines = {"Note": result["review_note"].tolist()[0], "Doubts": doubts(result)[0]}
+    lines = {"Note": result["review_note"].tolist()[0], "Doubts": result["doubts"][0]}
+    if (warning := result["review_warning"].tolist()[0]) and warning not in lines["Doubts"]:
+        lines["Warning"] = warning
     for title, text in lines.items():
         if text and not as_json:
             print(f"{title}: {plain(text)}")
@@ -161,6 +175,8 @@ def _step(
 
     say(_KEYS)
     place, presented = 0, None
+    # The id and the place of each decision made here, for `u` to go back through.
+    made: dict[int, int] = {}
     while place < len(candidates):
         candidate = candidates[place]
         if place != presented:
@@ -178,10 +194,12 @@ def _step(
                 place = max(0, place + (-1 if key else 1))
                 continue
             if key in ("u", "undo"):
-                review.undo_review(candidate, reviewer=by, run=run, db=db)
+                last, place = made.popitem() if made else (None, place)
+                _undo(candidate := candidates[place], last, by, run, db)
             else:
                 decision = _parse(line)
-                review.review(candidate, **decision, reviewer=by, run=run, db=db)
+                stored = review.review(candidate, **decision, reviewer=by, run=run, db=db)
+                made[stored.meta["decision"]] = place
                 place += "verdict" in decision
             _show(review.result_of(candidate, blind_for=blind_for, run=run, db=db))
         except UsageError as error:

@@ -14,13 +14,13 @@ from matplotlib.figure import Figure
 from sqlite_utils import Database
 
 from astroclust.catalog.database import CatalogPath, open_catalog
-from astroclust.engine.results import read_results
 from astroclust.errors import AstroclustError
 from astroclust.report import wording
 from astroclust.report.contents import Result, rows_of
 from astroclust.report.drawing import INK, as_figure, draw_plot, legend
 from astroclust.report.plot import Plot
 from astroclust.report.sheets import Sheet, sheets
+from astroclust.reviews.sample import Sample
 from astroclust.reviews.targets import sexagesimal
 from astroclust.science.columns import numbers
 from astroclust.sky import geometry
@@ -73,7 +73,8 @@ def write_charts(targets: "Table", out: Path, *, overwrite: bool, db: CatalogPat
 
 
 def _clusters_of(targets: "Table", db: CatalogPath) -> list[Result]:
-    results = read_results(targets.meta["run"], db=db)
+    with open_catalog(db) as catalog:
+        results = Sample.of(catalog, targets.meta["run"]).read(catalog)
     return rows_of(results[np.isin(results["candidate"], targets["candidate"])])
 
 

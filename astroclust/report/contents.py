@@ -9,14 +9,12 @@ import numpy as np
 from sqlite_utils import Database
 
 from astroclust.catalog import runs, surveys
-from astroclust.catalog.database import CatalogPath
 from astroclust.catalog.staleness import later_inputs
 from astroclust.column_table import STATUSES
 from astroclust.engine.null_samples import read_null_summary
 from astroclust.engine.purity import purity_by_cut
-from astroclust.engine.results import read_results
 from astroclust.errors import UsageError
-from astroclust.reviews.doubts import doubts, most_doubtful_first
+from astroclust.reviews.sample import Sample
 from astroclust.science.accuracy import redshift_scores
 from astroclust.science.columns import numbers, texts
 
@@ -39,7 +37,7 @@ def rows_of(results: "Table") -> list[Result]:
 
 @dataclass(frozen=True, kw_only=True)
 class Contents:
-    run: runs.Run
+    sample: Sample
     survey: surveys.SurveyRecord
     #: The most doubtful first, with the reasons in `doubts`.
     results: "Table"
@@ -48,15 +46,15 @@ class Contents:
     stale: list[str]
 
     @classmethod
-    def read(cls, catalog: Database, run: int | None, db: CatalogPath) -> "Contents":
-        record = runs.find_run(catalog, run)
-        results = read_results(record.id, db=db)
-        results["doubts"] = doubts(results)
+    def read(cls, catalog: Database, sample: Sample, blind_for: str | None = None) -> "Contents":
+        # The runs may have been judged anew since they were chosen.
+        sample = Sample([runs.find_run(catalog, run.id) for run in sample.runs])
+        record = sample.run
         calibration = read_null_summary(catalog, record)
         return cls(
-            run=record,
+            sample=sample,
             survey=surveys.all_surveys(catalog)[record.survey],
-            results=results[most_doubtful_first(results)],
+            results=sample.read(catalog, blind_for),
             calibration=calibration,
             purity=purity_by_cut(catalog, record) if calibration else None,
             stale=later_inputs(catalog, record),
@@ -65,6 +63,10 @@ class Contents:
     def __getitem__(self, name: str) -> np.ndarray:
         """A column as floats, with NaN for unknown."""
         return numbers(self.results, name)
+
+    @property
+    def run(self) -> runs.Run:
+        return self.sample.run
 
     @property
     def status(self) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The index and the sheets as HTML. The report writes them to files, and the server sends them."""
 
 import secrets
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -14,6 +15,7 @@ from sqlite_utils import Database
 
 from astroclust.catalog import reporting
 from astroclust.catalog.database import CatalogPath
+from astroclust.catalog.runs import Run, find_run
 from astroclust.colors.model import ColorModel
 from astroclust.column_table import COLUMNS, MEMBERSHIPS, RESULTS
 from astroclust.exports.methods_paragraph import paragraph_of
@@ -22,6 +24,9 @@ from astroclust.report import plot, wording
 from astroclust.report.contents import Contents, Result, number_of
 from astroclust.report.scenes import Scanner
 from astroclust.report.sheets import Sheet, details_of, sheets
+from astroclust.reviews.remeasuring import UNCOUNTED
+from astroclust.reviews.standing import decisions_by_number
+from astroclust.reviews.votes import chosen_centers
 
 #: Holds the templates, and beside them the styles and scripts that pages seek in `assets/`.
 TEMPLATES = Path(__file__).with_name("templates")
@@ -123,6 +128,7 @@ class Pages:
         **values: Any,
     ) -> Iterator[tuple[Result, str]]:
         """Many sheets, in sky order, which is faster than one by one."""
+        results = [_with_chosen_centers(catalog, result) for result in results]
         for sheet in sheets(catalog, self.db, results, self.red_sequences, self._scanner):
             own = self._of_sheet(catalog, sheet) | _galaxy_table(sheet)
             yield sheet.result, self.render(template, own | values)
@@ -131,7 +137,8 @@ class Pages:
         """Any template, with the values that all pages have."""
         shared = {"contents": self.contents, "listed": self.listed, "edition": self.edition}
         page = _environment(self.template_packages).get_template(template)
-        return page.render(shared | {"run": self.contents.run, "root": ""} | values)
+        shared |= {"sample": self.contents.sample, "run": self.contents.run, "root": ""}
+        return page.render(shared | values)
 
     @cached_property
     def _scanner(self) -> Scanner:
@@ -156,6 +163,7 @@ class Pages:
             "previous": self.listed[place - 1] if place > 0 else None,
             "next": self.listed[place + 1] if 0 <= place < len(self.listed) - 1 else None,
             "neighbour": neighbour,
+            "uncounted": UNCOUNTED if is_uncounted(run, result) else None,
             # With no list, as in the server, every result has a sheet.
             "neighbour_has_sheet": not self.listed or result["shares_members_with"] in self._places,
             "links": wording.links(*sheet.center, sheet.half_width_arcmin),
@@ -164,10 +172,27 @@ class Pages:
         }
 
 
+def _with_chosen_centers(catalog: Database, result: Result) -> Result:
+    """Add `chosen_centers`: in a dispute, the reviewers who hold to each RA and Dec."""
+    held = defaultdict(list)
+    if result["dispute"]:
+        run, number = find_run(catalog, result["run_id"]), result["number"]
+        for made in chosen_centers(decisions_by_number(catalog, run, [number]).get(number, [])):
+            held[made["center_ra"], made["center_dec"]].append(made["reviewer"])
+    centers = {center: " and ".join(names) for center, names in held.items()}
+    return {**result, "chosen_centers": centers if len(centers) > 1 else {}}
+
+
 def _key_numbers(result: Result) -> list[str]:
     names = _KEY_NUMBERS if result["cz"] is None else _NEARBY_KEY_NUMBERS
     not_measured = ["z_best"] if result["z_best_origin"] in ("review", "known") else []
     return not_measured + [name for name in names if result.get(name) is not None]
+
+
+def is_uncounted(run: Run, result: Result) -> bool:
+    """Whether a moved centre or a set redshift has left the result without members."""
+    is_moved = "centre" in (result["review"] or "") or result["z_best_origin"] == "review"
+    return is_moved and result["n_members"] is None and not run.kind.uses_velocities
 
 
 def _order(values: list[Any]) -> str:

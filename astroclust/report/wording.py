@@ -83,7 +83,7 @@ def cell(result: Result, column: str) -> str:
 def sheet_name(result: Result) -> str:
     """A file name that is safe everywhere; the number keeps like names apart."""
     slug = re.sub(r"[^A-Za-z0-9]+", "-", result["candidate"]).strip("-")[:40]
-    return f"{result['number']}-{slug or 'sheet'}.html"
+    return f"{result['key']}-{slug or 'sheet'}.html"
 
 
 def links(ra: float, dec: float, half_width_arcmin: float) -> dict[str, str]:

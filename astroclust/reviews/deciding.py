@@ -1,33 +1,25 @@
-"""Recording and undoing decisions, and finding the results that still need one."""
+"""Recording and undoing decisions. A step that is repeated counts once."""
 
 import getpass
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal
 
-import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import decisions, detections, remeasurements, runs
+from astroclust.catalog import decisions, detections, runs
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.catalog.decisions import Decision
 from astroclust.catalog.detections import Row
 from astroclust.errors import UsageError
-from astroclust.reviews.blind import read_for, votes_of
-from astroclust.reviews.doubts import doubts, most_doubtful_first
 from astroclust.reviews.refresh import apply_decisions, refresh_run
 from astroclust.reviews.remeasuring import measure_again
 from astroclust.reviews.standing import decisions_by_number, numbers_decided_on
-from astroclust.reviews.votes import VERDICTS
-from astroclust.science.columns import texts
+from astroclust.reviews.votes import VERDICTS, is_by, voter
 from astroclust.sky import geometry
 
-if TYPE_CHECKING:
-    from astropy.table import Table
-
-# These limits catch slips of the hand. They are our choice.
+# These limits catch slips of the hand.
 _HIGHEST_Z = 3.0
 _FURTHEST_CENTER_ARCMIN = 30.0
 #: A nearby cluster, measured from velocities, spans degrees.
@@ -66,83 +58,91 @@ class Choice:
 
 def record_decision(
     db: CatalogPath, run: runs.Run, found: Row, choice: Choice, reviewer: str | None
-) -> None:
-    """Log a decision on a detection of `run`, and apply it to every run."""
-    reviewer = reviewer_name(reviewer)
+) -> Decision:
+    """Log a decision on a detection of `run`, unless it stands already, and apply it everywhere."""
     decision = {key: found[key] for key in ("candidate", "ra", "dec")} | {
         "command": run.command,
         "seen_run": run.id,
         "seen_z_phot": found["z_phot"],
         "seen_z_best": found["z_phot"] if found["z_spec"] is None else found["z_spec"],
+        **dict.fromkeys(("peak_z", "center_ra", "center_dec")),
         "verdict": choice.verdict,
         "z": choice.z,
         "z_err": choice.z_err,
         "note": choice.note or None,
-        "reviewer": reviewer,
         "settles": choice.settle,
     }
     with open_catalog(db) as catalog, writing(catalog):
         # The run may have been deleted since it was looked at.
         runs.find_run(catalog, run.id)
-        _require_seen(catalog, run, found, choice, reviewer)
+        decision["reviewer"] = name = _as_first_spelled(catalog, reviewer)
         if choice.peak is not None:
             decision |= _peak(catalog, found, choice.peak)
         if choice.center is not None:
             decision |= _center(catalog, run, found, choice.center)
-        if not _was_interrupted(catalog, run, found, decision):
+        made = history(catalog, run, found["number"])
+        if not (stored := _repeated(decision, made, choice.seen)):
+            _require_seen(made, choice, name)
             decisions.add_decision(catalog, decision)
+            stored = history(catalog, run, found["number"])[-1]
         affected = _apply(catalog, decision)
     for run_id, number in affected.items():
         measure_again(db, run_id, [number])
+    return stored
 
 
-def undo_decision(db: CatalogPath, run: runs.Run, found: Row, reviewer: str | None) -> Decision:
-    """Undo the reviewer's latest standing decision on a detection, or else anybody's latest."""
-    name = reviewer_name(reviewer)
+def undo_decision(
+    db: CatalogPath,
+    run: runs.Run,
+    found: Row,
+    reviewer: str | None,
+    which: int | Literal["last"] | None,
+) -> str:
+    """Undo a decision on a detection, as `astroclust.undo_review` describes, and say which."""
+    candidate = found["candidate"]
     with open_catalog(db) as catalog, writing(catalog):
-        made = decisions_by_number(catalog, run, [found["number"]]).get(found["number"])
-        if not made:
-            raise UsageError(f"There is no decision on {found['candidate']} to undo.")
-        decision = ([d for d in made if d["reviewer"] == name] or made)[-1]
-        decisions.mark_undone(catalog, decision["id"], name)
+        name, made = _as_first_spelled(catalog, reviewer), history(catalog, run, found["number"])
+        own = [decision for decision in made if is_by(decision, name)] or made
+        standing = [decision for decision in own if not decision["undone_at"]]
+        by_id = [decision for decision in made if decision["id"] == which]
+        if not (chosen := standing if which is None else own if which == "last" else by_id):
+            numbered = f" {which}" if isinstance(which, int) else ""
+            raise UsageError(f"There is no decision{numbered} on {candidate} to undo.")
+        decision = chosen[-1]
+        if not decision["undone_at"]:
+            decisions.mark_undone(catalog, decision["id"], name)
         affected = _apply(catalog, decision)
     for run_id, number in affected.items():
         measure_again(db, run_id, [number])
-    return decision
+    whose = "" if is_by(decision, name) else ", by another reviewer"
+    done = "Already undone" if decision["undone_at"] else "Undone"
+    said = f"{done} for {candidate}: {describe(decision)}{whose}."
+    if which == "last" and decision["undone_at"] and standing:
+        said += f" To undo {describe(standing[-1])} too, add --decision {standing[-1]['id']}."
+    return said
 
 
-def still_doubtful(run: int | None, db: CatalogPath, blind_for: str | None = None) -> "Table":
-    """A run's doubted results that have no agreed verdict from this very run, the gravest first.
-
-    For a reviewer who votes blind, these are the doubted results that lack that reviewer's vote.
-    """
-    with open_catalog(db) as catalog:
-        record = runs.find_run(catalog, run)
-        table = read_for(catalog, record, blind_for)
-        if blind_for:
-            done = np.isin(table["number"], list(votes_of(catalog, record, blind_for)))
-        else:
-            voted_on = [
-                number
-                for number, made in decisions_by_number(catalog, record).items()
-                if any(d["verdict"] and d["seen_run"] == record.id for d in made)
-            ]
-            done = np.isin(table["number"], voted_on) & (texts(table, "dispute") == "")
-    table["doubts"] = doubts(table)
-    table = table[(table["doubts"] != "") & ~done]
-    return table[most_doubtful_first(table)]
+def history(catalog: Database, run: runs.Run, number: int) -> list[Decision]:
+    """Every decision on a detection, oldest first, with those that were undone."""
+    return decisions_by_number(catalog, run, [number], undone=True).get(number, [])
 
 
-def find_detection(catalog: Database, run: runs.Run, candidate: str) -> Row:
-    """A candidate's detection in a run. The error for an unknown name suggests similar ones."""
-    number = detections.number_of(catalog, run.id, candidate)
-    if number is not None:
-        return detections.computed(catalog, run.id, number)
-    names = runs.read_rows(catalog, "detections", run.id, ["candidate"])["candidate"].tolist()
-    like = [name for name in names if candidate.lower() in name.lower()][:3]
-    like = like or get_close_matches(candidate, names[:10_000])
-    hint = f" Did you mean {' or '.join(map(repr, like))}?" if like else ""
-    raise UsageError(f"Run {run.id} has no candidate {candidate!r}.{hint}")
+def describe(decision: Decision) -> str:
+    """What was decided, in a few words."""
+    wording = {
+        "verdict": "settled as {verdict}" if decision["settles"] else "{verdict}",
+        "peak_z": "the peak at z = {peak_z:.3f}",
+        "center_ra": "the centre at {center_ra:.5f} {center_dec:+.5f}",
+        "z": "z = {z:g}" if decision["z_err"] is None else "z = {z:g} ± {z_err:g}",
+        "note": 'the note "{note}"',
+    }
+    return ", ".join(
+        text.format(**decision) for k, text in wording.items() if decision[k] is not None
+    )
+
+
+def is_correction(decision: Decision) -> bool:
+    return any(decision[key] is not None for key in _CORRECTIONS)
 
 
 def reviewer_name(given: str | None) -> str:
@@ -154,32 +154,41 @@ def reviewer_name(given: str | None) -> str:
         raise UsageError("Say who decides, with --by NAME or $ASTROCLUST_REVIEWER.") from error
 
 
-def _require_seen(
-    catalog: Database, run: runs.Run, found: Row, choice: Choice, reviewer: str
-) -> None:
+def _as_first_spelled(catalog: Database, reviewer: str | None) -> str:
+    name = reviewer_name(reviewer)
+    return next((n for n in decisions.reviewers(catalog) if voter(n) == voter(name)), name)
+
+
+def _repeated(new: Decision, made: list[Decision], seen: Sequence[int] | None) -> Decision | None:
+    """The standing decision that `new` only repeats, if there is one."""
+    standing = [decision for decision in made if not decision["undone_at"]]
+    for place, old in enumerate(standing):
+        if any(old[key] != value for key, value in new.items()):
+            continue
+        # To say it again means something only if one has seen it overruled since.
+        is_overruled = (new["verdict"] or is_correction(new)) and any(
+            is_correction(later)
+            or later["settles"]
+            or (later["verdict"] and (new["settles"] or is_by(later, new["reviewer"])))
+            for later in standing[place + 1 :]
+        )
+        if not is_overruled or (seen is not None and old["id"] not in seen):
+            return old
+    return None
+
+
+def _require_seen(made: list[Decision], choice: Choice, reviewer: str) -> None:
     """Refuse a decision on values that have changed since, or one that overrules unseen votes."""
     if choice.seen is None:
         return
-    for made in decisions_by_number(catalog, run, [found["number"]]).get(found["number"], []):
-        is_news = made["id"] not in choice.seen and made["reviewer"] != reviewer
-        if is_news and (choice.settle or _is_correction(made)):
+    for decision in made:
+        is_news = (decision["id"] in choice.seen) == bool(decision["undone_at"])
+        by = decision["undone_by"] or decision["reviewer"]
+        if is_news and voter(by) != voter(reviewer) and (choice.settle or is_correction(decision)):
             raise UsageError(
-                f"Nothing was stored, because {made['reviewer']} has just decided on this "
-                "candidate. Reload the page to see it as it is now."
+                f"Nothing was stored, because {by} has just decided on this candidate. "
+                "Reload the page to see it as it is now."
             )
-
-
-def _was_interrupted(catalog: Database, run: runs.Run, found: Row, decision: Decision) -> bool:
-    """Whether this very decision is the latest on a result, and its members are still to count."""
-    number = found["number"]
-    if number not in remeasurements.waiting(catalog, run.id):
-        return False
-    latest = decisions_by_number(catalog, run, [number])[number][-1]
-    return all(latest[key] == decision.get(key) for key in (*decision, *_CORRECTIONS))
-
-
-def _is_correction(decision: Decision) -> bool:
-    return any(decision.get(key) is not None for key in _CORRECTIONS)
 
 
 def _peak(catalog: Database, found: Row, number: int) -> dict[str, Any]:
@@ -227,7 +236,7 @@ def _apply(catalog: Database, decision: Decision) -> dict[int, int]:
         if number is None:
             continue
         # A vote or a note moves nothing, so the cross-match stands.
-        refresh = refresh_run if _is_correction(decision) else apply_decisions
+        refresh = refresh_run if is_correction(decision) else apply_decisions
         refresh(catalog, run, [number])
         affected[run.id] = number
     return affected

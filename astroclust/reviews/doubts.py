@@ -14,13 +14,13 @@ from astroclust.science.scaling import HIGHEST_SIGMA_KM_S
 if TYPE_CHECKING:
     from astropy.table import Table
 
-#: A p_false within this factor of the cut is near it. Our choice.
+#: A p_false within this factor of the cut is near it: other randoms could move it across.
 _NEAR_THE_CUT = 2.0
-#: The largest masked fraction that raises no doubt. Our choice.
+#: The largest masked fraction that redMaPPer's catalogs allow (Rykoff et al. 2016).
 _MOST_MASKED = 0.2
-#: The least covered fraction of the core that raises no doubt. Our choice.
+#: The same limit, on the share of the core that the survey covers.
 _LEAST_COVERED = 0.8
-#: The largest offset of the optical centre that raises no doubt. Our choice.
+#: An optical centre further off than this is outside the core, and may be another cluster's.
 _LARGEST_OFFSET_KPC = 500.0
 #: The usual least richness of redMaPPer's catalogs (Rykoff et al. 2014).
 _RICH_CLUSTER = 20.0
@@ -36,23 +36,23 @@ class _Reason(NamedTuple):
     values: Sequence[np.ndarray] = ()
 
 
-def doubts(results: "Table") -> np.ndarray:
+def doubts(results: "Table", voted_here: np.ndarray | bool = False) -> np.ndarray:
     """For each row of a run's results, the reasons to doubt it, gravest first; "" for none.
 
-    A candidate that was accepted or rejected in review is settled, unless its decision no longer
-    fits the run. The cut on p_false is `meta["p_cut"]`, else the default.
+    A candidate that was accepted or rejected is settled. A warning on its review stays a doubt,
+    unless it was `voted_here`, on a sheet of this very run. The cut on p_false is that of `meta`.
     """
     reasons = np.full(len(results), "", object)
-    for rows, text, values in _reasons(results):
+    for rows, text, values in _reasons(results, voted_here):
         for row in np.flatnonzero(rows):
             reason = text.format(*(column[row] for column in values)).rstrip(".")
             reasons[row] += f"; {reason}" if reasons[row] else reason
     return reasons.astype(str)
 
 
-def most_doubtful_first(results: "Table") -> np.ndarray:
+def most_doubtful_first(results: "Table", voted_here: np.ndarray | bool = False) -> np.ndarray:
     """Row indices of all results: by their gravest doubt, then the next; the undoubted last."""
-    return np.lexsort([~reason.rows for reason in _reasons(results)][::-1])
+    return np.lexsort([~reason.rows for reason in _reasons(results, voted_here)][::-1])
 
 
 def _tolerance(z: np.ndarray, z_err: np.ndarray) -> np.ndarray:
@@ -60,7 +60,7 @@ def _tolerance(z: np.ndarray, z_err: np.ndarray) -> np.ndarray:
     return np.asarray(np.fmin(3 * z_err / (1 + z), MAX_DZ).clip(MAX_DZ_SPECTRA))
 
 
-def _reasons(results: "Table") -> Iterator[_Reason]:
+def _reasons(results: "Table", voted_here: np.ndarray | bool) -> Iterator[_Reason]:
     """Every reason for doubt, the gravest first."""
     number, text = partial(numbers, results), partial(texts, results)
     status, review, warning = text("status"), text("review"), text("review_warning")
@@ -87,7 +87,7 @@ def _reasons(results: "Table") -> Iterator[_Reason]:
 
     dispute, reason = text("dispute"), text("reason")
     yield _Reason(dispute != "", "{}", [dispute])
-    yield _Reason(warning != "", "{}", [warning])
+    yield _Reason((warning != "") & ~(settled & voted_here), "{}", [warning])
     yield _Reason(pending & (reason != ""), "{}", [reason])
     off_spectra = differ(z_phot, z_spec, _tolerance(z_phot, number("z_phot_err")))
     yield _Reason(z_open & off_spectra, "z_spec {:.3f} against z_phot {:.3f}", [z_spec, z_phot])

@@ -25,6 +25,8 @@ from astroclust.reviews.refresh import refresh_run
 from astroclust.reviews.standing import OF_MEMBERS, OF_SPECTRA
 from astroclust.sky import pixels
 
+UNCOUNTED = "Members and richness are unknown at the centre or redshift chosen in review."
+NOTHING_THERE = "That redshift is outside the run's range, or the survey has no galaxies there."
 _CANNOT = "Its method cannot measure at a given centre and redshift."
 
 
@@ -33,23 +35,34 @@ def measure_again(db: CatalogPath, run_id: int, numbers: Collection[int] | None 
 
     Where that is not possible the values stay NULL, and a logged warning says why.
     """
+    if reason := try_measuring(db, run_id, numbers):
+        logging.getLogger("astroclust").warning("Run %d: %s %s", run_id, UNCOUNTED, reason)
+
+
+def try_measuring(db: CatalogPath, run_id: int, numbers: Collection[int] | None) -> str | None:
+    """Do the work of `measure_again`, and give the reason if it failed."""
     with open_catalog(db) as catalog:
         waiting = remeasurements.waiting(catalog, run_id)
         reviews = [waiting[number] for number in waiting if numbers is None or number in numbers]
         if not reviews:
-            return
-        run = runs.find_run(catalog, run_id)
+            return None
+        run, reason = runs.find_run(catalog, run_id), None
         try:
             task = _task(catalog, run, db)
             for review in reviews:
-                _store(catalog, run, task, review, _measure(catalog, task, review))
+                tables = _measure(catalog, task, review)
+                _store(catalog, run, task, review, tables)
+                reason = NOTHING_THERE if _is_empty(tables) else reason
         except AstroclustError as error:
-            logging.getLogger("astroclust").warning(
-                "In run %d, members and richness are unknown at a centre or redshift chosen in "
-                "review. %s",
-                run.id,
-                error,
-            )
+            return str(error)
+    return reason
+
+
+def _is_empty(tables: Tables) -> bool:
+    """Whether the method measured nothing, which is not the same as finding no member."""
+    return bool(np.isnan(tables["detections"]["richness"][0])) and not len(
+        tables["members"]["number"]
+    )
 
 
 def _task(catalog: Database, run: runs.Run, db: CatalogPath) -> Task:
@@ -90,8 +103,7 @@ def _measure(catalog: Database, task: Task, review: Row) -> Tables:
 
 def _store(catalog: Database, run: runs.Run, task: Task, review: Row, tables: Tables) -> None:
     measured = {name: tables["detections"][name][0] for name in (*OF_MEMBERS, *OF_SPECTRA)}
-    if np.isnan(measured["richness"]) and not len(tables["members"]["number"]):
-        # The method measured nothing, which is not the same as finding no member.
+    if _is_empty(tables):
         measured = dict.fromkeys(OF_MEMBERS)
     with writing(catalog):
         # Somebody may have moved the centre once more, or measured it, meanwhile.

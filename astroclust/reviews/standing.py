@@ -43,13 +43,16 @@ def numbers_decided_on(db: Database, run: Run, decisions: Sequence[Decision]) ->
 
 
 def decisions_by_number(
-    db: Database, run: Run, numbers: Collection[int] | None = None
+    db: Database, run: Run, numbers: Collection[int] | None = None, *, undone: bool = False
 ) -> dict[int, list[Decision]]:
-    """The standing decisions on each of these results, by default all, oldest first."""
+    """The standing decisions on each of these results, by default all, oldest first.
+
+    `undone` adds those that were undone.
+    """
     names = None
     if numbers is not None and not run.kind.is_blind:
         names = [detections.computed(db, run.id, number)["candidate"] for number in numbers]
-    decisions, grouped = standing(db, run.command, names), defaultdict(list)
+    decisions, grouped = standing(db, run.command, names, undone=undone), defaultdict(list)
     for number, decision in zip(numbers_decided_on(db, run, decisions), decisions, strict=True):
         if number is not None and (numbers is None or number in numbers):
             grouped[number].append(decision)

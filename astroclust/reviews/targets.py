@@ -13,7 +13,7 @@ from astroclust.engine.results import read_memberships, read_results
 from astroclust.engine.tiles import SurveyStore, own_spectra
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.photometry import brightness
-from astroclust.reviews.deciding import find_detection
+from astroclust.reviews.sample import find_detection
 from astroclust.reviews.spacing import well_spaced
 from astroclust.science.columns import numbers, texts
 from astroclust.science.repeats import MATCH_ARCSEC

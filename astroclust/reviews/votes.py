@@ -1,5 +1,6 @@
 """What the votes of several reviewers on one candidate come to."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from astroclust.science.redshifts import differ
 from astroclust.sky import geometry
 
 VERDICTS = ("accept", "reject", "unsure")
-#: Two centres this close are the same galaxy. Our choice.
+#: Two centres this close are the same galaxy.
 _SAME_CENTER_ARCSEC = 2.0
 
 
@@ -36,6 +37,15 @@ class Tally:
         }
 
 
+def voter(name: str) -> str:
+    """What the spellings of one name share: "Ann" and " ann" are the same reviewer."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def is_by(decision: Decision, reviewer: str) -> bool:
+    return voter(decision["reviewer"]) == voter(reviewer)
+
+
 def tally(decisions: Sequence[Decision]) -> Tally:
     """Count a candidate's standing decisions, given oldest first.
 
@@ -57,7 +67,7 @@ def tally(decisions: Sequence[Decision]) -> Tally:
         )
     )
     return Tally(
-        votes={name: vote["verdict"] for name, vote in _latest_votes(decisions).items()},
+        votes={vote["reviewer"]: vote["verdict"] for vote in _latest_votes(decisions).values()},
         deciding=max(firm, key=lambda vote: vote["id"]) if unanimous else None,
         dispute=dispute,
         settled_by=decisions[with_verdict[-1]]["reviewer"] if overruled else None,
@@ -65,7 +75,7 @@ def tally(decisions: Sequence[Decision]) -> Tally:
 
 
 def _latest_votes(decisions: Sequence[Decision]) -> dict[str, Decision]:
-    return {decision["reviewer"]: decision for decision in decisions if decision["verdict"]}
+    return {voter(made["reviewer"]): made for made in decisions if made["verdict"]}
 
 
 def _dispute(votes: dict[str, Decision], decisions: Sequence[Decision], start: int) -> str | None:
@@ -78,7 +88,7 @@ def _dispute(votes: dict[str, Decision], decisions: Sequence[Decision], start: i
         return "marked unsure"
     if counts["reject"]:
         return None
-    return _redshift_dispute(decisions, start) or _center_dispute(decisions[start:])
+    return _redshift_dispute(decisions, start) or _center_dispute(decisions)
 
 
 def _redshift_dispute(decisions: Sequence[Decision], start: int) -> str | None:
@@ -88,22 +98,28 @@ def _redshift_dispute(decisions: Sequence[Decision], start: int) -> str | None:
         own = decision["z"] or decision["peak_z"]
         chosen = own or chosen
         if place >= start and (own or decision["verdict"] == "accept"):
-            held[decision["reviewer"]] = chosen or decision["seen_z_best"]
+            held[voter(decision["reviewer"])] = chosen or decision["seen_z_best"]
     others = [z for z in held.values() if z and chosen and differ(z, chosen)]
     if not others:
         return None
     return f"reviewers disagree on the redshift ({others[0]:.3f} against {chosen:.3f})"
 
 
-def _center_dispute(decisions: Sequence[Decision]) -> str | None:
-    held: dict[str, tuple[float, float]] = {}
+def chosen_centers(decisions: Sequence[Decision]) -> list[Decision]:
+    """The latest choice of a centre by each reviewer since the last settling, oldest first."""
+    held: dict[str, Decision] = {}
     for decision in decisions:
-        if decision["center_ra"] is not None:
-            chosen = held[decision["reviewer"]] = decision["center_ra"], decision["center_dec"]
-        elif decision["peak_z"] is not None:
-            # A peak brings its own centre.
+        # A peak brings its own centre.
+        if decision["settles"] or decision["peak_z"] is not None:
             held.clear()
-    apart = (60 * geometry.separation_arcmin(*center, *chosen) for center in held.values())
+        if decision["center_ra"] is not None:
+            held[voter(decision["reviewer"])] = decision
+    return sorted(held.values(), key=lambda decision: decision["id"])
+
+
+def _center_dispute(decisions: Sequence[Decision]) -> str | None:
+    centers = [(made["center_ra"], made["center_dec"]) for made in chosen_centers(decisions)]
+    apart = (60 * geometry.separation_arcmin(*center, *centers[-1]) for center in centers)
     if (arcsec := max(apart, default=0.0)) <= _SAME_CENTER_ARCSEC:
         return None
     return f"reviewers disagree on the centre (by {arcsec:.0f} arcsec)"

@@ -11,6 +11,7 @@ from flask import (
     abort,
     current_app,
     jsonify,
+    make_response,
     redirect,
     request,
     send_file,
@@ -19,18 +20,15 @@ from flask import (
 from flask.typing import ResponseReturnValue as Reply
 from werkzeug.exceptions import HTTPException
 
-from astroclust.catalog import detections
 from astroclust.catalog.database import open_catalog
-from astroclust.catalog.runs import find_run
+from astroclust.catalog.detections import Row
+from astroclust.catalog.runs import Run
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.report.pages import TEMPLATES
 from astroclust.report.wording import sheet_name
-from astroclust.reviews.deciding import Choice, record_decision, undo_decision
-from astroclust.server.access import Access, add_headers
-from astroclust.server.site import Listing, Site
-from astroclust.server.worklist import Reviewer, Standing
+from astroclust.reviews.deciding import Choice, describe, record_decision, undo_decision
+from astroclust.server.site import Listing, Reviewer, Site, seen_in
 
-# These limits are our choices.
 _LARGEST_REQUEST_BYTES = 100_000
 _LONGEST_NAME = 100
 _COOKIE_SECONDS = 365 * 86400
@@ -40,13 +38,11 @@ _NUMBER = (int, float)
 routes = Blueprint("review", __name__)
 
 
-def make_app(site: Site, access: Access, proposed_name: str | None = None) -> Flask:
+def make_app(site: Site, proposed_name: str | None = None) -> Flask:
     app = Flask(__name__, static_folder=None)
     app.config.update(
         SITE=site, PROPOSED_NAME=proposed_name or "", MAX_CONTENT_LENGTH=_LARGEST_REQUEST_BYTES
     )
-    app.before_request(access.check_request)
-    app.after_request(add_headers)
     app.register_error_handler(HTTPException, lambda error: _refusal(error.description, error.code))
     app.register_error_handler(UsageError, lambda error: _refusal(str(error), 400))
     app.register_error_handler(AstroclustError, lambda error: _refusal(str(error), 503))
@@ -69,16 +65,20 @@ def _remembered() -> Reviewer:
 
 
 def _viewer() -> Reviewer:
+    """Whom a page is for. A stranger is asked their name at its address, so no link is lost."""
     if not (reviewer := _remembered()).name:
-        abort(redirect("/welcome.html"))
+        abort(make_response(welcome()))
     return reviewer
 
 
 def _sent(name: str, *kinds: type) -> Any:
     """A field of the request's JSON, or None."""
-    fields = request.get_json()
+    try:
+        fields = request.get_json()
+    except RecursionError:
+        fields = None
     if not isinstance(fields, dict):
-        raise UsageError("The request must be a JSON object.")
+        raise UsageError("The request must be a plain JSON object.")
     value = fields.get(name)
     if value is not None and type(value) not in kinds:
         raise UsageError(f"The request's {name} has the wrong type.")
@@ -96,7 +96,7 @@ def _sender() -> Reviewer:
 
 def _known(number: int) -> int:
     if number not in _site().worklist.places:
-        abort(404, f"Run {_site().run.id} has no such candidate.")
+        abort(404, "There is no such candidate.")
     return number
 
 
@@ -104,9 +104,8 @@ def _known(number: int) -> int:
 def resume() -> Reply:
     site = _site()
     with open_catalog(site.db) as catalog:
-        standing = Standing.read(catalog, site.run, _viewer())
-    result = site.resume_at(standing) if standing.votes else None
-    return redirect(_address(result))
+        standing = site.standing(catalog, _viewer())
+    return redirect(_address(site.resume_at(standing) if standing.votes else None))
 
 
 @routes.get("/welcome.html")
@@ -118,7 +117,7 @@ def welcome() -> Reply:
 
 @routes.post("/reviewer")
 def remember_reviewer() -> Reply:
-    reviewer, response = _sender(), jsonify(address="/")
+    reviewer, response = _sender(), jsonify()
     cookies = {"reviewer": quote(reviewer.name), "blind": "yes" if reviewer.is_blind else "no"}
     for name, value in cookies.items():
         response.set_cookie(
@@ -130,7 +129,8 @@ def remember_reviewer() -> Reply:
 @routes.get("/index.html")
 def index() -> Reply:
     texts = {name: request.args.get(name, "") for name in ("show", "text", "sort")}
-    return _site().index(_viewer(), Listing(**texts, page=request.args.get("page", 1, type=int)))
+    page, at = (request.args.get(name, type=int) for name in ("page", "at"))
+    return _site().index(_viewer(), Listing(**texts, page=page or 1), at)
 
 
 @routes.get("/overview.html")
@@ -157,62 +157,76 @@ def figure(name: str) -> Reply:
 
 @routes.post("/decisions")
 def decide() -> Reply:
-    """Store a decision. The reply comes only once it is committed."""
-    site, reviewer, number = _site(), _sender(), _known(_sent("number", int))
+    """Store a step, and reply once it is committed. To send it again changes nothing."""
+    site, reviewer, key = _site(), _sender(), _known(_sent("number", int))
+    choices, (run, found) = _choices(), _detection(key)
+    made = [record_decision(site.db, run, found, choice, reviewer.name) for choice in choices]
+    # A new redshift may bring a warning, which the reviewer should see before moving on.
+    moves_on = bool(choices[-1].verdict) and all(choice.z is None for choice in choices)
+    message = f"Stored for {found['candidate']}: {', '.join(map(describe, made))}."
+    return _next_step(reviewer, key, message, moves_on=moves_on)
+
+
+def _choices() -> list[Choice]:
+    """A decision for each thing that was sent, so that each can be undone alone."""
     center = _sent("center", list)
     if center is not None and [type(value) in _NUMBER for value in center] != [True, True]:
         raise UsageError("A centre is RA and Dec in degrees.")
-    choice = Choice(
-        verdict=_sent("verdict", str),
-        peak=_sent("peak", int),
-        center=center and (center[0], center[1]),
-        z=_sent("z", *_NUMBER),
-        z_err=_sent("z_err", *_NUMBER),
-        note=(_sent("note", str) or "").strip(),
-        settle=bool(_sent("settle", bool)),
-        seen=_sent("seen", list),
-    )
-    record_decision(site.db, site.run, _detection(number), choice, reviewer.name)
-    return _next_step(reviewer, number, moves_on=choice.verdict is not None)
+    parts: list[dict[str, Any]] = [
+        {"peak": _sent("peak", int)},
+        {"center": center and tuple(center)},
+        {"z": _sent("z", *_NUMBER), "z_err": _sent("z_err", *_NUMBER)},
+        {"note": (_sent("note", str) or "").strip() or None},
+        {"verdict": _sent("verdict", str), "settle": _sent("settle", bool) or None},
+    ]
+    given = ({name: v for name, v in part.items() if v is not None} for part in parts)
+    return [Choice(**part, seen=_sent("seen", list)) for part in [*filter(None, given)] or [{}]]
 
 
 @routes.post("/undo")
 def undo() -> Reply:
-    """Undo the reviewer's latest decision, on whichever candidate, and go back there."""
-    site, reviewer = _site(), _sender()
-    _require_same_run()
-    number = site.last_decided(reviewer)
-    undo_decision(site.db, site.run, _detection(number), reviewer.name)
-    return _next_step(reviewer, number, moves_on=False)
+    """Undo the decision that the page names, and go to its sheet. A repeat changes nothing."""
+    site, reviewer, key = _site(), _sender(), _sent("number", int)
+    with open_catalog(site.db) as catalog:
+        last = site.standing(catalog, reviewer).last
+    decision = _sent("decision", int) or 0
+    if _sent("last", bool) and last["decision"] > decision:
+        # Another tab has stored a step, or this page never heard that its own was stored.
+        message = "Nothing was undone, as you had decided here since. Undo again to take that back."
+        return _next_step(reviewer, last["number"], message)
+    if not decision:
+        raise UsageError("You have no decision to undo.")
+    run, found = _detection(_known(key), on_show=False)
+    message = undo_decision(site.db, run, found, reviewer.name, decision)
+    return _next_step(reviewer, key, message)
 
 
-def _require_same_run() -> None:
-    """Refuse a page that is still open from an earlier server at this address."""
-    run = _site().run
-    if _sent("run", str) not in (None, f"{run.id} {run.created_at}"):
-        raise UsageError("The server now shows another run. Open the index again.")
-
-
-def _detection(number: int) -> detections.Row:
-    _require_same_run()
+def _detection(key: int, *, on_show: bool = True) -> tuple[Run, Row]:
+    """Refuses a page that shows another run, such as one of an earlier server at this address."""
     site = _site()
     with open_catalog(site.db) as catalog:
-        return detections.computed(catalog, find_run(catalog, site.run.id).id, number)
+        run, found = site.sample.detection(catalog, key)
+    shown = {"server": site.sample.run} | ({"run": run} if on_show else {})
+    if any(_sent(name, str) not in (None, f"{r.id} {r.created_at}") for name, r in shown.items()):
+        raise UsageError("Nothing was stored: the server now shows another run. Reload the page.")
+    return run, found
 
 
-def _next_step(reviewer: Reviewer, number: int, *, moves_on: bool) -> Reply:
+def _next_step(reviewer: Reviewer, key: int, message: str, *, moves_on: bool = False) -> Reply:
     """The page to show next, with what tells whether a copy fetched earlier is still good."""
     site, settling = _site(), bool(_sent("settling", bool))
     with open_catalog(site.db) as catalog:
-        standing = Standing.read(catalog, site.run, reviewer)
-        result = site.worklist.at(site.worklist.places[number])
+        standing = site.standing(catalog, reviewer)
+        result = site.worklist.at(site.worklist.places[key])
         if moves_on:
-            result = site.after(number, standing, settling)
-        made = site.decisions_on(catalog, result["number"]) if result else []
+            result = site.after(key, standing, settling)
+        made = site.history(catalog, result["key"]) if result else []
     return jsonify(
         address=_address(result) + ("?settling" if settling and result else ""),
-        seen=[decision["id"] for decision in made],
-        progress=site.progress(standing),
+        seen=seen_in(made),
+        voted=len(standing.votes),
+        last=standing.last,
+        message=message,
     )
 
 

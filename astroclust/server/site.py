@@ -2,29 +2,58 @@
 
 import threading
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sqlite_utils import Database
 
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.decisions import Decision
-from astroclust.catalog.runs import Run, find_run
+from astroclust.catalog.staleness import later_inputs
 from astroclust.colors.model import ColorModel
-from astroclust.errors import UsageError
-from astroclust.report.contents import Contents, Result, rows_of
+from astroclust.report.contents import Contents, rows_of
 from astroclust.report.drawing import draw_all
 from astroclust.report.figures import run_drawings
-from astroclust.report.pages import Pages
-from astroclust.reviews.blind import read_for
-from astroclust.reviews.doubts import doubts
-from astroclust.reviews.standing import decisions_by_number
-from astroclust.server.worklist import Reviewer, Standing, Worklist
+from astroclust.report.pages import Pages, is_uncounted
+from astroclust.reviews import deciding
+from astroclust.reviews.remeasuring import NOTHING_THERE, UNCOUNTED, try_measuring
+from astroclust.reviews.sample import Sample
+from astroclust.reviews.votes import is_by
+from astroclust.science.columns import numbers, texts
 
-#: Rows on one page of the index. Our choice.
+if TYPE_CHECKING:
+    from astropy.table import Table
+
 _ROWS_A_PAGE = 100
 _INDEX_COLUMNS = ("z_best", "n_spec", "z_known", "richness", "sigma_v", "p_false")
+
+#: Enough of a result to link to it: its `key` and `candidate`.
+Link = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Reviewer:
+    name: str
+    #: Whether the others' votes on a candidate are hidden until this reviewer has one.
+    is_blind: bool
+
+    @property
+    def blind_for(self) -> str | None:
+        return self.name if self.is_blind else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standing:
+    """Where one reviewer stands. Results go by their keys."""
+
+    votes: dict[int, str]
+    #: The id of the reviewer's latest `decision`, or 0, and the key of its result as `number`.
+    last: dict[str, Any]
+    last_voted: int | None
+    #: The disputed results that this reviewer may know of.
+    disputed: set[int]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,120 +68,190 @@ class Listing:
     page: int = 1
 
 
-class Site:
-    """One run of one catalog. It keeps no decision in memory, so several servers may share both."""
+class Worklist:
+    """The order of review: the most doubtful at the start first. Votes do not change it."""
 
-    def __init__(self, db: CatalogPath, run: Run, red_sequence: ColorModel | None) -> None:
-        self.db, self.run = db, run
+    def __init__(self, results: "Table") -> None:
+        self.keys, self._names = np.array(results["key"]), results["candidate"].tolist()
+        self.places = {key: place for place, key in enumerate(self.keys.tolist())}
+
+    def at(self, place: int) -> Link | None:
+        if not 0 <= place < len(self.keys):
+            return None
+        return {"key": int(self.keys[place]), "candidate": self._names[place]}
+
+    def showing(self, show: str, standing: Standing) -> np.ndarray:
+        """Which results are kept by those of the index's choices that rest on votes."""
+        if show == "disputed":
+            return np.isin(self.keys, list(standing.disputed))
+        if show in ("voted", "waiting"):
+            return np.isin(self.keys, list(standing.votes), invert=show == "waiting")
+        return np.ones(len(self.keys), bool)
+
+    def following(self, key: int | None, show: str, standing: Standing) -> Link | None:
+        """The next result that is shown after this one, going round at the end of the list."""
+        here = -1 if key is None else self.places[key]
+        places = np.flatnonzero(self.showing(show, standing))
+        places = np.r_[places[places > here], places[places < here]]
+        return self.at(places[0]) if len(places) else None
+
+
+class Site:
+    """One sample of one catalog. It keeps no decision in memory, so servers may share both."""
+
+    def __init__(
+        self, db: CatalogPath, sample: Sample, red_sequences: Mapping[int, ColorModel | None]
+    ) -> None:
+        self.db, self.sample = db, sample
         #: The files of the overview's figures, as it was last drawn.
         self.figures: dict[str, bytes] = {}
         # Matplotlib's settings are global, so one thread draws at a time.
         self._drawing = threading.Lock()
         with open_catalog(db) as catalog:
-            self.worklist = Worklist.read(catalog, run)
-            self._pages = Pages(
-                contents=Contents.read(catalog, run.id, db),
-                listed=[],
-                db=db,
-                red_sequences={run.id: red_sequence},
-                template_packages=("astroclust.server",),
-            )
+            # No reviewer has the empty name, so no vote bears on the order.
+            contents = Contents.read(catalog, sample, blind_for="")
+        self.worklist = Worklist(contents.results)
+        self._pages = Pages(
+            contents=contents,
+            listed=[],
+            db=db,
+            red_sequences=red_sequences,
+            template_packages=("astroclust.server",),
+        )
 
-    def _results(self, catalog: Database, reviewer: Reviewer, numbers: list[int]) -> list[Result]:
-        # The run is read again, since it may have been judged anew, or deleted.
-        table = read_for(catalog, find_run(catalog, self.run.id), reviewer.blind_for, numbers)
-        table["doubts"] = doubts(table)
-        return sorted(rows_of(table), key=lambda row: numbers.index(row["number"]))
+    def standing(self, catalog: Database, reviewer: Reviewer) -> Standing:
+        made = self.sample.made_by(catalog, reviewer.name)
+        made = [(key, decision) for key, decision in made if key in self.worklist.places]
+        voted = [(key, decision["verdict"]) for key, decision in made if decision["verdict"]]
+        votes, disputed = dict(voted), self.sample.disputed(catalog)
+        key, last = made[-1] if made else (None, {"id": 0})
+        return Standing(
+            votes=votes,
+            last={"decision": last["id"], "number": key},
+            last_voted=voted[-1][0] if voted else None,
+            disputed=disputed & votes.keys() if reviewer.is_blind else disputed,
+        )
 
-    def decisions_on(self, catalog: Database, number: int) -> list[Decision]:
-        return decisions_by_number(catalog, self.run, [number]).get(number, [])
+    def history(self, catalog: Database, key: int) -> list[Decision]:
+        run, found = self.sample.detection(catalog, key)
+        return deciding.history(catalog, run, found["number"])
 
-    def progress(self, standing: Standing) -> dict[str, int]:
-        return {"voted": len(standing.votes), "total": len(self.worklist.numbers)}
-
-    def resume_at(self, standing: Standing) -> dict[str, Any] | None:
+    def resume_at(self, standing: Standing) -> Link | None:
         """The first result without the reviewer's vote that follows their latest vote."""
-        waiting = self.worklist.showing("waiting", standing)
-        return self.worklist.following(standing.last_voted, waiting)
+        return self.worklist.following(standing.last_voted, "waiting", standing)
 
-    def after(self, number: int, standing: Standing, settling: bool) -> dict[str, Any] | None:
+    def after(self, key: int, standing: Standing, settling: bool) -> Link | None:
         """Where a vote on this result leads."""
-        wanted = self.worklist.showing("disputed" if settling else "waiting", standing)
-        return self.worklist.following(number, wanted)
-
-    def _page(self, template: str, **values: Any) -> str:
-        return self._pages.render(template, values)
+        return self.worklist.following(key, "disputed" if settling else "waiting", standing)
 
     def welcome(self, reviewer: Reviewer) -> str:
-        return self._page("welcome.html", reviewer=reviewer)
+        return self._pages.render("welcome.html", {"reviewer": reviewer, "root": "/"})
 
     def overview(self) -> str:
         """The report's own index, without its list."""
         with open_catalog(self.db) as catalog, self._drawing:
-            contents = Contents.read(catalog, self.run.id, self.db)
+            contents = Contents.read(catalog, self.sample)
             drawn = draw_all(run_drawings(catalog, contents))
         self.figures = {name: file for figure in drawn for name, file in figure.files.items()}
         return replace(self._pages, contents=contents).index("overview.html", figures=drawn)
 
-    def index(self, reviewer: Reviewer, listing: Listing) -> str:
+    def index(self, reviewer: Reviewer, listing: Listing, at: int | None) -> str:
+        """A page of the list: that which holds the result `at`, if it is listed."""
         worklist, column = self.worklist, listing.sort.removeprefix("-")
         with open_catalog(self.db) as catalog:
-            standing = Standing.read(catalog, self.run, reviewer)
-            places = np.arange(len(worklist.numbers))
-            if column in _INDEX_COLUMNS:
-                places = worklist.order_by(catalog, self.run, column, column != listing.sort)
-            kept = worklist.showing(listing.show, standing) & worklist.matching(listing.text)
-            numbers = worklist.numbers[places[kept[places]]]
-            n_pages = max(1, -(-len(numbers) // _ROWS_A_PAGE))
-            page = min(max(listing.page, 1), n_pages)
-            on_page = numbers[(page - 1) * _ROWS_A_PAGE : page * _ROWS_A_PAGE].tolist()
-            rows = self._results(catalog, reviewer, on_page)
-        return self._page(
-            "worklist.html",
-            reviewer=reviewer,
-            standing=standing,
-            progress=self.progress(standing),
-            own_votes=Counter(standing.votes.values()),
-            resume=self.resume_at(standing),
-            first_disputed=worklist.following(None, worklist.showing("disputed", standing)),
-            listing=replace(listing, page=page),
-            n_pages=n_pages,
-            n_rows=len(numbers),
-            rows=rows,
-            places=worklist.places,
-            columns=[
-                n for n in _INDEX_COLUMNS if n == column or any(r[n] is not None for r in rows)
-            ],
-        )
+            standing = self.standing(catalog, reviewer)
+            keys = worklist.keys[worklist.showing(listing.show, standing)].tolist()
+            if listing.text.strip() or listing.show == "doubtful" or column in _INDEX_COLUMNS:
+                keys = _chosen(self.sample.read(catalog, reviewer.blind_for), keys, listing)
+            n_pages = max(1, -(-len(keys) // _ROWS_A_PAGE))
+            page = 1 + keys.index(at) // _ROWS_A_PAGE if at in keys else listing.page
+            page = min(max(page, 1), n_pages)
+            on_page = keys[(page - 1) * _ROWS_A_PAGE : page * _ROWS_A_PAGE]
+            rows = rows_of(self.sample.read(catalog, reviewer.blind_for, on_page))
+            stale = [fact for run in self.sample.runs for fact in later_inputs(catalog, run)]
+        known = [n for n in _INDEX_COLUMNS if n == column or any(r[n] is not None for r in rows)]
+        values = {
+            "reviewer": reviewer,
+            "standing": standing,
+            "total": len(worklist.keys),
+            "stale": stale,
+            "own_votes": Counter(standing.votes.values()),
+            "resume": self.resume_at(standing),
+            "first_disputed": worklist.following(None, "disputed", standing),
+            "listing": replace(listing, page=page),
+            "at": at,
+            "n_pages": n_pages,
+            "n_rows": len(keys),
+            "rows": sorted(rows, key=lambda row: on_page.index(row["key"])),
+            "places": worklist.places,
+            "columns": known,
+        }
+        return self._pages.render("worklist.html", values)
 
-    def sheet(self, reviewer: Reviewer, number: int, settling: bool) -> str:
-        place = self.worklist.places[number]
+    def sheet(self, reviewer: Reviewer, key: int, settling: bool) -> str:
+        place = self.worklist.places[key]
         with open_catalog(self.db) as catalog:
+            run, found = self.sample.detection(catalog, key)
+            # A count that was cut short is finished now; one that cannot be made says why.
+            reason = try_measuring(self.db, run.id, [found["number"]]) or NOTHING_THERE
             # These are read first: a decision that comes in meanwhile then counts as not seen.
-            made = self.decisions_on(catalog, number)
-            standing = Standing.read(catalog, self.run, reviewer)
-            [result] = self._results(catalog, reviewer, [number])
-            hidden = reviewer.is_blind and number not in standing.votes
+            made, standing = self.history(catalog, key), self.standing(catalog, reviewer)
+            [result] = rows_of(self.sample.read(catalog, reviewer.blind_for, [key]))
+            hidden = reviewer.is_blind and key not in standing.votes
             return self._pages.sheet(
                 catalog,
                 result,
                 template="voting_sheet.html",
                 place=place,
+                total=len(self.worklist.keys),
                 previous=self.worklist.at(place - 1),
                 next=self.worklist.at(place + 1),
-                after=self.after(number, standing, settling),
+                after=self.after(key, standing, settling),
                 settling=settling,
                 reviewer=reviewer,
-                progress=self.progress(standing),
-                own_vote=standing.votes.get(number),
-                seen=[decision["id"] for decision in made],
-                log=[d for d in made if not hidden or d["reviewer"] == reviewer.name],
+                standing=standing,
+                seen=seen_in(made),
+                log=_log(made, reviewer, hidden),
                 votes_hidden=hidden,
+                uncounted=f"{UNCOUNTED} {reason}" if is_uncounted(run, result) else None,
             )
 
-    def last_decided(self, reviewer: Reviewer) -> int:
-        with open_catalog(self.db) as catalog:
-            number = Standing.read(catalog, self.run, reviewer).last_decided
-        if number is None:
-            raise UsageError("You have no decision to undo.")
-        return number
+
+def seen_in(made: list[Decision]) -> list[int]:
+    """The ids of the decisions that a sheet's values rest on."""
+    return [decision["id"] for decision in made if not decision["undone_at"]]
+
+
+def _chosen(results: "Table", keys: list[int], listing: Listing) -> list[int]:
+    """Those of `keys` whose present values the listing asks for, in its order."""
+    rows = {key: row for row, key in enumerate(results["key"].tolist())}
+    order = np.array([rows[key] for key in keys if key in rows], int)
+    if listing.show == "doubtful":
+        order = order[np.asarray(results["doubts"])[order] != ""]
+    if sought := listing.text.strip().lower():
+        lowered = [np.char.lower(texts(results, n)) for n in ("candidate", "doubts", "review_note")]
+        holds = np.char.find(lowered, sought)[:, order] >= 0
+        # The very name comes first, then a part of a name, and only then a mention.
+        ranked = np.lexsort([~holds[0], lowered[0][order] != sought])
+        order = order[ranked[holds[:, ranked].any(axis=0)]]
+    if (column := listing.sort.removeprefix("-")) in _INDEX_COLUMNS:
+        values = numbers(results, column)[order]
+        order = order[np.argsort(values if column == listing.sort else -values, kind="stable")]
+    return list(np.asarray(results["key"])[order].tolist())
+
+
+def _log(made: list[Decision], reviewer: Reviewer, hidden: bool) -> list[Decision]:
+    """A sheet's history. While votes are hidden, it has only the corrections of the others."""
+    log = []
+    for decision in made:
+        is_own, is_correction = is_by(decision, reviewer.name), deciding.is_correction(decision)
+        # All share a correction, so anybody may reset one that has no vote or note tied to it.
+        is_shared = is_correction and not (decision["verdict"] or decision["note"])
+        if hidden and not is_own:
+            if not is_correction:
+                continue
+            decision = decision | {"verdict": None, "note": None}
+        can_undo = (is_own or is_shared) and not decision["undone_at"]
+        shown = {"text": deciding.describe(decision), "is_correction": is_correction}
+        log.append(decision | shown | {"can_undo": can_undo})
+    return log

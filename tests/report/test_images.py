@@ -1,6 +1,9 @@
 """Images: imported, fetched from a loopback server, and drawn under the marks."""
 
+import base64
+import html
 import io
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qsl, urlsplit
@@ -14,6 +17,7 @@ from PIL import Image
 import astroclust
 from astroclust.sky import geometry
 from image_tools import blob, centroid, small_catalog, wcs_at
+from server_tools import Server
 
 
 def layers(figure):
@@ -181,3 +185,26 @@ def test_fetched_images_lie_under_the_marks(cli, hips2fits, monkeypatch):
     assert 60 * np.hypot(*(galaxy_in_picture(figure) - marker)) < 0.2
     assert np.hypot(*(middle_of(layers(figure)["xray"]) - marker)) < 0.2
     assert "PanSTARRS" in figure.get_label()
+
+    with Server(cli) as server:
+        sheet = server.request("GET", "/sheets/0-c.html", cookies={"astroclust_reviewer": "ann"})
+    [jpeg] = re.findall('<image class="picture".*?;base64,(.*?)"', sheet.text)
+    x, y = centroid(Image.open(io.BytesIO(base64.b64decode(jpeg))))
+    [(side, at_x, at_y)] = re.findall(
+        r'(?s)<svg class="marks" width="(\d+)".*?class="center" d="M([\d.]+) ([\d.]+)', sheet.text
+    )
+    assert [x * int(side), y * int(side)] == pytest.approx([float(at_x), float(at_y)], abs=1.5)
+    assert 'class="xray"' in sheet.text
+    # The outside links are read, never followed.
+    links = [urlsplit(html.unescape(link)) for link in re.findall('href="(https:.*?)"', sheet.text)]
+    assert [link.netloc + link.path for link in links] == [
+        "www.legacysurvey.org/viewer",
+        "skyserver.sdss.org/dr18/VisualTools/navi",
+        "ned.ipac.caltech.edu/conesearch",
+    ]
+    legacy, skyserver, ned = (dict(parse_qsl(link.query)) for link in links)
+    assert (legacy["ra"], legacy["dec"]) == (skyserver["ra"], skyserver["dec"])
+    assert (legacy["mark"], ned["coordinates"]) == (
+        "359.999000,80.000000",
+        "359.999000d +80.000000d",
+    )

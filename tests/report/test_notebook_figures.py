@@ -12,6 +12,7 @@ from astroclust.report.contents import Contents
 from astroclust.report.pages import Pages
 from astroclust.report.panels import panels
 from astroclust.report.scenes import scenes
+from astroclust.reviews.sample import Sample
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +49,7 @@ def test_a_runs_figures_come_with_their_captions(searched):
 def test_a_sheet_explains_itself(searched):
     db, best = searched
     with open_catalog(db) as catalog:
-        contents = Contents.read(catalog, None, db)
+        contents = Contents.read(catalog, Sample.of(catalog, None))
         [result] = contents.rows(contents.places_of(best["candidate"]))
         store = SurveyStore.of(db, contents.survey)
         [scene] = scenes(catalog, store, contents.run, [result], None)

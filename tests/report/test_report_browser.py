@@ -25,6 +25,7 @@ from astroclust.report.contents import Contents
 from astroclust.report.pages import Pages
 from astroclust.report.wording import sheet_name
 from astroclust.reviews.doubts import doubts
+from astroclust.reviews.sample import Sample
 from astroclust.sky import geometry
 from image_tools import blob, centroid, small_catalog, wcs_at
 
@@ -249,9 +250,9 @@ def test_copied_commands_review_their_own_candidate(page, report):
 def open_index_of(page, report, changes):
     """An index with a row for each set of changes to one real result."""
     with open_catalog(report.db) as catalog:
-        contents = Contents.read(catalog, None, report.db)
+        contents = Contents.read(catalog, Sample.of(catalog, None))
     [first] = contents.rows([0])
-    rows = [first | {"number": n} | changed for n, changed in enumerate(changes)]
+    rows = [first | {"number": n, "key": n} | changed for n, changed in enumerate(changes)]
     pages = Pages(contents=contents, listed=rows, db=report.db)
     (report.out / "made-up.html").write_text(pages.index(), "utf-8")
     page.goto((report.out / "made-up.html").as_uri())

@@ -55,6 +55,44 @@ def test_a_reviewer_has_one_vote_and_undoes_their_own(cli):
     assert undo_review(CLEAR, reviewer="bob", db=cli.db)["votes"][0] == "ann: reject"
 
 
+def test_the_spellings_of_a_name_are_one_voter(cli):
+    for reviewer, verdict in (("Änn Lee", "accept"), (" änn  LEE", "reject")):
+        review(CLEAR, verdict=verdict, reviewer=reviewer, db=cli.db)
+    assert result(cli, CLEAR)["votes"] == "Änn Lee: reject"
+    # An older catalog may hold both.
+    cli.rows("UPDATE decisions SET reviewer = 'änn lee' WHERE id = 2")
+    row = review(CLEAR, note="sure", reviewer="ÄNN LEE", db=cli.db)[0]
+    assert (row["status"], row["n_reject"], row["n_accept"]) == ("rejected", 1, 0)
+
+
+def test_a_command_that_is_repeated_counts_once(cli):
+    def standing():
+        return [row["id"] for row in decisions(db=cli.db) if not row["undone_at"]]
+
+    for _ in range(2):
+        review(CLEAR, verdict="accept", note="rich", reviewer="ann", db=cli.db)
+        review(CLEAR, verdict="accept", reviewer="bob", db=cli.db)
+    review(CLEAR, note="an arc", reviewer="ann", db=cli.db)
+    assert (standing(), result(cli, CLEAR)["review_note"]) == ([1, 2, 3], "rich; an arc")
+
+    said = [cli("review", CLEAR, "--undo", "--by", "ann").stderr for _ in range(2)]
+    assert f'Undone for {CLEAR}: the note "an arc".' in said[0]
+    assert "Already undone" in said[1] and "--decision 1" in said[1]
+    assert standing() == [1, 2]
+    cli("review", CLEAR, "--undo", "--decision", 1, "--by", "ann")
+    with pytest.raises(astroclust.UsageError, match="no decision"):
+        undo_review(CLEAR, reviewer="ann", db=cli.db)
+    assert standing() == [2]
+
+
+def test_at_the_prompt_undo_goes_back_to_the_vote_just_made(cli):
+    review(CLEAR, verdict="unsure", reviewer="bob", db=cli.db)
+    review("pair", note="two peaks", reviewer="bob", db=cli.db)
+    done = cli("review", "--by", "ann", typed="r\nu\nq\n")
+    assert f"Undone for {CLEAR}: reject." in done.stderr
+    assert [row["undone_by"] for row in cli.rows("SELECT * FROM decisions")] == [None, None, "ann"]
+
+
 def test_an_unsure_vote_changes_no_status_but_raises_a_doubt(cli):
     cli("review", CLEAR, "--unsure", "--by", "ann")
     assert (result(cli, CLEAR)["status"], doubts(cli)[CLEAR]) == ("confirmed", "marked unsure")

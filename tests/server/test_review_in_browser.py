@@ -1,11 +1,14 @@
 """Reviewers at work in headless Chromium, against the real server."""
 
+from urllib.parse import urljoin
+
 import numpy as np
 import pytest
 from astropy.table import Table
 from playwright.sync_api import expect
 
 import astroclust
+from review_tools import result
 from server_tools import Server
 
 MARKUP = "</title><script>alert(1)</script><img src=x>"
@@ -31,6 +34,7 @@ def _catalog(_sky_catalog, sky, tmp_path_factory):
 @pytest.fixture
 def server(cli, _catalog):
     cli.db.write_bytes(_catalog)
+    cli.env["ASTROCLUST_REVIEW_TOKEN"] = "the same at each start"
     with Server(cli) as server:
         yield server
 
@@ -39,10 +43,10 @@ class Reviewer:
     def __init__(self, context, server, name, faults):
         self.page = page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: faults.append(dialog.message))
+        page.on("dialog", lambda dialog: (faults.append(dialog.type), dialog.dismiss()))
         page.on("request", lambda r: r.url.startswith(server.address) or faults.append(r.url))
         page.on("console", lambda m: "Security Policy" in m.text and faults.append(m.text))
-        page.goto(server.address)
+        page.goto(server.printed)
         page.locator("[name=reviewer]").press_sequentially(name)
         with page.expect_navigation(url="**/index.html"):
             page.keyboard.press("Enter")
@@ -65,12 +69,15 @@ class Reviewer:
         self.wait()
         return candidate
 
+    def open(self, row):
+        self.page.goto(urljoin(self.page.url, f"/sheets/{row['number']}-x.html"))
+
     def wait(self):
         expect(self.page.locator("body")).not_to_have_attribute("aria-busy", "true")
         self.page.wait_for_load_state()
 
-    def point_at_a_member(self):
-        circle = self.page.locator("#sky .member circle").nth(3)
+    def point_at_a_member(self, nth=3):
+        circle = self.page.locator("#sky .member circle").nth(nth)
         circle.scroll_into_view_if_needed()
         box = circle.bounding_box()
         return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
@@ -112,8 +119,8 @@ def test_two_reviewers_go_through_twenty_candidates(cli, server, sign_in):
             assert (ann.candidate, ann.page.inner_text("#voted")) == (slip, "3")
         if ann.candidate == rich["candidate"]:
             ann.page.mouse.click(*ann.point_at_a_member())
-            ann.wait()
-            expect(ann.page.locator("#log")).to_contain_text("moved the centre")
+            ann.press("m")
+            expect(ann.page.locator("#log")).to_contain_text("the centre at")
         order.append(ann.press("a"))
     expect(ann.page.locator("#finished")).to_be_visible()
     assert len(set(order)) == N_CANDIDATES
@@ -126,7 +133,7 @@ def test_two_reviewers_go_through_twenty_candidates(cli, server, sign_in):
             bob.page.keyboard.press("n")
             bob.page.keyboard.type(f"a star {MARKUP}")
             bob.press("Enter")
-            expect(bob.page.locator("#log q")).to_have_text(f"a star {MARKUP}")
+            expect(bob.page.locator("#log")).to_contain_text(f"a star {MARKUP}")
         bob.press({settled: "r", open_: "r", unsure: "s"}.get(name, "a"))
 
     ann.page.reload()
@@ -149,21 +156,119 @@ def test_two_reviewers_go_through_twenty_candidates(cli, server, sign_in):
     assert {row["candidate"] for row in cli.json("review", "--list")} == {open_, unsure}
 
 
-def test_on_a_phone_a_tap_only_offers_the_centre(cli, server, sign_in):
-    phone = {"viewport": {"width": 390, "height": 800}, "has_touch": True}
+def standing(cli):
+    return cli.rows("SELECT * FROM decisions WHERE undone_at IS NULL ORDER BY id")
+
+
+def test_slips_of_the_hand_and_of_the_network_falsify_nothing(cli, server, sign_in):
+    ann, rich = sign_in("ann"), richest(cli)
+    page, first = ann.page, ann.candidate
+
+    # The second click of a double click comes just as the next sheet appears.
+    box = page.locator("button.vote-accept").bounding_box()
+    at = [box["x"] + 20, box["y"] + 10]
+    page.evaluate(
+        """(at) => new MutationObserver((_, observer) => {
+            if (document.body.hasAttribute("aria-busy")) return;
+            observer.disconnect();
+            document.elementFromPoint(...at).click();
+        }).observe(document.body, { attributeFilter: ["aria-busy"] })""",
+        at,
+    )
+    page.mouse.click(*at)
+    ann.wait()
+    assert [made["candidate"] for made in standing(cli)] == [first]
+
+    ann.open(rich)
+    page.fill("[name=note]", "an arc")
+    page.click("#next")
+    expect(page.locator("#failure")).to_contain_text("Your note is not stored yet")
+    z = round(rich["z_phot"], 2)
+    page.fill("[name=z]", str(z))
+    page.click("button.vote-accept")
+    ann.wait()
+    assert ann.candidate == rich["candidate"]
+    row = result(cli, rich["candidate"])
+    assert (row["z_best"], row["review_note"], row["n_accept"]) == (z, "an arc", 1)
+
+    # The server undoes the vote, but its reply is lost.
+    page.route("**/undo", lambda route: (route.fetch(), route.abort()), times=1)
+    ann.press("u")
+    expect(page.locator("#failure")).to_contain_text("does not answer")
+    ann.press("u")
+    expect(page.locator("#toast")).to_have_text(f"Already undone for {ann.candidate}: accept.")
+    assert len(standing(cli)) == 3
+
+    page.mouse.click(*ann.point_at_a_member())
+    expect(page.locator("#make-center")).to_be_visible()
+    assert len(standing(cli)) == 3
+    ann.press("m")
+    ann.press("a")
+    ann.open(rich)
+    page.locator("#log li", has_text="the centre at").get_by_text("Reset").click()
+    expect(page.locator("#log .undone")).to_have_count(2)
+    row = result(cli, rich["candidate"])
+    assert (row["center_ra"], row["review"]) == (rich["center_ra"], "accepted, redshift set")
+
+    page.fill("[name=z]", "2.9")
+    ann.press("Enter")
+    expect(page.locator("#uncounted")).to_contain_text("outside the run's range")
+
+
+def test_a_link_to_a_dispute_shows_both_centres_and_the_index_keeps_its_place(cli, server, sign_in):
+    rich = richest(cli)
+    members = astroclust.memberships(candidate=rich["candidate"], db=cli.db)
+    centers = {"Ann": members[5], "bob": members[9]}
+    for name, galaxy in centers.items():
+        center = galaxy["ra"], galaxy["dec"]
+        astroclust.review(rich["candidate"], center=center, reviewer=name, db=cli.db)
+    ann = sign_in("somebody", viewport={"width": 1280, "height": 400})
+    page = ann.page
+    page.context.clear_cookies(name="astroclust_reviewer")
+    ann.open(rich)
+    page.fill("[name=reviewer]", "ann")
+    page.uncheck("[name=blind]")
+    page.click("text=Start")
+    expect(page.locator("#sky .disputed-name")).to_have_text(list(centers))
+    assert ann.candidate == rich["candidate"]
+    expect(page.locator("#centers p", has_text="bob")).to_contain_text("in use")
+    page.click("text=Use this one")
+    ann.wait()
+    assert result(cli, rich["candidate"])["center_ra"] == centers["Ann"]["ra"]
+
+    page.goto(f"{server.address}/index.html?sort=z_best")
+    last = page.locator("#worklist .name a").last
+    name = last.text_content()
+    with page.expect_navigation():
+        last.click()
+    page.wait_for_load_state()
+    ann.go("i")
+    expect(page.locator("#worklist .name a").last).to_have_text(name)
+    expect(page.locator("#worklist tr.lit")).to_be_in_viewport()
+
+
+def test_on_a_phone_everything_can_be_tapped(cli, server, sign_in):
+    phone = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
     cy, rich = sign_in("cy", **phone), richest(cli)
     for path in ("index.html", f"sheets/{rich['number']}-x.html"):
         cy.page.goto(f"{server.address}/{path}")
         assert cy.page.evaluate("document.documentElement.scrollWidth") <= 390
+        sides = cy.page.locator("a[href]:visible, button:visible").evaluate_all(
+            "all => all.map(each => Math.min(each.offsetWidth, each.offsetHeight))"
+        )
+        assert min(sides) >= 44
+
+    # A galaxy just above the buttons.
+    _, y = cy.point_at_a_member()
+    floor = cy.page.locator("#ballot").bounding_box()["y"]
+    cy.page.set_viewport_size({"width": 390, "height": round(800 - floor + y + 70)})
     cy.page.touchscreen.tap(*cy.point_at_a_member())
     expect(cy.page.locator("#make-center")).to_be_visible()
-    assert cli.value("SELECT count(*) FROM decisions") == 0
+    tip, button = (cy.page.locator(name).bounding_box() for name in ("#tip", "#make-center"))
+    assert tip["y"] + tip["height"] <= button["y"]
+    assert standing(cli) == []
     cy.page.tap("#make-center")
-    expect(cy.page.locator("#log")).to_contain_text("moved the centre")
-
-    cy.page.keyboard.press("z")
-    cy.page.keyboard.type("0.31")
-    cy.press("Enter")
-    assert cli.value("SELECT z_best FROM results WHERE number = ?", rich["number"]) == 0.31
-    cy.press("1")
-    assert richest(cli)["review"] == "peak 1" and richest(cli)["richness"] == rich["richness"]
+    expect(cy.page.locator("#log")).to_contain_text("the centre at")
+    cy.page.tap("#log button")
+    cy.wait()
+    assert richest(cli) == rich

@@ -50,8 +50,8 @@ function rowNear(plot, event) {
   return nearest;
 }
 
-// Picking a galaxy fires "galaxypick" on the document, and then `onPick` unless that is cancelled.
-function startPlots(panels, onPick) {
+// Picking a galaxy fires "galaxypick" on the document.
+function startPlots(panels) {
   const plots = all(".plot", panels);
   const tableRows = all("#galaxies tbody tr");
   const headings = all("#galaxies th").map((heading) => heading.textContent);
@@ -86,20 +86,22 @@ function startPlots(panels, onPick) {
     light(row);
     plot.classList.toggle("pointing", row !== null);
     tip.hidden = row === null;
-    if (tip.hidden) return row;
+    if (tip.hidden) return;
     const known = valuesOf(row).filter(([, value]) => value && value !== "–");
     tip.textContent = known.map((pair) => pair.join(": ")).join("\n");
     const left = Math.min(event.clientX + 16, innerWidth - tip.offsetWidth - 20);
     tip.style.left = `${Math.max(left, 0)}px`;
-    tip.style.top = `${Math.min(event.clientY + 16, innerHeight - tip.offsetHeight)}px`;
-    return row;
+    // It keeps clear of a bar of buttons at the foot of the window.
+    const floor = one("#ballot")?.getBoundingClientRect().top ?? innerHeight;
+    const fitsBelow = event.clientY + 20 + tip.offsetHeight <= floor;
+    const top = fitsBelow ? event.clientY + 16 : Math.min(event.clientY - 16, floor - 4) - tip.offsetHeight;
+    tip.style.top = `${Math.max(top, 0)}px`;
   }
 
   function pick(row, { pointerType }, source) {
     const [id, ra, dec] = valuesOf(row).map(([, value]) => value);
     const detail = { id, ra: Number(ra), dec: Number(dec), pointerType, source };
-    const event = new CustomEvent("galaxypick", { detail, cancelable: true });
-    if (document.dispatchEvent(event)) onPick(detail);
+    document.dispatchEvent(new CustomEvent("galaxypick", { detail }));
   }
 
   for (const plot of plots) {
@@ -108,8 +110,10 @@ function startPlots(panels, onPick) {
     plot.addEventListener("pointermove", (event) => event.buttons || point(plot, event));
     plot.addEventListener("pointerleave", () => (light(null), (tip.hidden = true)));
     plot.addEventListener("click", ({ target, clientX, clientY }) => {
-      const row = plot.dragged ? null : point(plot, { target, clientX, clientY, pointerType });
-      if (row !== null) pick(row, { pointerType }, "plot");
+      const event = { target, clientX, clientY, pointerType };
+      const row = plot.dragged ? null : rowNear(plot, event);
+      if (row !== null) pick(row, event, "plot");
+      point(plot, event);
     });
     if (plot.matches(".map")) startMap(plot);
   }

@@ -5,7 +5,7 @@ let toastTimer;
 function toast(text) {
   one("#toast").textContent = text;
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => (one("#toast").textContent = ""), 2500);
+  toastTimer = setTimeout(() => (one("#toast").textContent = ""), 5000);
 }
 
 async function copy(code) {
@@ -31,7 +31,7 @@ function startTabs(tabs) {
 }
 
 // A finger has no other way to point than to tap, so a tap shows the command but copies nothing.
-function offerCentre({ ra, dec, pointerType, source }) {
+function offerCentre({ detail: { ra, dec, pointerType, source } }) {
   const centre = one("#centre");
   if (!centre) return;
   one("b", centre).textContent = `--center ${ra} ${dec}`;
@@ -84,9 +84,10 @@ function startPage() {
   }
   if (one("#listing") && one("#filters")) startIndex(one("#filters"), one("#listing"));
   if (one("#place")) followIndex();
-  if (one("[data-pointed]")) startPlots(one("[data-pointed]"), offerCentre);
+  if (one("[data-pointed]")) startPlots(one("[data-pointed]"));
 }
 
 startPage();
 document.addEventListener("keydown", onKey);
+document.addEventListener("galaxypick", offerCentre);
 leaveIfOutdated();

@@ -5,9 +5,12 @@
   const byId = (id) => document.getElementById(id);
   // A request that takes longer is announced.
   const SLOW_MS = 700;
+  // The usual longest pause within a double click.
+  const DOUBLE_CLICK_MS = 500;
   // The sheet that a vote will lead to, fetched while the reviewer looks at this one.
   let ahead = null;
   let busy = false;
+  let freshTimer;
 
   async function request(address, fields) {
     const options = fields && {
@@ -16,7 +19,10 @@
       body: JSON.stringify(fields),
     };
     const reply = await fetch(address, options).catch(() => {
-      throw new Error("The server does not answer. Start it again, and repeat the last step.");
+      throw new Error(
+        "The server does not answer, so the last step may not be stored. " +
+          "Repeat it when the server is back: no step counts twice.",
+      );
     });
     if (!reply.ok) throw new Error(await reply.text());
     return reply;
@@ -39,7 +45,10 @@
   }
 
   async function show(step) {
-    if (!byId("ballot") || !step.address.startsWith("/sheets/")) return leave(step.address);
+    if (!byId("ballot") || !step.address.startsWith("/sheets/")) {
+      stored({ message: step.message }, "review");
+      return leave(step.address);
+    }
     const page = await pageFor(step);
     for (const part of ["nav", "main"]) {
       document.querySelector(part).replaceWith(page.querySelector(part));
@@ -49,9 +58,26 @@
       history.pushState(null, "", step.address);
       scrollTo(0, 0);
     }
-    document.querySelector("#session progress").value = step.progress.voted;
-    byId("voted").textContent = step.progress.voted.toLocaleString("en");
-    window.startPage();
+    document.querySelector("#session progress").value = step.voted;
+    byId("voted").textContent = step.voted.toLocaleString("en");
+    byId("session").dataset.last = JSON.stringify(step.last);
+    startPage();
+    arrive(step.message);
+  }
+
+  function arrive(message) {
+    if (message) {
+      toast(message);
+      document.body.classList.add("fresh");
+      clearTimeout(freshTimer);
+      freshTimer = setTimeout(() => document.body.classList.remove("fresh"), DOUBLE_CLICK_MS);
+    }
+    if (byId("choices")) stored({ listing: location.search }, "review");
+    if (byId("last")) returnTo(byId("last"));
+    // The index opens as it was left, at this sheet's row.
+    const query = new URLSearchParams(stored({}, "review").listing);
+    query.set("at", byId("ballot")?.dataset.number ?? "");
+    for (const link of all('nav a[href*="index.html"]')) link.href = `/index.html?${query}`;
     fetchAhead();
   }
 
@@ -61,17 +87,21 @@
     return new Promise(() => {});
   }
 
+  function fail(message) {
+    byId("failure").textContent = message;
+    byId("failure").hidden = false;
+  }
+
   // One step at a time: a key that is pressed early must not decide on a sheet not yet seen.
   async function act(work, slowMessage = "Waiting for the catalog…") {
     if (busy) return;
     busy = true;
     document.body.setAttribute("aria-busy", true);
-    const slow = setTimeout(() => window.toast(slowMessage), SLOW_MS);
+    const slow = setTimeout(() => toast(slowMessage), SLOW_MS);
     try {
       await work();
     } catch (error) {
-      byId("failure").textContent = error.message;
-      byId("failure").hidden = false;
+      fail(error.message);
     }
     clearTimeout(slow);
     document.body.removeAttribute("aria-busy");
@@ -79,45 +109,48 @@
   }
 
   async function post(address, fields) {
-    const { reviewer, blind, run } = byId("session").dataset;
+    const { reviewer, blind, server } = byId("session").dataset;
     const settling = byId("ballot")?.dataset.settling === "true";
-    const reply = await request(address, { reviewer, blind: blind === "true", run, settling, ...fields });
+    const reply = await request(address, { reviewer, blind: blind === "true", server, settling, ...fields });
     return reply.json();
   }
 
+  const unsent = () => all("#review input").filter((field) => field.value.trim() || field.validity.badInput);
+
+  // What was typed goes with the next decision.
   function decide(fields) {
-    const { number, seen } = byId("ballot").dataset;
-    const name = document.querySelector("h1").textContent;
-    // A note that was typed but not yet added goes with the decision.
-    const note = byId("note").elements.note.value;
+    const { number, seen, run } = byId("ballot").dataset;
+    if (unsent().some((field) => !field.form.reportValidity())) return;
+    for (const { name, type, value } of unsent()) fields[name] ??= type === "number" ? Number(value) : value;
     act(
-      async () => {
-        await show(await post("/decisions", { number: Number(number), seen: JSON.parse(seen), note, ...fields }));
-        window.toast(`Stored for ${name}: ${fields.verdict ?? Object.keys(fields)[0].replace("center", "centre")}`);
-      },
+      async () => show(await post("/decisions", { number: Number(number), seen: JSON.parse(seen), run, ...fields })),
       fields.center || fields.z ? "Measuring the members again…" : undefined,
     );
   }
 
-  document.addEventListener("click", ({ target }) => {
-    const button = target.closest("button");
-    if (button?.dataset.send) decide(JSON.parse(button.dataset.send));
-    if (button?.id !== "undo") return;
-    act(async () => {
-      await show(await post("/undo"));
-      window.toast("Undone");
-    });
-  });
+  // Any other step would lose it, and so has to wait.
+  function holdsUnsent() {
+    const [field] = unsent();
+    if (field) fail(`Your ${field.form.id} is not stored yet. Store it with Enter, or clear its field.`);
+    field?.focus();
+    return Boolean(field);
+  }
 
-  document.addEventListener("galaxypick", (event) => {
-    event.preventDefault();
-    const { id, ra, dec, pointerType, source } = event.detail;
-    const fields = { center: [Number(ra), Number(dec)] };
-    if (source === "plot" && pointerType !== "touch") return decide(fields);
-    // A finger has no other way to look at a galaxy, so a tap only offers it.
+  document.addEventListener("click", (event) => {
+    if (event.target.closest("a[href]:not([target])") && holdsUnsent()) event.preventDefault();
+    const { id, dataset } = event.target.closest("button:not([hidden])") ?? {};
+    if (dataset?.send) decide(JSON.parse(dataset.send));
+    if ((id !== "undo" && !dataset?.undo) || holdsUnsent()) return;
+    const fields = JSON.parse(dataset.undo ?? byId("session").dataset.last);
+    act(async () => show(await post("/undo", { ...fields, last: id === "undo" })));
+  });
+  addEventListener("beforeunload", (event) => !busy && unsent().length && event.preventDefault());
+
+  // A click on a galaxy may be a slip, or a wish to look at it, so it only offers the galaxy.
+  document.addEventListener("galaxypick", ({ detail: { id, ra, dec } }) => {
     const button = byId("make-center");
-    button.textContent = `Make ${id} the centre`;
-    button.dataset.send = JSON.stringify(fields);
+    button.firstChild.textContent = `Make ${id} the centre`;
+    button.dataset.send = JSON.stringify({ center: [ra, dec] });
     button.hidden = false;
   });
 
@@ -125,23 +158,22 @@
     const { id, elements } = event.target;
     if (id === "choices") return;
     event.preventDefault();
-    if (id === "note") decide({ note: elements.note.value });
-    if (id === "redshift") decide({ z: elements.z.valueAsNumber, z_err: elements.z_err.valueAsNumber });
-    if (id !== "welcome") return;
+    if (id !== "welcome") return decide({});
     act(async () => {
       await request("/reviewer", { reviewer: elements.reviewer.value, blind: elements.blind.checked });
-      await leave("/");
+      await leave(location.pathname === "/welcome.html" ? "/" : location.pathname + location.search);
     });
   });
 
   // A key that is held down would vote on one candidate after another.
   addEventListener(
     "keydown",
-    (event) => event.repeat && /^[arsu1-9]$/i.test(event.key) && event.stopPropagation(),
+    (event) => event.repeat && /^[arsum1-9]$/i.test(event.key) && event.stopPropagation(),
     { capture: true },
   );
   addEventListener("popstate", () => location.reload());
   addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
   byId("choices")?.elements.show.addEventListener("change", ({ target }) => target.form.submit());
-  fetchAhead();
+  arrive(stored({}, "review").message);
+  stored({ message: null }, "review");
 })();
