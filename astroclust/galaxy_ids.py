@@ -13,7 +13,7 @@ class StoredIds:
     """A column of ids. It can be indexed like an array, and `np.asarray` makes it one."""
 
     #: Lists of ids as JSON, and the number of ids before each list.
-    lists: Sequence[str]
+    lists: Sequence[bytes]
     starts: np.ndarray
     #: Where the column's ids stand among all those.
     rows: np.ndarray

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 from astroclust.catalog import known, runs
 from astroclust.catalog.database import CatalogPath, open_catalog
+from astroclust.engine.crossmatch import match_candidates
 from astroclust.engine.results import read_results
 from astroclust.errors import UsageError
 from astroclust.ingest import files
 from astroclust.reviews import known_catalogs
-from astroclust.reviews.crossmatch import match_candidates
 from astroclust.science.redshifts import MAX_DZ
 
 if TYPE_CHECKING:

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 from astroclust.catalog import queries
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
-from astroclust.catalog.runs import find_run, remove_run
+from astroclust.catalog.runs import all_runs, find_run, remove_run
+from astroclust.catalog.staleness import later_inputs
 from astroclust.reviews.run_differences import differences
 
 if TYPE_CHECKING:
@@ -23,10 +24,13 @@ def runs(*, db: CatalogPath = None) -> "Table":
     -------
     astropy.table.Table
         One row for each run, with its settings and its numbers of results, confirmed candidates
-        and random positions.
+        and random positions. `stale` is 1 if what it rests on has changed since.
     """
     with open_catalog(db) as catalog:
-        return queries.list_runs(catalog)
+        table = queries.list_runs(catalog)
+        table["stale"] = [int(bool(later_inputs(catalog, run))) for run in all_runs(catalog)]
+    del table["fingerprint"]
+    return table
 
 
 def delete_run(run: int, *, db: CatalogPath = None) -> None:

@@ -10,12 +10,12 @@ import joblib
 import numpy as np
 
 from astroclust import defaults
-from astroclust.catalog import models, surveys
+from astroclust.catalog import models, staleness, surveys
 from astroclust.catalog.candidates import read_candidates
 from astroclust.catalog.database import CatalogPath, open_catalog, require_writable, writing
 from astroclust.engine import training
 from astroclust.engine.measurement import Task
-from astroclust.engine.record import require_unchanged
+from astroclust.engine.record import current_survey
 from astroclust.engine.tiles import SurveyStore
 from astroclust.engine.training_tiles import TrainingTiles
 from astroclust.errors import UsageError
@@ -84,7 +84,7 @@ def train(
     elif columns:
         raise UsageError("--column names the columns of --calibrators, which is not given.")
     with open_catalog(db) as catalog:
-        store = SurveyStore.of(db, surveys.find_survey(catalog, survey))
+        store = SurveyStore.of(db, current_survey(catalog, survey))
         candidates = read_candidates(catalog)
         chosen = training.choose_redshifts(catalog, store, candidates, listed)
         # The field is sampled as `cluster` samples it, so that both measure the same.
@@ -119,12 +119,12 @@ def train(
             if scores["n"]:
                 rows.append({"sample": "galaxies", "model": "in use", **scores})
         with open_catalog(db) as catalog, writing(catalog):
-            require_unchanged(catalog, store.record)
-            model_id = models.add_model(catalog, store.record.name, name, trained.model)
+            staleness.require_unchanged(catalog, store.record)
             surveys.write_cache(catalog, store.record, seen.cache)
             if photo_z is not None:
-                made = training.store_photo_z(catalog, kept, photo_z, trained)
+                made = training.store_photo_z(catalog, kept, photo_z)
                 notes.append(f"{made:,} galaxies were given a photo-z.")
+            model_id = staleness.add_model(catalog, store.record.name, name, trained.model)
     names = ["sample", "model", *redshift_scores(np.empty(0), np.empty(0))]
     table = Table({column: [row[column] for row in rows] for column in names})
     table.meta.update(survey=store.record.name, model=model_id, notes=notes)

@@ -8,6 +8,10 @@ from sqlite_utils import Database
 from astroclust.catalog import replaced
 from astroclust.catalog.rows import insert_columns, to_columns
 
+#: A name that comes again within this is the same candidate. The view `results` has it too.
+SAME_NAME_ARCSEC = 3.0
+#: A position this near to a candidate is that candidate, whatever its name.
+SAME_PLACE_ARCSEC = 0.5
 VALUES = ("z_known", "position_err_arcsec", "flux", "flux_err")
 #: The columns that describe each value, and mean nothing beside another one.
 _DETAILS = {

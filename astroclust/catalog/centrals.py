@@ -1,11 +1,10 @@
-"""The central galaxy of each result, and the photometry of the galaxies that a run names."""
+"""The central galaxy of each result."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
-import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog.rows import quoted, to_columns, to_json
+from astroclust.catalog.rows import to_json
 
 # The central is the member at the optical centre. The margin, in degrees, allows for a centre
 # that was typed in review: 0.5 arcsec, our own choice.
@@ -27,18 +26,3 @@ def write_centrals(db: Database, run_id: int, numbers: Collection[int] | None = 
     values = {"run": run_id, "numbers": to_json(list(numbers or ()))}
     db.execute(f"DELETE FROM centrals AS r WHERE run_id = :run AND {which}", values)
     db.execute(_WRITE.format(which=which), values)
-
-
-def read_photometry(
-    db: Database, survey: str, ids: Sequence[str | None], names: Sequence[str]
-) -> dict[str, np.ndarray]:
-    """These columns of the galaxies with these ids, in their order; NaN where there is none."""
-    stored = db.table("galaxies").columns_dict
-    listed = ", ".join(f"g.{quoted(name)}" for name in names if name in stored)
-    if not listed:
-        return {}
-    query = (
-        f"SELECT {listed} FROM json_each(?) AS wanted "
-        "LEFT JOIN galaxies AS g INDEXED BY galaxies_by_id ON g.id = wanted.value AND g.survey = ?"
-    )
-    return to_columns(db.execute(query, [to_json(list(ids)), survey]))

@@ -13,17 +13,18 @@ from typing import Any
 
 from sqlite_utils import Database, Migrations
 
+from astroclust.catalog import blocks
 from astroclust.errors import AstroclustError
 
 CatalogPath = str | os.PathLike[str] | None
 
 #: Marks the file as a catalog: "ACLU" in ASCII, as the first migration sets it.
 _APPLICATION_ID = 0x41434C55
-#: How long to wait for another command's lock. Our choice.
+#: How long to wait for another command's lock: enough to import a few million galaxies.
 _WAIT_SECONDS = 60
-#: A longer wait is announced. Our choice.
+#: A longer wait is announced.
 _QUIET_WAIT_SECONDS = 2
-#: Instructions of SQLite's virtual machine between two looks for Ctrl-C. Our choice.
+#: Instructions of SQLite's virtual machine between two looks for Ctrl-C: about 10 ms.
 _STEPS_BETWEEN_SIGNALS = 1_000_000
 _CAUSES = {
     "SQLITE_BUSY": "is in use by another command. Try again when that has ended",
@@ -57,6 +58,9 @@ def open_catalog(path: CatalogPath = None, *, create: bool = False) -> Iterator[
             _check_file(db, file, create=create)
             _migrate(db, file)
             db.execute("PRAGMA foreign_keys = ON")
+            if blocks.is_behind(db):
+                with writing(db):
+                    blocks.catch_up(db)
             yield db
     except sqlite3.Error as error:
         family = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
@@ -83,6 +87,7 @@ def writing(db: Database) -> Iterator[None]:
     _when_free(db, "BEGIN IMMEDIATE")
     with db.conn:
         yield
+        blocks.catch_up(db)
 
 
 def _when_free(db: Database, sql: str) -> list[Any]:

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from astropy.table import Table
 
 Decision = dict[str, Any]
+#: Detections of two searches are the same within this, about 500 kpc at z = 0.4.
+SAME_DETECTION_ARCMIN = 1.5
 
 
 def add_decision(db: Database, decision: Mapping[str, Any]) -> None:
@@ -28,17 +30,18 @@ def mark_undone(db: Database, decision_id: int, reviewer: str) -> None:
 
 
 def standing(
-    db: Database, command: str, names: Collection[str] | None = None, *, undone: bool = False
+    db: Database, command: str, near_dec: float | None = None, *, undone: bool = False
 ) -> list[Decision]:
     """The decisions on this command's runs that have not been undone, oldest first.
 
-    `names` limits them to those made on these candidates. `undone` adds the undone ones.
+    `near_dec` limits them to those that could bear on a result at this declination. `undone` adds
+    the undone ones.
     """
     query = "SELECT * FROM decisions WHERE command = ? AND (undone_at IS NULL OR ?)"
-    values = [command, undone]
-    if names is not None:
-        query += " AND candidate IN (SELECT value FROM json_each(?))"
-        values.append(json.dumps(list(names)))
+    values: list[Any] = [command, undone]
+    if near_dec is not None:
+        query += " AND dec BETWEEN ? AND ?"
+        values += [near_dec + side * SAME_DETECTION_ARCMIN / 60 for side in (-1, 1)]
     return list(db.query(f"{query} ORDER BY id", values))
 
 

@@ -1,6 +1,5 @@
 """One detection as its run computed it, whatever review has made of it since."""
 
-import json
 from collections.abc import Collection
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from sqlite_utils import Database
 
 from astroclust.catalog.rows import to_columns
+from astroclust.columns import Columns
 from astroclust.sky.cosmology import C_KM_S
 
 Row = dict[str, Any]
@@ -19,13 +19,14 @@ def number_of(db: Database, run_id: int, candidate: str) -> int | None:
     return None if row is None else int(row[0])
 
 
-def numbers_of(db: Database, run_id: int, candidates: Collection[str]) -> dict[str, int]:
-    """The numbers of those of the candidates that the run has."""
+def places(db: Database, run_id: int, decs: Collection[float], reach_deg: float) -> Columns:
+    """The names, places and z_phot of a run's detections in the band round these declinations."""
     query = (
-        "SELECT candidate, number FROM json_each(?) "
-        "CROSS JOIN detections ON run_id = ? AND candidate = value"
+        "SELECT number, candidate, ra, dec, z_phot FROM detections "
+        "WHERE run_id = ? AND dec BETWEEN ? AND ? ORDER BY number"
     )
-    return dict(db.execute(query, [json.dumps(list(candidates)), run_id]))
+    cursor = db.execute(query, [run_id, min(decs) - reach_deg, max(decs) + reach_deg])
+    return to_columns(cursor, text=["candidate"])
 
 
 def computed(db: Database, run_id: int, number: int) -> Row:

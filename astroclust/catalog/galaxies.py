@@ -1,17 +1,18 @@
 """Storing galaxies, and reading them back by sky region."""
 
-import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import count
+import json
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import replaced
+from astroclust.catalog import blocks, replaced
 from astroclust.catalog.rows import as_rows, in_ranges, insert_columns, quoted, to_columns
+from astroclust.columns import take_rows
 from astroclust.sky import geometry, pixels
 
-#: One id may move this far between files; further, and it names another galaxy. Our own choice.
+#: One id may move this far between files, as by rounding to 0.001 degrees. Further off, it names
+#: another galaxy.
 SAME_ID_ARCSEC = 3.0
 _KEYS = ("survey", "healpix", "id", "ra", "dec", "import_id")
 _REDSHIFTS = ("z_spec", "z_spec_err", "cz", "cz_err")
@@ -29,8 +30,9 @@ class IdClashError(Exception):
 
 
 def add_columns(db: Database, names: Iterable[str]) -> None:
-    for name in sorted(set(names) - set(db.table("galaxies").columns_dict)):
-        for table in ("galaxies", "replaced_galaxies"):
+    stored = {*names, *db.table("galaxies").columns_dict}
+    for table in ("galaxies", "replaced_galaxies"):
+        for name in sorted(stored - set(db.table(table).columns_dict)):
             db.execute(f"ALTER TABLE {table} ADD COLUMN {quoted(name)} REAL")
 
 
@@ -42,19 +44,30 @@ def store_galaxies(
     `columns` needs healpix, id, ra and dec. An unknown value never replaces a known one.
     """
     add_columns(db, columns)
-    order = np.argsort(columns["healpix"], kind="stable")
-    rows = {"survey": survey, "import_id": import_id} | {k: v[order] for k, v in columns.items()}
-    values = [quoted(name) for name in rows if name not in _KEYS + _REDSHIFTS]
-    updated = count()
-    db.conn.create_function("is_near", 4, _is_near, deterministic=True)
-    db.conn.create_function("count_update", 0, updated.__next__)
-    near = (
-        "(ra = excluded.ra AND dec = excluded.dec OR is_near(ra, dec, excluded.ra, excluded.dec))"
-    )
+    in_order = take_rows(columns, np.argsort(columns["healpix"], kind="stable"))
+    rows = {"survey": survey, "import_id": import_id, **in_order}
+    with blocks.unwatched(db):
+        added = insert_columns(db, "galaxies", rows, verb="INSERT OR IGNORE")
+    if added == len(columns["id"]):
+        blocks.note_added(db, survey, import_id, in_order)
+        return added, 0
+    if added:
+        blocks.note_changed(db, survey, columns["healpix"])
+    stored = read_by_id(db, survey, columns["id"].tolist(), ["ra", "dec"])
+    arcmin = geometry.separation_arcmin(stored["ra"], stored["dec"], columns["ra"], columns["dec"])
+    if (moved := 60 * arcmin > SAME_ID_ARCSEC).any():
+        raise IdClashError(int(moved.argmax()))
+    with replaced.remembering(db, "galaxies", import_id):
+        return added, insert_columns(db, "galaxies", rows, _updating(rows))
+
+
+def _updating(names: Collection[str]) -> str:
+    """The clause by which these columns update a galaxy of an earlier import, if they differ."""
+    values = [quoted(name) for name in names if name not in _KEYS + _REDSHIFTS]
     assignments = [f"{name} = coalesce(excluded.{name}, {name})" for name in values]
-    given = [quoted(name) for name in rows if name not in _KEYS]
-    differs = " OR ".join(["0", *(f"coalesce(excluded.{n}, {n}) IS NOT {n}" for n in given)])
-    differs += " OR excluded.cz IS NOT NULL AND spectrum_id IS NOT NULL"
+    given = [quoted(name) for name in names if name not in _KEYS]
+    differences = [f"coalesce(excluded.{name}, {name}) IS NOT {name}" for name in given]
+    differences.append("excluded.cz IS NOT NULL AND spectrum_id IS NOT NULL")
     # A new redshift displaces the old one with its error, whether that was a z_spec or a cz.
     same_z, same_cz = "excluded.z_spec = z_spec", "excluded.cz = cz"
     unchanged = f"coalesce({same_z} AND {same_cz}, {same_z}, {same_cz}, 0)"
@@ -66,29 +79,25 @@ def store_galaxies(
     assignments += [
         f"spectrum_id = iif({corrected} OR excluded.z_spec IS NOT NULL, NULL, spectrum_id)",
         f"redshift_import_id = iif({_GIVES_REDSHIFT}, excluded.import_id, {REDSHIFT_IMPORT})",
+        "import_id = excluded.import_id",
     ]
-    # SQLite does not tell updates from inserts, so each update reports itself.
-    assignments.append("import_id = excluded.import_id + 0 * count_update()")
-    # An id that has moved is noted and given no RA, which the table refuses.
-    moved: list[tuple[str, float, float]] = []
-    db.conn.create_function("note_moved", 3, lambda *row: moved.append(row))
-    on_conflict = (
-        f"ON CONFLICT (id, survey) DO UPDATE SET {', '.join(assignments)}, "
-        f"ra = iif({near}, ra, note_moved(id, excluded.ra, excluded.dec)) "
-        f"WHERE NOT {near} OR import_id != excluded.import_id AND ({differs})"
+    return (
+        f"ON CONFLICT (id, survey) DO UPDATE SET {', '.join(assignments)} "
+        f"WHERE import_id != excluded.import_id AND ({' OR '.join(differences)})"
     )
-    try:
-        with replaced.remembering(db, "galaxies", import_id):
-            changed = insert_columns(db, "galaxies", rows, on_conflict)
-    except sqlite3.IntegrityError as error:
-        places = list(zip(map(str, columns["id"]), columns["ra"], columns["dec"], strict=True))
-        raise IdClashError(places.index(moved[0])) from error
-    n_updated = next(updated)
-    return changed - n_updated, n_updated
 
 
-def _is_near(ra1: float, dec1: float, ra2: float, dec2: float) -> bool:
-    return bool(geometry.separation_arcmin(ra1, dec1, ra2, dec2) * 60 <= SAME_ID_ARCSEC)
+def read_by_id(
+    db: Database, survey: str, ids: Sequence[str | None], names: Sequence[str]
+) -> dict[str, np.ndarray]:
+    """These columns of the galaxies with these ids, in their order; NaN where there is none."""
+    if not names:
+        return {}
+    query = (
+        f"SELECT {', '.join(f'g.{quoted(name)}' for name in names)} FROM json_each(?) AS wanted "
+        "LEFT JOIN galaxies AS g INDEXED BY galaxies_by_id ON g.id = wanted.value AND g.survey = ?"
+    )
+    return to_columns(db.execute(query, [json.dumps(list(ids)), survey]))
 
 
 def update_by_id(db: Database, survey: str, columns: Mapping[str, np.ndarray]) -> int:

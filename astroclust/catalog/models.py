@@ -1,16 +1,9 @@
 """The models that `train` stores, each for one survey and one method."""
 
 import json
-from collections.abc import Mapping
 from typing import Any
 
 from sqlite_utils import Database
-
-from astroclust.catalog.rows import insert_row
-
-
-def add_model(db: Database, survey: str, method: str, model: Mapping[str, Any]) -> int:
-    return insert_row(db, "models", {"survey": survey, "method": method, "model": model})
 
 
 def latest_model_id(db: Database, survey: str, method: str) -> int | None:

@@ -10,8 +10,8 @@ import numpy as np
 from sqlite_utils import Database
 
 from astroclust.catalog import galaxies
-from astroclust.catalog.rows import as_rows, insert_columns, insert_row, insert_sql, to_json
-from astroclust.catalog.surveys import SurveyRecord, add_cells, all_surveys
+from astroclust.catalog.rows import insert_columns, insert_row, to_json
+from astroclust.catalog.surveys import SurveyRecord, all_surveys
 from astroclust.sky import pixels
 
 
@@ -51,7 +51,8 @@ def add_file(
     keys = {"survey": survey, "number": number, "import_id": import_id}
     insert_row(db, "survey_files", keys | asdict(file))
     insert_columns(db, "survey_spans", {"survey": survey, "file": number, **spans})
-    add_cells(db, survey, import_id, spans["cell"])
+    cells = {"survey": survey, "cell": spans["cell"]}
+    insert_columns(db, "survey_cells", cells, "ON CONFLICT DO NOTHING")
 
 
 def finish_registration(
@@ -123,5 +124,4 @@ def keep_galaxies(db: Database, survey: SurveyRecord, found: Mapping[str, np.nda
     rows: dict[str, Any] = {name: found[name][once] for name in survey.columns if name in found}
     rows |= {"survey": survey.name, "healpix": healpix[once]}
     rows["import_id"] = registration(db, survey.name)["id"]
-    sql = insert_sql("galaxies", list(rows)).replace("INSERT", "REPLACE", 1)
-    db.conn.executemany(sql, as_rows(rows))
+    insert_columns(db, "galaxies", rows, verb="REPLACE")

@@ -35,11 +35,11 @@ def has_spectroscopy(db: Database, run: Run) -> bool:
     return db.execute(sql, [run.id]).fetchone() is not None
 
 
-def candidate_extras(db: Database) -> dict[str, dict[str, Any]]:
-    """The other columns of the imported list, by candidate."""
-    rows = db.execute("SELECT name, extra FROM candidates WHERE extra != '{}'").fetchall()
+def candidate_extras(db: Database) -> dict[int, dict[str, Any]]:
+    """The other columns of the imported list, by `candidate_id`."""
+    rows = db.execute("SELECT id, extra FROM candidates WHERE extra != '{}'").fetchall()
     parsed = json.loads(f"[{','.join(extra for _, extra in rows)}]")
-    return {name: extra for (name, _), extra in zip(rows, parsed, strict=True)}
+    return {key: extra for (key, _), extra in zip(rows, parsed, strict=True)}
 
 
 def verdicts(db: Database, run: Run) -> "Table":

@@ -13,14 +13,15 @@ if TYPE_CHECKING:
     from astropy.table import Table
 
 # SQLite gives no type for a view's expressions, and a column that is all NULL shows none either.
-_EXPRESSION_TYPES = {
-    **dict.fromkeys(
-        ("status", "z_best_origin", "shares_members_with", "details", "lx_origin"), "TEXT"
-    ),
-    **dict.fromkeys(
-        ("n_spec", "n_spec_rival", "n_members", "flag_500kpc", "flag_1arcmin", "peak"), "INTEGER"
-    ),
-}
+_TEXTS = (
+    *("status", "z_best_origin", "shares_members_with", "details", "lx_origin", "reason"),
+    *("confirmed_by", "estimator"),
+)
+_INTEGERS = (
+    *("n_spec", "n_spec_rival", "n_members", "flag_500kpc", "flag_1arcmin", "peak"),
+    *("volume_limited", "surveys_disagree"),
+)
+_EXPRESSION_TYPES = dict.fromkeys(_TEXTS, "TEXT") | dict.fromkeys(_INTEGERS, "INTEGER")
 
 
 def rows_of(db: Database, source: str, clauses: str, values: Sequence[Any]) -> "Table":

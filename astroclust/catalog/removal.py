@@ -5,9 +5,7 @@ from typing import Any
 
 from sqlite_utils import Database
 
-from astroclust.catalog import replaced, surveys
-from astroclust.catalog.rows import quoted
-from astroclust.sky import pixels
+from astroclust.catalog import replaced
 
 _NOW = "strftime('%Y-%m-%dT%H:%M:%SZ')"
 
@@ -43,51 +41,12 @@ def take_back(db: Database, table: str, import_id: int) -> tuple[int, int]:
 
 def empty_survey(db: Database, name: str) -> None:
     """Delete a survey's galaxies. Its record stays only while runs refer to it."""
-    of_survey = ("survey_files", "survey_spans", "survey_cells", "survey_cache")
+    of_survey = ("survey_files", "survey_spans", "survey_cells", "survey_cache", "changed_cells")
     for table in ("galaxies", "replaced_galaxies", *of_survey):
         db.execute(f"DELETE FROM {table} WHERE survey = ?", [name])
-    db.execute("UPDATE surveys SET location = NULL, n_galaxies = 0 WHERE name = ?", [name])
-    surveys.record_change(db, name, cause="removed", columns=[])
-    withdraw_models(db, name, since="")
+    db.execute(
+        "UPDATE surveys SET location = NULL, n_galaxies = 0, revision = '' WHERE name = ?", [name]
+    )
     if not db.table("runs").count_where("survey = ?", [name]):
         db.execute("DELETE FROM models WHERE survey = ?", [name])
         db.execute("DELETE FROM surveys WHERE name = ?", [name])
-
-
-def withdraw_models(db: Database, survey: str, *, since: str) -> bool:
-    """Withdraw the models trained since a time, with the photo-z that training gave."""
-    withdrawn = db.execute(
-        f"UPDATE models SET withdrawn_at = {_NOW} "
-        "WHERE survey = ? AND created_at >= ? AND withdrawn_at IS NULL",
-        [survey, since],
-    ).rowcount
-    for table in ("galaxies", "replaced_galaxies") if withdrawn else ():
-        db.execute(
-            f"UPDATE {table} SET z_phot = NULL, z_phot_err = NULL, z_phot_trained = NULL "
-            "WHERE survey = ? AND z_phot = z_phot_trained",
-            [survey],
-        )
-    return withdrawn > 0
-
-
-def recount_survey(db: Database, name: str, *, cause: str) -> None:
-    """Bring a stored survey's count, columns and cells in line with the galaxies that it has."""
-    # A restored row may bring back a kind of redshift that the survey had lost.
-    redshifts = ("z_spec", "z_spec_err", "cz", "cz_err")
-    columns = list(dict.fromkeys(surveys.all_surveys(db)[name].columns + redshifts))
-    # A copy of a spectrum is not a column of the survey.
-    own = {k: f"iif(spectrum_id IS NULL, {k}, own_{k})" for k in ("z_spec", "z_spec_err")}
-    counted = ", ".join(f"count({own.get(column, quoted(column))})" for column in columns)
-    sql = f"SELECT count(*), {counted} FROM galaxies WHERE survey = ?"
-    n_galaxies, *counts = db.execute(sql, [name]).fetchone()
-    if not n_galaxies:
-        empty_survey(db, name)
-        return
-    db.execute("UPDATE surveys SET columns = '[]', n_galaxies = 0 WHERE name = ?", [name])
-    known = [column for column, n in zip(columns, counts, strict=True) if n]
-    surveys.record_change(db, name, cause=cause, columns=known, added=n_galaxies)
-    db.execute(
-        "DELETE FROM survey_cells WHERE survey = ?1 AND NOT EXISTS (SELECT 1 FROM galaxies "
-        "WHERE survey = ?1 AND healpix >= cell << ?2 AND healpix < (cell + 1) << ?2)",
-        [name, 2 * (pixels.INDEX_ORDER - pixels.CELL_ORDER)],
-    )

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from sqlite_utils import Database
 
 from astroclust.catalog.rows import quoted
-from astroclust.sky import pixels
 
 _KEYS = {"galaxies": ("id", "survey"), "candidates": ("id",)}
 
@@ -43,13 +42,6 @@ def restore(db: Database, table: str, import_id: int) -> int:
     fixed = set(map(quoted, (*_KEYS[table], *db.table(table).pks)))
     assignments = ", ".join(f"{n} = old.{n}" for n in _names(db, table) if n not in fixed)
     same = " AND ".join(f"{table}.{key} = old.{key}" for key in _KEYS[table])
-    if table == "galaxies":
-        # The triggers would take a row that gets its spectrum back for one that got only that.
-        db.execute(
-            "DELETE FROM galaxy_blocks WHERE (survey, cell) IN "
-            "(SELECT survey, healpix >> ? FROM replaced_galaxies WHERE replaced_by = ?)",
-            [2 * (pixels.INDEX_ORDER - pixels.CELL_ORDER), import_id],
-        )
     restored = db.execute(
         f"UPDATE {table} SET {assignments} FROM replaced_{table} AS old "
         f"WHERE old.replaced_by = ? AND {same}",

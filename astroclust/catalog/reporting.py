@@ -56,9 +56,9 @@ def decoded_curve(z_min: float, z_step: float, log_likelihood: bytes) -> Curve:
     return z_min + z_step * np.arange(len(values)), values
 
 
-def own_columns(db: Database, candidate: str) -> dict[str, Any]:
+def own_columns(db: Database, candidate_id: int | None) -> dict[str, Any]:
     """The columns of the candidate's file that were kept as they came."""
-    row = db.execute("SELECT extra FROM candidates WHERE name = ?", [candidate]).fetchone()
+    row = db.execute("SELECT extra FROM candidates WHERE id = ?", [candidate_id]).fetchone()
     return json.loads(row[0]) if row else {}
 
 
@@ -88,8 +88,8 @@ def candidate_places(db: Database) -> Columns:
     cursor = db.execute(
         "SELECT c.name AS candidate, c.ra, c.dec, coalesce(r.z_best, c.z_known) AS z, "
         "r.center_offset_arcmin FROM candidates AS c LEFT JOIN ("
-        "  SELECT candidate, z_best, center_offset_arcmin FROM results"
+        "  SELECT candidate_id, z_best, center_offset_arcmin FROM results"
         "  WHERE run_id = (SELECT max(id) FROM runs WHERE command = 'cluster')"
-        ") AS r ON r.candidate = c.name ORDER BY c.id"
+        ") AS r ON r.candidate_id = c.id ORDER BY c.id"
     )
     return to_columns(cursor, text=["candidate"])

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
@@ -14,9 +14,9 @@ from sqlite_utils.db import quote_identifier as quoted
 if TYPE_CHECKING:
     from astropy.table import Column, Table
 
-#: Rows that are turned into Python values together, which bounds the memory. Our choice.
+#: Rows that are turned into Python values together, which bounds the memory.
 _ROWS_AT_ONCE = 50_000
-#: To insert so many rows with one statement takes two thirds of the time. Our choice.
+#: To insert so many rows with one statement takes two thirds of the time.
 _ROWS_A_STATEMENT = 32
 _DTYPES = {"TEXT": str, "INTEGER": np.int64, "INT": np.int64}
 
@@ -30,23 +30,29 @@ def as_rows(columns: Mapping[str, Any]) -> Iterator[tuple[Any, ...]]:
         yield from zip(*(a[start : start + _ROWS_AT_ONCE].tolist() for a in arrays), strict=True)
 
 
-def insert_sql(table: str, names: Sequence[str], n_rows: int = 1) -> str:
-    listed, row = ", ".join(map(quoted, names)), f"({', '.join('?' * len(names))})"
-    return f"INSERT INTO {table} ({listed}) VALUES {', '.join([row] * n_rows)}"
+def _insert_sql(table: str, names: Iterable[str], n_rows: int = 1, verb: str = "INSERT") -> str:
+    listed = list(map(quoted, names))
+    row = f"({', '.join('?' * len(listed))})"
+    return f"{verb} INTO {table} ({', '.join(listed)}) VALUES {', '.join([row] * n_rows)}"
 
 
 def insert_row(db: Database, table: str, row: Mapping[str, Any]) -> int:
     """Insert one row, with lists and dicts as JSON, and give its id."""
     values = [to_json(v) if isinstance(v, Mapping | list) else v for v in row.values()]
-    return db.execute(insert_sql(table, list(row)), values).lastrowid or 0
+    return db.execute(_insert_sql(table, row), values).lastrowid or 0
 
 
 def insert_columns(
-    db: Database, table: str, columns: Mapping[str, Any], on_conflict: str = ""
+    db: Database,
+    table: str,
+    columns: Mapping[str, Any],
+    on_conflict: str = "",
+    *,
+    verb: str = "INSERT",
 ) -> int:
     """Insert rows, and say how many were added or changed."""
     rows, changed = as_rows(columns), 0
-    sql = cache(lambda n_rows: f"{insert_sql(table, list(columns), n_rows)} {on_conflict}")
+    sql = cache(lambda n_rows: f"{_insert_sql(table, columns, n_rows, verb)} {on_conflict}")
     while some := list(islice(rows, _ROWS_A_STATEMENT)):
         changed += db.conn.execute(sql(len(some)), list(chain.from_iterable(some))).rowcount
     return changed

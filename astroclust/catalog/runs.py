@@ -33,6 +33,8 @@ class Run:
     cosmology_name: str | None
     versions: dict[str, str]
     inputs: list[dict[str, Any]]
+    #: See staleness.py.
+    fingerprint: dict[str, Any]
     rule: str | None
     max_p_false: float | None
     wanted_purity: float | None
@@ -56,7 +58,8 @@ def find_run(db: Database, run_id: int | None = None) -> Run:
     if run_id is not None and run_id not in ids:
         raise UsageError(f"There is no run {run_id}; `astroclust runs` lists them.")
     row = db.table("runs").get(ids[-1] if run_id is None else run_id)
-    row |= {key: json.loads(row[key]) for key in ("parameters", "provenance", "versions", "inputs")}
+    for key in ("parameters", "provenance", "versions", "inputs", "fingerprint"):
+        row[key] = json.loads(row[key])
     return Run(**{field.name: row[field.name] for field in fields(Run)})
 
 

@@ -1,6 +1,5 @@
 """Storing a survey's footprint and depth map, and reading them back by sky region."""
 
-import hashlib
 import json
 
 import numpy as np
@@ -48,10 +47,3 @@ def read_map(
         np.frombuffer(b"".join(row[0] for row in rows), "<i8").reshape(-1, 2),
         np.frombuffer(b"".join(row[1] for row in rows), "<f4"),
     )
-
-
-def record_change(db: Database, survey: str, *, cause: str) -> None:
-    """Note that a survey's maps changed, which outdates what was fitted to its galaxies."""
-    for (revision,) in db.execute("SELECT revision FROM surveys WHERE name = ?", [survey]):
-        changed = hashlib.sha256((revision + cause).encode()).hexdigest()
-        db.execute("UPDATE surveys SET revision = ? WHERE name = ?", [changed, survey])

@@ -2,18 +2,28 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog.rows import insert_columns, to_json
+from astroclust.catalog.rows import to_json
 from astroclust.errors import AstroclustError, UsageError
 
 #: The survey, with no galaxies, of a run on velocities in a catalog that has only spectra.
 SPECTRA_ONLY = "imported spectra"
+_SURVEYS = """
+SELECT *,
+    (SELECT group_concat(sha256 || options) FROM (
+        SELECT sha256, options, max(id) FROM imports
+        WHERE survey = name AND kind IN ('footprint', 'depth') AND removed_at IS NULL
+        GROUP BY kind)) AS maps,
+    (SELECT max(id) FROM models WHERE survey = name AND instr(columns, '"z_phot_trained"'))
+        AS photo_z_model
+FROM surveys ORDER BY name
+"""
 
 
 @dataclass(frozen=True)
@@ -24,9 +34,19 @@ class SurveyRecord:
     filters: str | None
     columns: tuple[str, ...]
     n_galaxies: int
+    #: A hash of the galaxies' own measurements.
     revision: str
     #: The folder of Parquet files, for a survey that is registered and not stored.
     location: str | None = None
+    #: The hashes and options of the footprint and depth map in use.
+    maps: str | None = None
+    #: The latest model, if `train` has given the galaxies photo-z.
+    photo_z_model: int | None = None
+
+    @property
+    def fingerprint(self) -> dict[str, Any]:
+        """The survey's part of a fingerprint. See staleness.py."""
+        return {"galaxies": self.revision, "filters": self.filters, "maps": self.maps}
 
     @property
     def has_redshifts(self) -> bool:
@@ -43,7 +63,7 @@ class SurveyRecord:
 
 
 def all_surveys(db: Database) -> dict[str, SurveyRecord]:
-    rows: list[dict[str, Any]] = list(db.query("SELECT * FROM surveys ORDER BY name"))
+    rows: list[dict[str, Any]] = list(db.query(_SURVEYS))
     for row in rows:
         row["columns"] = tuple(json.loads(row["columns"]))
     return {row["name"]: SurveyRecord(**row) for row in rows}
@@ -100,46 +120,30 @@ def require_stored(survey: SurveyRecord | None) -> None:
         )
 
 
-def record_change(
-    db: Database, name: str, *, cause: str, columns: Iterable[str], added: int = 0
-) -> None:
-    """Note that a survey's galaxies changed, which outdates what was fitted to them."""
-    survey = all_surveys(db)[name]
-    require_stored(survey)
-    db.execute(
-        "UPDATE surveys SET columns = ?, n_galaxies = n_galaxies + ?, revision = ? WHERE name = ?",
-        [
-            to_json(list(dict.fromkeys([*survey.columns, *columns]))),
-            added,
-            hashlib.sha256((survey.revision + cause).encode()).hexdigest(),
-            name,
-        ],
-    )
-
-
-def add_cells(db: Database, survey: str, import_id: int, cells: np.ndarray) -> None:
-    rows = {"survey": survey, "cell": cells, "first_import_id": import_id}
-    insert_columns(db, "survey_cells", rows, "ON CONFLICT DO NOTHING")
-
-
-def cells_of(db: Database, survey: str, *, before_import: float = np.inf) -> np.ndarray:
-    rows = db.execute(
-        "SELECT cell FROM survey_cells WHERE survey = ? AND first_import_id < ? ORDER BY cell",
-        [survey, before_import],
-    )
+def cells_of(db: Database, survey: str) -> np.ndarray:
+    """The sorted cells that hold galaxies, without those of an import that is under way."""
+    rows = db.execute("SELECT cell FROM survey_cells WHERE survey = ? ORDER BY cell", [survey])
     return np.array(rows.fetchall(), np.int64).ravel()
 
 
 def read_cache(db: Database, survey: SurveyRecord) -> dict[str, Any]:
     rows = db.execute(
         "SELECT key, value FROM survey_cache WHERE survey = ? AND revision = ?",
-        [survey.name, survey.revision],
+        [survey.name, _cache_revision(survey)],
     )
     return {key: json.loads(value) for key, value in rows}
 
 
 def write_cache(db: Database, survey: SurveyRecord, cache: Mapping[str, Any]) -> None:
+    revision = _cache_revision(survey)
+    db.execute(
+        "DELETE FROM survey_cache WHERE survey = ? AND revision != ?", [survey.name, revision]
+    )
     db.conn.executemany(
         "INSERT OR REPLACE INTO survey_cache VALUES (?, ?, ?, ?)",
-        [(survey.name, key, survey.revision, to_json(value)) for key, value in cache.items()],
+        [(survey.name, key, revision, to_json(value)) for key, value in cache.items()],
     )
+
+
+def _cache_revision(survey: SurveyRecord) -> str:
+    return hashlib.sha256(to_json(survey.fingerprint).encode()).hexdigest()

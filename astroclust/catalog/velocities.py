@@ -6,10 +6,14 @@ from typing import Any
 import numpy as np
 from sqlite_utils import Database
 
+from astroclust.catalog.candidates import SAME_NAME_ARCSEC
 from astroclust.catalog.decisions import standing
 from astroclust.catalog.rows import in_ranges, quoted, to_columns, to_json
 from astroclust.run_kinds import DYNAMICS, RUN_KINDS
-from astroclust.sky import pixels
+from astroclust.sky import geometry, pixels
+
+#: Leaves out a result whose name now belongs to another candidate.
+_NO_NAMESAKE = "(candidate_id IS NOT NULL OR candidate NOT IN (SELECT name FROM candidates))"
 
 
 def read_with_redshifts(
@@ -48,8 +52,8 @@ def read_starting_points(
     """
     on_photometry = to_json([k.command for k in RUN_KINDS.values() if not k.uses_velocities])
     latest = (
-        "SELECT candidate, max(run_id) AS run_id FROM detections JOIN runs ON runs.id = run_id "
-        "WHERE command IN (SELECT value FROM json_each(?)) GROUP BY candidate"
+        "SELECT candidate, max(run_id) AS run_id FROM results JOIN runs ON runs.id = run_id "
+        f"WHERE command IN (SELECT value FROM json_each(?)) AND {_NO_NAMESAKE} GROUP BY candidate"
     )
     listed = db.query(
         "SELECT name, ra, dec, z_known, position_err_arcsec FROM candidates ORDER BY id"
@@ -67,9 +71,10 @@ def read_starting_points(
                     points[row["name"]] = row | points[row["name"]]
     for decision in standing(db, DYNAMICS.command):
         chosen = {"review": decision["z"]} | {k: decision[k] for k in ("center_ra", "center_dec")}
-        points.get(decision["candidate"], {}).update(
-            {key: value for key, value in chosen.items() if value is not None}
-        )
+        point = points.get(decision["candidate"])
+        places = (row[key] for row in (decision, point or decision) for key in ("ra", "dec"))
+        if point and 60 * geometry.separation_arcmin(*places) <= SAME_NAME_ARCSEC:
+            point.update({key: value for key, value in chosen.items() if value is not None})
     return list(points.values())
 
 
@@ -100,7 +105,7 @@ def read_richness(db: Database, run_ids: Sequence[int]) -> dict[str, tuple[float
     """Each candidate's richness, z_phot and run, from the latest of these runs that has them."""
     rows = db.execute(
         "SELECT candidate, richness, z_phot, run_id FROM results WHERE z_phot IS NOT NULL "
-        "AND run_id IN (SELECT value FROM json_each(?)) ORDER BY run_id",
+        f"AND run_id IN (SELECT value FROM json_each(?)) AND {_NO_NAMESAKE} ORDER BY run_id",
         [to_json(list(run_ids))],
     )
     return {name: (richness, z_phot, run_id) for name, richness, z_phot, run_id in rows}

@@ -46,10 +46,13 @@ def command(
         elif purity:
             say(f"No cut reaches a purity of {purity:g}.")
         else:
-            for n_false in cuts["expected_false"][
-                (cuts["max_p_false"] == cut) & (cuts["n_kept"] > 0)
-            ]:
-                say(f"About {n_false:.1f} of those confirmed are chance matches.")
+            row = list(cuts["max_p_false"]).index(cut)
+            if kept := cuts["n_kept"][row]:
+                limit = "at most " if fitted["p_real_note"] else ""
+                say(
+                    f"Expected number of chance matches among the {kept:,} that pass the cut: "
+                    f"{limit}{cuts['expected_false'][row]:.1f}."
+                )
         say_false_share(fitted)
     elif "unjudged" in statuses:
         say("A candidate stays unjudged where the known clusters set no threshold at its redshift.")

@@ -25,7 +25,7 @@ def _list(context: typer.Context, db: Db = None, as_json: Json = False) -> None:
         show(
             astroclust.runs(db=db),
             as_json=as_json,
-            columns=(*_COLUMNS, "created_at"),
+            columns=(*_COLUMNS, "stale", "created_at"),
             json_columns=("parameters", "provenance", "versions", "inputs"),
         )
 

@@ -6,7 +6,7 @@ import numpy as np
 from sqlite_utils import Database
 
 from astroclust import defaults
-from astroclust.catalog import runs, surveys
+from astroclust.catalog import runs
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.catalog.staleness import later_inputs
 from astroclust.columns import Columns, concatenate, take_rows
@@ -18,7 +18,7 @@ from astroclust.engine.resuming import resumable_jobs
 from astroclust.engine.sameness import Repeats
 from astroclust.engine.selection import judge_injections
 from astroclust.engine.verdicts import judge
-from astroclust.errors import AstroclustError, UsageError
+from astroclust.errors import UsageError
 from astroclust.field import Positions
 from astroclust.method import Method
 from astroclust.progress import Progress
@@ -53,7 +53,14 @@ def calibrate_run(
     progress: Progress,
 ) -> StoredRun:
     """Measure `count` randoms and store what follows from them. See `astroclust.calibrate`."""
-    run, found, options, setup = set_up_again(run_id, method, workers, scheduler, db, progress)
+    with open_catalog(db) as catalog:
+        run = runs.find_run(catalog, run_id)
+    if run.kind.null_sample != "randoms":
+        raise UsageError(
+            f"Run {run.id} is a `{run.command}` run; only a `cluster` run is compared with random "
+            "positions. Choose one with --run."
+        )
+    run, found, options, setup = set_up_again(run.id, method, workers, scheduler, db, progress)
     positions = Positions(found["ra"], found["dec"], found["position_err_arcsec"])
     seed = run.seed if seed is None else seed
     check_seed(seed)
@@ -101,7 +108,7 @@ def set_up_again(
     """A `cluster` run, its detections, and its method as it was prepared for them."""
     with open_catalog(db) as catalog:
         run = runs.find_run(catalog, run_id)
-        _require_repeatable(catalog, run, method)
+        _require_repeatable(run, method)
         names = [*_COMPARED, "candidate", "status", "density_500kpc", "density_1arcmin"]
         found = runs.read_rows(catalog, "detections", run.id, names)
     options = replace(
@@ -112,20 +119,11 @@ def set_up_again(
         progress=progress,
     )
     positions = Positions(found["ra"], found["dec"], found["position_err_arcsec"])
-    return run, found, options, set_up(run.kind, options, positions, like=run)
+    avoided = positions if run.kind.lists_candidates else None
+    return run, found, options, set_up(run.kind, options, avoided, like=run)
 
 
-def _require_repeatable(catalog: Database, run: runs.Run, method: Method | None) -> None:
-    if run.kind.null_sample != "randoms":
-        raise UsageError(
-            f"Run {run.id} is a `{run.command}` run; only a `cluster` run is compared with random "
-            "positions. Choose one with --run."
-        )
-    if surveys.all_surveys(catalog)[run.survey].revision != run.survey_revision:
-        raise AstroclustError(
-            f"The galaxies of {run.survey} have changed since run {run.id}, so random positions "
-            "would not be comparable. Run `astroclust cluster` again."
-        )
+def _require_repeatable(run: runs.Run, method: Method | None) -> None:
     if method is None:
         return
     # A class is recorded under its own name until it is installed.

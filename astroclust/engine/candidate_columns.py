@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 _LONG_TEXT = 200
 
 
-def add_own_columns(table: "Table", extras: Mapping[str, Mapping[str, Any]]) -> None:
+def add_own_columns(table: "Table", extras: Mapping[int, Mapping[str, Any]]) -> None:
     """Append each candidate's other columns. One that has a name of ours starts with `input_`."""
-    rows = [extras.get(name, {}) for name in table["candidate"].tolist()]
+    rows = [extras.get(key, {}) for key in table["candidate_id"].tolist()]
     # FITS does not tell upper from lower case.
     taken = {name.lower() for name in table.colnames}
     for name in dict.fromkeys(name for row in rows for name in row):

@@ -7,15 +7,13 @@ from sqlite_utils import Database
 
 from astroclust import defaults
 from astroclust.catalog import runs
-from astroclust.columns import Columns
+from astroclust.columns import Columns, take_rows
 from astroclust.engine.null_samples import read_null_summary
 from astroclust.errors import AstroclustError
-from astroclust.science import significance
 
 if TYPE_CHECKING:
     from astropy.table import Table
 
-# Cuts on p_false: our own round figures.
 _CUTS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
 
 
@@ -34,11 +32,20 @@ def purity_columns(catalog: Database, run: runs.Run) -> tuple[Columns, dict[str,
     """
     if (summary := read_null_summary(catalog, run)) is None:
         raise AstroclustError(f"Run {run.id} is not calibrated: run `astroclust calibrate`.")
-    found = runs.read_rows(catalog, "detections", run.id, ["p_false", "p_false_floor"])
+    found = runs.read_rows(catalog, "detections", run.id, ["p_false", "p_false_floor", "p_real"])
+    found = take_rows(found, np.argsort(found["p_false"])[: np.isfinite(found["p_false"]).sum()])
     cuts = np.union1d(_CUTS, [run.max_p_false or defaults.MAX_P_FALSE])
-    floor = np.fmin.reduce(found["p_false_floor"], initial=np.nan)
-    table = significance.purity_table(
-        found["p_false"], cuts[~(cuts < floor)], of_search=run.kind.is_blind
-    )
+    cuts = cuts[~(cuts < np.fmin.reduce(found["p_false_floor"], initial=np.nan))]
+    kept = np.searchsorted(found["p_false"], cuts, "right")
+    if run.kind.is_blind:
+        # There, p_false is already the false share of the cut.
+        expected = kept * np.append(0, found["p_false"])[kept]
+    elif summary["false_share"] is None:
+        # A list too short for p_real has only the limit that holds if all of it is false.
+        expected = np.minimum(len(found["p_false"]) * cuts, kept)
+    else:
+        expected = np.append(0, np.cumsum(1 - found["p_real"]))[kept]
+    table = {"max_p_false": cuts, "n_kept": kept, "expected_false": expected}
+    table["purity"] = 1 - expected / np.where(kept > 0, kept, np.nan)
     fitted = {name: summary.get(name) for name in ("false_share", "false_share_err", "p_real_note")}
     return table, {"run": run.id, **fitted}

@@ -9,14 +9,14 @@ from typing import Any
 
 from sqlite_utils import Database
 
-from astroclust.catalog import blocks, imports, models, runs, surveys
-from astroclust.catalog.database import CatalogPath, open_catalog, require_writable
+from astroclust.catalog import imports, models, runs, staleness, surveys
+from astroclust.catalog.database import CatalogPath, open_catalog, require_writable, writing
 from astroclust.catalog.rows import to_json
 from astroclust.engine.measurement import Task
 from astroclust.engine.plugin_output import checked_method, checked_provenance
 from astroclust.engine.tiles import SurveyStore
 from astroclust.engine.versions import LIBRARIES, library_versions
-from astroclust.errors import AstroclustError, UsageError
+from astroclust.errors import UsageError
 from astroclust.field import Positions
 from astroclust.method import Method
 from astroclust.progress import Progress, silent
@@ -63,6 +63,7 @@ class Setup:
     model_id: int | None
     parameters: dict[str, Any]
     inputs: list[dict[str, Any]]
+    fingerprint: staleness.Fingerprint
 
 
 def set_up(
@@ -72,17 +73,23 @@ def set_up(
     *,
     like: runs.Run | None = None,
 ) -> Setup:
-    """Load and prepare a method. `like` makes it use the model that an earlier run used."""
+    """Load and prepare a method. `like` makes it see the survey and model of an earlier run."""
     db, seed = options.db, options.seed
     check_seed(seed)
     name, instance = make_method(options.method, options.parameters, kind.method_command)
     cosmology = options.cosmology or Cosmology()
     require_writable(db)
     with open_catalog(db) as catalog:
-        store = SurveyStore.of(db, surveys.find_survey(catalog, options.survey, kind=kind.data))
-        blocks.pack(catalog, store.record)
-        latest = models.latest_model_id(catalog, store.record.name, name)
-        model_id = like.model_id if like else latest
+        if like:
+            record, fingerprint = staleness.survey_as_seen(catalog, like), like.fingerprint
+            model_id = like.model_id
+        else:
+            record = current_survey(catalog, options.survey, kind.data)
+            fingerprint = staleness.fingerprint(
+                catalog, record, lists_candidates=kind.lists_candidates
+            )
+            model_id = models.latest_model_id(catalog, record.name, name)
+        store = SurveyStore.of(db, record)
         avoided = None if kind.uses_velocities else candidates
         survey = store.survey(catalog, cosmology, model_id, avoided)
         # A trained model rests on the candidates of known redshift.
@@ -95,7 +102,18 @@ def set_up(
         checked_provenance(prepared)
         to_json(survey.cache)
     task = Task(store=store, method_name=name, method=prepared, cosmology=cosmology, seed=seed)
-    return Setup(kind, task, survey, model_id, parameters_of(instance), inputs)
+    return Setup(kind, task, survey, model_id, parameters_of(instance), inputs, fingerprint)
+
+
+def current_survey(
+    catalog: Database, name: str | None, kind: str = "photometry"
+) -> surveys.SurveyRecord:
+    """The survey for a new run or model, rid of any model whose inputs have changed."""
+    if catalog.table("models").count_where("withdrawn_at IS NULL"):
+        with writing(catalog):
+            for note in staleness.withdraw_outdated_models(catalog):
+                logging.getLogger("astroclust").warning(note)
+    return surveys.find_survey(catalog, name, kind=kind)
 
 
 def check_seed(seed: int) -> None:
@@ -126,6 +144,7 @@ def run_record(setup: Setup, provenance: Mapping[str, Any]) -> dict[str, Any]:
         "cosmology_name": task.cosmology.name,
         "versions": versions | {"python": platform.python_version()},
         "inputs": setup.inputs,
+        "fingerprint": setup.fingerprint,
     }
 
 
@@ -146,15 +165,6 @@ def _hushed(again: bool) -> Iterator[None]:
 
 def keep_fits(catalog: Database, setup: Setup) -> None:
     """Store what was fitted to the survey, having checked that it is still the same survey."""
-    require_unchanged(catalog, setup.task.store.record)
+    staleness.require_unchanged(catalog, setup.task.store.record)
     fits = {**setup.survey.cache, **setup.task.store.fits_made()}
     surveys.write_cache(catalog, setup.task.store.record, fits)
-
-
-def require_unchanged(catalog: Database, record: surveys.SurveyRecord) -> None:
-    """Refuse to write results for galaxies that have changed since they were read."""
-    if surveys.all_surveys(catalog)[record.name].revision != record.revision:
-        raise AstroclustError(
-            f"Another command changed the galaxies of {record.name} meanwhile. "
-            "Nothing was written; run this one again."
-        )

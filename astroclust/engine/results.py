@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog.centrals import read_photometry
 from astroclust.catalog.database import CatalogPath, open_catalog
+from astroclust.catalog.galaxies import read_by_id
 from astroclust.catalog.physics import read_settings
 from astroclust.catalog.provenance import candidate_extras
 from astroclust.catalog.queries import result_cells, rows_of_run
@@ -63,7 +63,7 @@ def add_photometry(catalog: Database, record: Run, table: "Table", key: str, pre
     from astropy.table import MaskedColumn
 
     names = [n for n in all_surveys(catalog)[record.survey].columns if n.startswith("mag_")]
-    found = read_photometry(catalog, record.survey, table[key].tolist(), names)
+    found = read_by_id(catalog, record.survey, table[key].tolist(), names)
     for name, values in found.items():
         table[prefix + name] = MaskedColumn(values, mask=np.isnan(values), fill_value=np.nan)
     describe(table, photometry_meanings(found, prefix))

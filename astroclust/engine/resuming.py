@@ -47,8 +47,7 @@ def _run_key(setup: Setup, settings: object) -> str | None:
     identity = (
         (setup.kind.command, settings, task.seed, task.cosmology),
         (task.method_name, setup.parameters, task.method, source, library_versions()),
-        (survey.name, survey.revision, survey.filters),
-        [(i["sha256"], i["options"]) for i in setup.inputs if i["kind"] == "spectra"],
+        (survey.name, setup.fingerprint | {"last_import": None}),
     )
     try:
         return str(joblib.hash(identity, "sha1"))[:16]

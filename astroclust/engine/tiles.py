@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import blocks, galaxies, models, partitions, sky_maps, surveys
+from astroclust.catalog import blocks, models, partitions, sky_maps, surveys
 from astroclust.catalog.database import CatalogPath, catalog_path, open_catalog
 from astroclust.columns import Columns, take_rows
 from astroclust.engine import sampling
@@ -57,7 +57,6 @@ class SurveyStore:
         """The galaxies in HEALPix index ranges, and the imported spectra there."""
         with open_catalog(self.path) as db:
             found, imported = self._read(db, ranges)
-        found.pop("spectrum_id", None)
         return found | {"id": np.asarray(found["id"])}, imported
 
     def _read(self, db: Database, ranges: np.ndarray | None) -> tuple[Columns, Columns]:
@@ -72,8 +71,7 @@ class SurveyStore:
             registered_by = partitions.registration(db, self.record.name)["id"]
             given_by = np.full(len(found["ra"]), registered_by)
         else:
-            given_by = galaxies.redshift_imports(found)
-            del found["redshift_import_id"], found["import_id"]
+            given_by = found.pop("redshift_import_id")
         return latest_redshifts(found, given_by, imported)
 
     def load(
@@ -103,9 +101,6 @@ class SurveyStore:
             found, imported = self._read(db, ranges)
             footprint = sky_maps.read_map(db, self.record.name, "footprint", ranges)
             depth_map = sky_maps.read_map(db, self.record.name, "depth", ranges)
-        if "spectrum_id" in found:
-            # These are copies of imported spectra, which count at their own positions.
-            found["z_spec"][np.isfinite(found.pop("spectrum_id"))] = np.nan
         own = own_spectra(found)
         merged = distinct_spectra({k: np.concatenate([own[k], imported[k]]) for k in own})
         for sky_map in filter(None, (footprint, depth_map)):
@@ -164,6 +159,7 @@ class SurveyStore:
             return drawn
 
         sample_key = hash_of({"ra": avoid.ra, "dec": avoid.dec}) if avoid else ""
+        sample_key += f" photo-z {record.photo_z_model}" if record.photo_z_model else ""
         return Survey(
             name=record.name,
             columns=tuple(name for name in record.columns if name not in _SPECTROSCOPIC),

@@ -1,13 +1,12 @@
 """What a method is given to train on, and the photo-z that its model gives the galaxies."""
 
-import hashlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import galaxies, surveys
+from astroclust.catalog import galaxies
 from astroclust.catalog.rows import to_json
 from astroclust.colors import REDSHIFTS
 from astroclust.columns import Columns, concatenate, take_rows
@@ -184,17 +183,10 @@ def estimate_photo_z(
     return names, redshift_scores(*np.hstack(with_spectra))
 
 
-def store_photo_z(
-    catalog: Database, kept: TrainingTiles, names: list[str], trained: Trained
-) -> int:
+def store_photo_z(catalog: Database, kept: TrainingTiles, names: list[str]) -> int:
     """Write what `estimate_photo_z` set aside. Gives the number of galaxies."""
     survey = kept.task.store.record.name
-    made = sum(
+    return sum(
         galaxies.update_by_id(catalog, survey, values | {"z_phot_trained": values["z_phot"]})
         for values in map(kept.get, names)
     )
-    if made:
-        cause = hashlib.sha256(to_json(trained.model).encode()).hexdigest()
-        added = ["z_phot", "z_phot_err", "z_phot_trained"]
-        surveys.record_change(catalog, survey, cause=cause, columns=added)
-    return made

@@ -6,6 +6,7 @@ from sqlite_utils import Database
 from astroclust.catalog import runs, surveys
 from astroclust.catalog.queries import rows_of
 from astroclust.columns import Columns, take_rows
+from astroclust.engine.crossmatch import match_run
 from astroclust.engine.null_samples import read_null_summary
 from astroclust.errors import AstroclustError
 from astroclust.science import density, mixture
@@ -34,6 +35,8 @@ def judge(
     runs.update_detections(catalog, run.id, found["number"], verdicts)
     cut = {"rule": rule, "max_p_false": max_p_false, "wanted_purity": purity}
     runs.update_run(catalog, run.id, cut)
+    # The cross-match goes by z_best, which a verdict can change.
+    match_run(catalog, run)
 
 
 def _with_data(catalog: Database, run: runs.Run) -> Columns:

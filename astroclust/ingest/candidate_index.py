@@ -6,14 +6,8 @@ from math import dist
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog.candidates import read_candidates
+from astroclust.catalog.candidates import SAME_NAME_ARCSEC, SAME_PLACE_ARCSEC, read_candidates
 from astroclust.sky import geometry
-
-# The tolerances here are our own choices.
-#: A name that comes again within this is the same candidate.
-_SAME_NAME_ARCSEC = 3.0
-#: A row this near to a candidate is that candidate, whatever its name.
-_SAME_PLACE_ARCSEC = 0.5
 
 #: A unit vector.
 Point = tuple[float, ...]
@@ -51,7 +45,7 @@ class CandidateIndex:
     def names_at(self, ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
         """The name of the candidate at each position, or ""."""
         self._update_parts()
-        limit = float(geometry.chord(_SAME_PLACE_ARCSEC / 60))
+        limit = float(geometry.chord(SAME_PLACE_ARCSEC / 60))
         points = geometry.unit_vectors(ra, dec)
         names, nearest = np.full(len(ra), "", object), np.full(len(ra), np.inf)
         for part in self._parts:
@@ -64,7 +58,7 @@ class CandidateIndex:
         self, names: np.ndarray, ra: np.ndarray, dec: np.ndarray
     ) -> tuple[np.ndarray, dict[str, Point]]:
         """The name of each row's candidate, and the places of those that are new."""
-        limit = float(geometry.chord(_SAME_NAME_ARCSEC / 60))
+        limit = float(geometry.chord(SAME_NAME_ARCSEC / 60))
         new: dict[str, Point] = {}
         final = []
         for name, point in zip(names, _points(ra, dec), strict=True):

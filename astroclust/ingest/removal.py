@@ -9,7 +9,16 @@ from typing import Any
 
 from sqlite_utils import Database
 
-from astroclust.catalog import imports, partitions, removal, replaced, runs, sky_maps, surveys
+from astroclust.catalog import (
+    imports,
+    partitions,
+    removal,
+    replaced,
+    runs,
+    sky_maps,
+    staleness,
+    surveys,
+)
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.ingest.spectra import match_spectra
 
@@ -22,8 +31,7 @@ def remove_import(db: Database, number: int) -> list[str]:
     record = standing[number]
     if record["kind"] in sky_maps.KINDS:
         removal.mark_removed(db, number)
-        sky_maps.record_change(db, record["survey"], cause=f"removed {record['sha256']}")
-        return [f"Removed import {number} ({record['source']}).", *_stale_runs(db, {number})]
+        return [f"Removed import {number} ({record['source']}).", *_outdated(db, {number})]
     survey = surveys.all_surveys(db).get(record["survey"])
     of_galaxies = [other for other in standing.values() if other["kind"] not in sky_maps.KINDS]
     if survey and sum(other["survey"] == survey.name for other in of_galaxies) == 1:
@@ -38,7 +46,7 @@ def remove_import(db: Database, number: int) -> list[str]:
     else:
         notes = _take_back(db, record)
     removal.mark_removed(db, number)
-    return notes + _stale_runs(db, {number})
+    return notes + _outdated(db, {number})
 
 
 def remove_survey(db: Database, name: str) -> list[str]:
@@ -57,7 +65,7 @@ def _remove_survey(db: Database, survey: surveys.SurveyRecord) -> list[str]:
     for number in numbers:
         removal.mark_removed(db, number)
     said = f"Removed the survey {survey.name}, with its {survey.n_galaxies:,} galaxies."
-    return [said, *_stale_runs(db, numbers)]
+    return [said, *_outdated(db, numbers)]
 
 
 def _take_back(db: Database, record: Mapping[str, Any]) -> list[str]:
@@ -70,17 +78,8 @@ def _take_back(db: Database, record: Mapping[str, Any]) -> list[str]:
         + (f", and restored the earlier values of {restored:,}." if restored else ".")
     ]
     for survey in surveys.all_surveys(db).values():
-        if survey.name != name and (table != "spectra" or survey.kind != "photometry"):
-            continue
-        if withdrawn := removal.withdraw_models(db, survey.name, since=record["created_at"]):
-            notes.append(
-                f"The colour model of {survey.name} was trained after this import, so it is "
-                "withdrawn with its photo-z. Run `astroclust train` again."
-            )
-        if survey.kind == "photometry":
+        if survey.kind == "photometry" and (survey.name == name or table == "spectra"):
             match_spectra(db, survey.name)
-        if (withdrawn or survey.name == name) and not survey.is_registered:
-            removal.recount_survey(db, survey.name, cause=f"removed {record['sha256']}")
     return notes
 
 
@@ -104,10 +103,14 @@ def _removing(survey: str) -> str:
     return f"`astroclust imports --remove-survey {shlex.quote(survey)}`"
 
 
-def _stale_runs(db: Database, removed: set[int]) -> list[str]:
+def _outdated(db: Database, removed: set[int]) -> list[str]:
+    """Withdraw the models that rested on removed imports, and name the runs that did."""
+    notes = staleness.withdraw_outdated_models(db)
     stale = [
-        str(run.id) for run in runs.all_runs(db) if removed & {given["id"] for given in run.inputs}
+        str(run.id)
+        for run in runs.all_runs(db)
+        if removed & {given["id"] for given in run.inputs} and staleness.later_inputs(db, run)
     ]
-    if not stale:
-        return []
-    return [f"These runs rested on it, and are kept but stale: {', '.join(stale)}."]
+    if stale:
+        notes.append(f"These runs rested on it, and are kept but stale: {', '.join(stale)}.")
+    return notes

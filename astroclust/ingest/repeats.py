@@ -16,13 +16,12 @@ def merge_new_galaxies(db: Database, name: str, import_id: int, cells: np.ndarra
 
     This follows the storing, so that it finds them however far apart they lie in the input.
     """
+    blocks.catch_up(db)
     survey = surveys.all_surveys(db)[name]
     velocity_list = survey.kind == "velocities"
     n_pieces = 1 + survey.n_galaxies * len(cells) // (
         _GALAXIES_AT_ONCE * max(len(surveys.cells_of(db, name)), 1)
     )
-    # The import would end by packing them anyway, and blocks are far quicker to read than rows.
-    blocks.pack(db, survey)
     merged = 0
     for piece in filter(len, np.array_split(cells, n_pieces)):
         ranges = _with_rim(piece)
@@ -41,8 +40,6 @@ def merge_new_galaxies(db: Database, name: str, import_id: int, cells: np.ndarra
                 galaxies.update_by_id(db, name, {k: filled[k][takers] for k in ("id", *gained)})
         galaxies.delete_by_id(db, name, found["id"][repeats])
         merged += int(repeats.sum())
-    if merged:
-        surveys.record_change(db, name, cause="merged", columns=[], added=-merged)
     return merged
 
 

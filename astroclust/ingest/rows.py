@@ -9,7 +9,6 @@ from astroclust.catalog import candidates, galaxies, surveys
 from astroclust.catalog.rows import to_json
 from astroclust.columns import ReadColumns
 from astroclust.errors import AstroclustError
-from astroclust.hashing import hash_of
 from astroclust.ingest.candidate_index import CandidateIndex
 from astroclust.ingest.files import Batch
 from astroclust.ingest.repeats import merge_new_galaxies
@@ -62,7 +61,7 @@ def store_galaxy_rows(
     ids = galaxy_ids(columns)
     healpix = pixels.pixel_of(ra, dec)
     cells = pixels.coarsen(healpix, pixels.INDEX_ORDER, pixels.CELL_ORDER)
-    seen = np.flatnonzero(np.isin(cells, surveys.cells_of(db, survey, before_import=import_id)))
+    seen = np.flatnonzero(np.isin(cells, surveys.cells_of(db, survey)))
     if len(seen):
         ranges = pixels.ranges_near(ra[seen], dec[seen], GALAXY_REACH_ARCSEC / 60)
         stored = galaxies.read_galaxies(
@@ -89,13 +88,6 @@ def store_galaxy_rows(
     if added:
         tally.cells.update(np.unique(cells).tolist())
     tally.skipped["already stored, under the same id or position"] += len(ids) - added - updated
-    if added or updated:
-        surveys.add_cells(db, survey, import_id, np.unique(cells))
-        numbers = {name: values for name, values in columns.items() if name != "id"}
-        known = [name for name, values in numbers.items() if np.isfinite(values).any()]
-        surveys.record_change(
-            db, survey, cause=hash_of(numbers), columns=["id", *known], added=added
-        )
 
 
 def merge_galaxy_rows(db: Database, survey: str, import_id: int, tally: Tally) -> None:

@@ -138,7 +138,6 @@ def _store(
             job.tally.notes.append(f"It takes the place of import {current}.")
         with job.transaction(db) as import_id:
             sky_maps.store_map(db, import_id, found)
-            sky_maps.record_change(db, record.name, cause=f"{kind} {sha256} {options}")
     return job.report(str(path))
 
 

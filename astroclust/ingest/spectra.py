@@ -3,12 +3,12 @@
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import galaxies, spectra, surveys
-from astroclust.columns import Columns
+from astroclust.catalog import blocks, galaxies, spectra, surveys
+from astroclust.columns import Columns, take_rows
 from astroclust.science.repeats import MATCH_ARCSEC, best_spectra, latest_spectra
 from astroclust.sky import geometry
 
-#: Spectra matched in one step, which bounds the memory. Our own choice.
+#: Spectra matched in one step, which bounds the memory.
 _MATCHED_AT_ONCE = 100_000
 
 
@@ -40,14 +40,16 @@ def match_spectra(db: Database, survey: str) -> int:
 
     All matches are made afresh, so galaxies and spectra may come in any order. Gives their number.
     """
-    spectra.detach_all(db, survey)
     found = best_spectra(read_spectra(db))
     matched = 0
-    for start in range(0, len(found["id"]), _MATCHED_AT_ONCE):
-        part = {name: array[start : start + _MATCHED_AT_ONCE] for name, array in found.items()}
-        galaxy = galaxies.nearest_stored(db, survey, part["ra"], part["dec"], MATCH_ARCSEC)
-        near = galaxy != ""
-        matched += spectra.attach(db, survey, galaxy[near], {k: v[near] for k, v in part.items()})
+    # The copies are no part of a galaxy's own values.
+    with blocks.unwatched(db):
+        spectra.detach_all(db, survey)
+        for start in range(0, len(found["id"]), _MATCHED_AT_ONCE):
+            part = take_rows(found, slice(start, start + _MATCHED_AT_ONCE))
+            galaxy = galaxies.nearest_stored(db, survey, part["ra"], part["dec"], MATCH_ARCSEC)
+            near = galaxy != ""
+            matched += spectra.attach(db, survey, galaxy[near], take_rows(part, near))
     return matched
 
 

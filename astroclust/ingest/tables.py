@@ -122,7 +122,9 @@ def import_photoz(
     names = [use.ours for use in reading.columns if use.ours in ("z_phot", "z_phot_err")]
     if "z_phot" not in names:
         raise AstroclustError(f"{reading.name} has no z_phot. Name it with --column z_phot=NAME.")
-    name = surveys.find_survey(db, survey).name
+    record = surveys.find_survey(db, survey)
+    surveys.require_stored(record)
+    name = record.name
     job = _TableImport(reading, "photoz", name, columns)
     tally = job.tally
 
@@ -134,7 +136,6 @@ def import_photoz(
         if not tally.updated:
             raise AstroclustError(f"No id in {reading.name} is that of a galaxy of {name}.")
         tally.skipped["no stored galaxy has the id"] = tally.read - tally.updated
-        surveys.record_change(db, name, cause=reading.sha256, columns=names)
 
     return job.run(db, store, progress)
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from sqlite_utils import Database
 
-from astroclust.catalog import blocks, imports, surveys
+from astroclust.catalog import imports, staleness, surveys
 from astroclust.catalog.database import writing
 from astroclust.errors import UsageError
 from astroclust.ingest import files
@@ -111,9 +111,7 @@ class Import:
             if self.id is None:
                 self.id = imports.begin_import(db, self._identity())
             yield self.id
-            for survey in surveys.all_surveys(db).values():
-                if survey.name == self.survey or self.kind == "spectra":
-                    blocks.pack(db, survey)
+            self.tally.notes += staleness.withdraw_outdated_models(db)
             report = self.report(self.source)
             kept = ("rows_read", "rows_added", "rows_updated", "columns", "notes")
             outcome = {name: getattr(report, name) for name in kept}

@@ -88,7 +88,7 @@ def sheets(
 def _photometric_sheet(
     catalog: Database, run: Run, scene: Scene, model: ColorModel | None
 ) -> Sheet:
-    name, n_likely = scene.result["candidate"], len(scene.members["ra"])
+    n_likely = len(scene.members["ra"])
     return Sheet(
         run=run,
         result=scene.result,
@@ -100,7 +100,7 @@ def _photometric_sheet(
         n_likely=n_likely,
         band=scene.magnitude_band,
         peaks=scene.peaks,
-        own=reporting.own_columns(catalog, name) if run.kind.lists_candidates else {},
+        own=reporting.own_columns(catalog, scene.result["candidate_id"]),
     )
 
 

@@ -13,7 +13,7 @@ from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.catalog.decisions import Decision
 from astroclust.catalog.detections import Row
 from astroclust.errors import UsageError
-from astroclust.reviews.refresh import apply_decisions, refresh_run
+from astroclust.reviews.refresh import refresh_run
 from astroclust.reviews.remeasuring import measure_again
 from astroclust.reviews.standing import decisions_by_number, numbers_decided_on
 from astroclust.reviews.votes import VERDICTS, is_by, voter
@@ -235,8 +235,6 @@ def _apply(catalog: Database, decision: Decision) -> dict[int, int]:
         [number] = numbers_decided_on(catalog, run, [decision])
         if number is None:
             continue
-        # A vote or a note moves nothing, so the cross-match stands.
-        refresh = refresh_run if is_correction(decision) else apply_decisions
-        refresh(catalog, run, [number])
+        refresh_run(catalog, run, [number])
         affected[run.id] = number
     return affected

@@ -10,11 +10,11 @@ from sqlite_utils import Database
 from astroclust.catalog import known
 from astroclust.catalog.database import writing
 from astroclust.columns import Columns, concatenate
+from astroclust.engine import matching
+from astroclust.engine.crossmatch import match_all_runs
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.ingest import files
 from astroclust.ingest.rows import MOST_CANDIDATES, position_names
-from astroclust.reviews import matching
-from astroclust.reviews.crossmatch import match_all_runs
 
 if TYPE_CHECKING:
     from astropy.table import Table

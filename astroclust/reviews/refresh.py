@@ -12,7 +12,7 @@ from astroclust.catalog.centrals import write_centrals
 from astroclust.catalog.decisions import replace_review
 from astroclust.catalog.physics import write_known_redshifts
 from astroclust.catalog.runs import Run, all_runs
-from astroclust.reviews.crossmatch import match_run
+from astroclust.engine.crossmatch import match_run
 from astroclust.reviews.standing import decisions_by_number, resolve
 
 

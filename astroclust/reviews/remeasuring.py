@@ -11,11 +11,11 @@ from dataclasses import replace
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import detections, partitions, remeasurements, runs, surveys
+from astroclust.catalog import detections, partitions, remeasurements, runs
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.catalog.detections import Row
 from astroclust.columns import Tables
-from astroclust.engine.measurement import Task, as_tables
+from astroclust.engine.measurement import COVERED_SHARE, Task, as_tables, covered_fraction
 from astroclust.engine.record import RunOptions, set_up
 from astroclust.errors import AstroclustError
 from astroclust.field import Positions
@@ -70,11 +70,6 @@ def _task(catalog: Database, run: runs.Run, db: CatalogPath) -> Task:
     method = make_method(run.method, run.parameters, run.command)[1]
     if type(method).remeasure is Method.remeasure:
         raise AstroclustError(_CANNOT)
-    if surveys.all_surveys(catalog)[run.survey].revision != run.survey_revision:
-        raise AstroclustError(
-            f"The galaxies of {run.survey} have changed since. "
-            f"Run `astroclust {run.command}` again."
-        )
     candidates = None
     if run.kind.lists_candidates:
         # The sample of the field keeps away from the candidates, as it did in the run.
@@ -89,6 +84,8 @@ def _measure(catalog: Database, task: Task, review: Row) -> Tables:
     ra, dec, z = (np.array([review[name]], float) for name in remeasurements.PLACE)
     center = Positions(ra, dec, np.array([np.nan if review["center_ra"] is None else 0.0]))
     tile, spectra = task.load(int(pixels.pixel_of(ra, dec, pixels.TILE_ORDER)[0]), threads=1)
+    if covered_fraction(tile, ra, dec)[0] < COVERED_SHARE:
+        raise AstroclustError(f"{task.store.record.name} has no data at the chosen centre.")
     with blaming(task.method_name):
         counted = task.method.remeasure(tile, center, z)
         if counted is None:

@@ -8,7 +8,7 @@ from sqlite_utils import Database
 
 from astroclust.catalog import runs
 from astroclust.columns import Columns
-from astroclust.reviews.matching import same_detection
+from astroclust.engine.matching import same_candidate, same_detection
 from astroclust.science.redshifts import differ
 from astroclust.science.repeats import MATCH_ARCSEC
 from astroclust.sky import geometry
@@ -75,10 +75,9 @@ def _paired(old: Columns, new: Columns, *, by_position: bool) -> list[np.ndarray
     if by_position:
         places = [[run[k] for k in ("ra", "dec", "z_phot")] for run in (old, new)]
         partner, back = same_detection(*places), same_detection(*places[::-1])
-        partner[np.append(back, -1)[partner] != np.arange(len(partner))] = -1
     else:
-        row_of = {name: row for row, name in enumerate(new["candidate"])}
-        partner = np.array([row_of.get(name, -1) for name in old["candidate"]], int)
+        partner, back = same_candidate(old, new), same_candidate(new, old)
+    partner[np.append(back, -1)[partner] != np.arange(len(partner))] = -1
     added = np.setdiff1d(np.arange(len(new["ra"])), partner)
     return [np.append(np.arange(len(partner)), np.full(len(added), -1)), np.append(partner, added)]
 

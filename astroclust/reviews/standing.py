@@ -7,11 +7,11 @@ import numpy as np
 from sqlite_utils import Database
 
 from astroclust.catalog import detections, remeasurements
-from astroclust.catalog.decisions import Decision, standing
+from astroclust.catalog.decisions import SAME_DETECTION_ARCMIN, Decision, standing
 from astroclust.catalog.detections import Row
-from astroclust.catalog.runs import Run, read_rows
+from astroclust.catalog.runs import Run
+from astroclust.engine.matching import same_candidate, same_detection
 from astroclust.ingest.spectra import read_spectra
-from astroclust.reviews.matching import same_detection
 from astroclust.reviews.votes import tally
 from astroclust.science.redshifts import MAX_DZ_SPECTRA, differ
 from astroclust.science.repeats import distinct_spectra
@@ -30,15 +30,18 @@ OF_SPECTRA = (
 def numbers_decided_on(db: Database, run: Run, decisions: Sequence[Decision]) -> list[int | None]:
     """For each decision, the result of `run` that it applies to, if any.
 
-    They go by the candidate's name. A search names its detections afresh, so there they go by
-    position and redshift.
+    A search finds its detections afresh, so there they go by position and redshift.
     """
-    if not (run.kind.is_blind and decisions):
-        numbers = detections.numbers_of(db, run.id, {d["candidate"] for d in decisions})
-        return [numbers.get(decision["candidate"]) for decision in decisions]
-    found = read_rows(db, "detections", run.id, ["number", "ra", "dec", "z_phot"])
-    seen = (np.array([d[k] for d in decisions], float) for k in ("ra", "dec", "seen_z_phot"))
-    index = same_detection(tuple(seen), (found["ra"], found["dec"], found["z_phot"]))
+    if not decisions:
+        return []
+    seen = {key: np.array([d[key] for d in decisions], float) for key in ("ra", "dec")}
+    found = detections.places(db, run.id, seen["dec"], SAME_DETECTION_ARCMIN / 60)
+    if run.kind.is_blind:
+        z = np.array([decision["seen_z_phot"] for decision in decisions], float)
+        index = same_detection((*seen.values(), z), (found["ra"], found["dec"], found["z_phot"]))
+    else:
+        seen["candidate"] = np.array([decision["candidate"] for decision in decisions], object)
+        index = same_candidate(seen, found)
     return [int(found["number"][i]) if i >= 0 else None for i in index]
 
 
@@ -49,10 +52,10 @@ def decisions_by_number(
 
     `undone` adds those that were undone.
     """
-    names = None
-    if numbers is not None and not run.kind.is_blind:
-        names = [detections.computed(db, run.id, number)["candidate"] for number in numbers]
-    decisions, grouped = standing(db, run.command, names, undone=undone), defaultdict(list)
+    near_dec = None
+    if numbers is not None and len(numbers) == 1:
+        near_dec = detections.computed(db, run.id, *numbers)["dec"]
+    decisions, grouped = standing(db, run.command, near_dec, undone=undone), defaultdict(list)
     for number, decision in zip(numbers_decided_on(db, run, decisions), decisions, strict=True):
         if number is not None and (numbers is None or number in numbers):
             grouped[number].append(decision)
@@ -90,14 +93,16 @@ def resolve(db: Database, run: Run, number: int, decisions: list[Decision]) -> R
         changes.append("redshift set")
     moved = review["center_ra"] is not None or review["z"] is not None
     # A nearby cluster's members come from one fit to all velocities, which finds its own centre.
-    if moved and not run.kind.uses_velocities:
+    if moved and not run.kind.uses_velocities and found["status"] != "no_data":
         review |= _measured_again(db, shown, review["z"])
         shown = shown | {"z_spec": review["z_spec"]}
     z_phot, z_spec, center_ra, center_dec = _floats(
         shown, "z_phot", "z_spec", "center_ra", "center_dec"
     )
     z_found = z_phot if np.isnan(z_spec) else z_spec
-    if review["z"] is not None:
+    if found["status"] == "no_data":
+        warning = f"{run.survey} has no data here"
+    elif review["z"] is not None:
         warning = _redshift_warning(review["z"], z_phot, z_spec)
     elif votes.deciding and decided["peak_z"] is None:
         warning = _verdict_warning(votes.deciding, z_found)

@@ -103,22 +103,3 @@ def false_detection_rate(score: np.ndarray, shuffled_score: np.ndarray) -> tuple
     rate = np.empty(len(score))
     rate[order] = np.minimum.accumulate(false / as_good).clip(floor, 1)
     return rate, floor
-
-
-def purity_table(
-    p_false: np.ndarray, cuts: np.ndarray, *, of_search: bool = False
-) -> dict[str, np.ndarray]:
-    """For each cut on p_false: the candidates kept, the false ones expected, and the purity.
-
-    False candidates have uniform p_false and real ones small, so twice the count above 0.5
-    estimates the number of false ones (Storey 2002); one is added to stay on the safe side.
-    The p_false of a search is already the false share of the cut.
-    """
-    p_false = p_false[np.isfinite(p_false)]
-    n_false = min(len(p_false), 2 * (1 + np.sum(p_false > 0.5)))
-    kept = np.searchsorted(np.sort(p_false), cuts, "right")
-    expected = np.minimum(n_false * cuts, kept)
-    if of_search:
-        expected = kept * np.append(0, np.sort(p_false))[kept]
-    purity = 1 - expected / np.where(kept > 0, kept, np.nan)
-    return {"max_p_false": cuts, "n_kept": kept, "expected_false": expected, "purity": purity}

@@ -13,13 +13,15 @@ RELEASES = sorted((Path(__file__).parent / "released").glob("*.db.xz"))
 DOCUMENTED = (
     *("results", "memberships", "candidates", "galaxies", "spectra", "runs", "imports", "surveys"),
     *("models", "peaks", "curves", "calibrations", "randoms", "densities", "decisions"),
-    *("known_catalogs", "known_clusters"),
+    *("known_catalogs", "known_clusters", "detections", "reviews"),
 )
 
 
 def read(db, table, columns="*"):
+    # An unconfirmed peak no longer gives z_best. What was measured there is in `detections`.
+    where = "WHERE computed_status != 'unconfirmed' AND peak = 1" if table == "results" else ""
     with closing(sqlite3.connect(db)) as connection:
-        cursor = connection.execute(f"SELECT {columns} FROM {table}")
+        cursor = connection.execute(f"SELECT {columns} FROM {table} {where}")
         return ", ".join(f'"{column[0]}"' for column in cursor.description), Counter(cursor)
 
 
@@ -50,7 +52,9 @@ def test_each_run_exports_and_reports(released, run):
 
 def test_work_goes_on_with_its_model_and_decisions(released):
     verdicts = "SELECT candidate FROM results WHERE run_id = ? AND status = 'rejected'"
+    assert not any(run["stale"] for run in released.json("runs"))
     released("cluster", "--workers", 1)
+    assert released.value("SELECT model_id FROM runs WHERE id = 4") == 1
     assert released.rows(verdicts, 4) == released.rows(verdicts, 1) != []
     shifts = released.rows(
         "SELECT abs(new.z_phot - old.z_phot) AS shift FROM detections AS new "

@@ -90,7 +90,7 @@ def test_a_correction_that_was_interrupted_is_not_logged_twice(cli, name, monkey
 
 
 def test_galaxies_that_changed_since_the_run_are_not_measured(cli, name, caplog):
-    cli.rows("UPDATE runs SET survey_revision = 'earlier'")
+    cli.rows("UPDATE galaxies SET mag_r = mag_r + 0.01")
     review(name, z=0.3, db=cli.db)
     assert result(cli, name)["richness"] is None and "have changed" in caplog.text
 

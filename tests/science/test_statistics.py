@@ -64,13 +64,6 @@ def test_f_cont_is_the_ratio_of_shares():
     assert f_cont == pytest.approx([0.1 / 0.5, 0.05 / 0.25, 0, np.nan], nan_ok=True)
 
 
-def test_purity_counts_the_false_candidates():
-    p_false = np.r_[np.full(600, 1e-4), np.linspace(0, 1, 400)]
-    table = significance.purity_table(p_false, np.array([0.05]))
-    assert table["expected_false"] == pytest.approx([20], abs=0.5)
-    assert table["purity"] == pytest.approx([600 / 620], abs=0.002)
-
-
 def test_a_missing_redshift_is_an_outlier():
     scores = redshift_scores(np.array([0.2, np.nan, 0.5, 0.3]), np.array([0.2, 0.2, 0.2, np.nan]))
     assert (scores["n"], scores["n_outliers"]) == (3, 2)

@@ -139,7 +139,6 @@ def store_spectra(
         ids = near["id"][_counterparts(near, stars) >= 0]
         if len(ids) and (removed := fetches.delete_fetched_galaxies(db, survey, ids)):
             stage.tally.skipped[f"galaxies of {survey} that are stars"] += removed
-            surveys.record_change(db, survey, cause=hash_of(stars), columns=[], added=-removed)
 
 
 def store_photoz(db: Database, stage: Stage, import_id: int, piece: Piece, rows: Columns) -> None:
@@ -157,7 +156,6 @@ def store_photoz(db: Database, stage: Stage, import_id: int, piece: Piece, rows:
             stage.tally.updated += galaxies.update_by_id(
                 db, stage.target, {"id": stored["id"][fill], **values}
             )
-        surveys.record_change(db, stage.target, cause=hash_of(values), columns=values)
 
 
 def _ranges_round(ra: np.ndarray, dec: np.ndarray) -> np.ndarray:

@@ -6,13 +6,13 @@ from itertools import chain
 
 import numpy as np
 
+from astroclust.catalog.candidates import SAME_NAME_ARCSEC, SAME_PLACE_ARCSEC
+from astroclust.catalog.decisions import SAME_DETECTION_ARCMIN
 from astroclust.columns import ReadColumns
 from astroclust.science.redshifts import differ
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import Cosmology
 
-#: Detections of two searches are the same within this distance. Our choice.
-_SAME_DETECTION_ARCMIN = 1.5
 #: The redshift that sets the radius where neither side has one. Our choice.
 _TYPICAL_Z = 0.5
 #: Lower redshifts count as this, about Virgo's, so that the radius stays finite. Our choice.
@@ -150,9 +150,24 @@ def _within_reach(ours: ReadColumns, theirs: ReadColumns) -> np.ndarray:
     return np.asarray(reached)
 
 
+def same_candidate(these: ReadColumns, those: ReadColumns) -> np.ndarray:
+    """For each of these rows, the one of those that is the same candidate, or -1.
+
+    Both have `candidate`, `ra` and `dec`. A name alone proves nothing: lists reuse names.
+    """
+    radius = np.full(len(these["ra"]), SAME_NAME_ARCSEC / 60)
+    row, other, arcmin = _pairs(these["ra"], these["dec"], those["ra"], those["dec"], radius)
+    renamed = these["candidate"][row] != those["candidate"][other]
+    alike = np.flatnonzero(~renamed | (60 * arcmin <= SAME_PLACE_ARCSEC))
+    chosen = alike[_first_of_each(row[alike], renamed[alike], arcmin[alike])]
+    index = np.full(len(radius), -1)
+    index[row[chosen]] = other[chosen]
+    return index
+
+
 def same_detection(these: Sequence[np.ndarray], those: Sequence[np.ndarray]) -> np.ndarray:
     """For each of these (ra, dec, z), the nearest of those at a like place and redshift, or -1."""
-    radius = np.full(len(these[0]), _SAME_DETECTION_ARCMIN)
+    radius = np.full(len(these[0]), SAME_DETECTION_ARCMIN)
     row, other, arcmin = _pairs(these[0], these[1], those[0], those[1], radius)
     alike = np.flatnonzero(~differ(these[2][row], those[2][other]))
     chosen = alike[_first_of_each(row[alike], arcmin[alike])]
