@@ -30,7 +30,7 @@ def as_rows(columns: Mapping[str, Any]) -> Iterator[tuple[Any, ...]]:
         yield from zip(*(a[start : start + _ROWS_AT_ONCE].tolist() for a in arrays), strict=True)
 
 
-def _insert_sql(table: str, names: Iterable[str], n_rows: int = 1, verb: str = "INSERT") -> str:
+def insert_sql(table: str, names: Iterable[str], n_rows: int = 1, verb: str = "INSERT") -> str:
     listed = list(map(quoted, names))
     row = f"({', '.join('?' * len(listed))})"
     return f"{verb} INTO {table} ({', '.join(listed)}) VALUES {', '.join([row] * n_rows)}"
@@ -39,7 +39,7 @@ def _insert_sql(table: str, names: Iterable[str], n_rows: int = 1, verb: str = "
 def insert_row(db: Database, table: str, row: Mapping[str, Any]) -> int:
     """Insert one row, with lists and dicts as JSON, and give its id."""
     values = [to_json(v) if isinstance(v, Mapping | list) else v for v in row.values()]
-    return db.execute(_insert_sql(table, row), values).lastrowid or 0
+    return db.execute(insert_sql(table, row), values).lastrowid or 0
 
 
 def insert_columns(
@@ -52,7 +52,7 @@ def insert_columns(
 ) -> int:
     """Insert rows, and say how many were added or changed."""
     rows, changed = as_rows(columns), 0
-    sql = cache(lambda n_rows: f"{_insert_sql(table, columns, n_rows, verb)} {on_conflict}")
+    sql = cache(lambda n_rows: f"{insert_sql(table, columns, n_rows, verb)} {on_conflict}")
     while some := list(islice(rows, _ROWS_A_STATEMENT)):
         changed += db.conn.execute(sql(len(some)), list(chain.from_iterable(some))).rowcount
     return changed

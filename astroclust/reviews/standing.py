@@ -100,14 +100,13 @@ def resolve(db: Database, run: Run, number: int, decisions: list[Decision]) -> R
         shown, "z_phot", "z_spec", "center_ra", "center_dec"
     )
     z_found = z_phot if np.isnan(z_spec) else z_spec
+    warning: str | None = None
     if found["status"] == "no_data":
         warning = f"{run.survey} has no data here"
     elif review["z"] is not None:
         warning = _redshift_warning(review["z"], z_phot, z_spec)
     elif votes.deciding and decided["peak_z"] is None:
         warning = _verdict_warning(votes.deciding, z_found)
-    else:
-        warning = None
     offset = float(geometry.separation_arcmin(center_ra, center_dec, found["ra"], found["dec"]))
     scale = float(run.cosmology.kpc_per_arcmin(z_found if review["z"] is None else review["z"]))
     return review | {

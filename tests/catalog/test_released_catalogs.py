@@ -51,7 +51,7 @@ def test_each_run_exports_and_reports(released, run):
 
 
 def test_work_goes_on_with_its_model_and_decisions(released):
-    verdicts = "SELECT candidate FROM results WHERE run_id = ? AND status = 'rejected'"
+    verdicts = "SELECT candidate, votes FROM results WHERE run_id = ? AND votes IS NOT NULL"
     assert not any(run["stale"] for run in released.json("runs"))
     released("cluster", "--workers", 1)
     assert released.value("SELECT model_id FROM runs WHERE id = 4") == 1
