@@ -13,6 +13,7 @@ SELECT
     coalesce((SELECT max_kev FROM flux_bands AS b WHERE candidate_id = id AND b.flux = c.flux),
         flux_max_kev) AS flux_max_kev,
     luminosity, luminosity_err, luminosity_min_kev, luminosity_max_kev,
+    m500_known_msun, m500_known_msun_err,
     CASE WHEN flux > 0 AND flux = (SELECT b.flux FROM flux_bands AS b WHERE candidate_id = id)
              THEN 'flux'
          WHEN luminosity > 0 AND luminosity_min_kev IS NOT NULL THEN 'luminosity'
@@ -122,7 +123,7 @@ SELECT
     g.central_id, g.central_probability, g.central_mag, g.central_z_spec, g.magnitude_gap,
     candidate_id, confirmed_by, spec_score, p_false_spec,
     iif(richness IS NULL, NULL, z_richness) AS z_richness, z_complete,
-    z_richness <= z_complete AS volume_limited
+    z_richness <= z_complete AS volume_limited, x.m500_known_msun, x.m500_known_msun_err
 FROM (
     SELECT d.*, n.kpc_per_arcmin,
         CASE WHEN z_review IS NOT NULL THEN 'review'

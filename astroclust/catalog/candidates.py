@@ -15,6 +15,7 @@ SAME_PLACE_ARCSEC = 0.5
 VALUES = ("z_known", "position_err_arcsec", "flux", "flux_err")
 #: The columns that describe each value, and mean nothing beside another one.
 _DETAILS = {
+    "m500_known_msun": ("m500_known_msun_err",),
     "z_known": ("z_known_kind",),
     "flux": ("flux_err", "flux_min_kev", "flux_max_kev"),
     "luminosity": ("luminosity_err", "luminosity_min_kev", "luminosity_max_kev"),
