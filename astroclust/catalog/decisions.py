@@ -1,7 +1,8 @@
 """The log of decisions made in review, and what they come to for each result."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from sqlite_utils import Database
@@ -72,6 +73,31 @@ def results_among(db: Database, run_id: int, numbers: Collection[int] | None) ->
         return rows_of_run(db, "results", run_id, "number")
     clauses = "WHERE run_id = ? AND number IN (SELECT value FROM json_each(?)) ORDER BY number"
     return rows_of(db, "results", clauses, [run_id, json.dumps(list(numbers))])
+
+
+def reviews_of(db: Database, run_id: int, numbers: list[int]) -> list[dict[str, Any]]:
+    query = "SELECT * FROM reviews WHERE run_id = ? AND number IN (SELECT value FROM json_each(?))"
+    return list(db.query(query, [run_id, json.dumps(numbers)]))
+
+
+@contextmanager
+def in_place_of_reviews(db: Database, reviews: list[dict[str, Any]]) -> Iterator[None]:
+    """Within it, this connection's views give the results as if `reviews` had only these rows.
+
+    Temporary tables and views hide those of the same name, and leave the file untouched.
+    """
+    views = db.execute("SELECT sql FROM main.sqlite_master WHERE type = 'view'").fetchall()
+    db.execute("BEGIN")
+    try:
+        db.execute("CREATE TEMP TABLE reviews AS SELECT * FROM main.reviews WHERE false")
+        db.execute("CREATE UNIQUE INDEX temp.reviews_by_result ON reviews (run_id, number)")
+        for review in reviews:
+            insert_row(db, "reviews", review)
+        for (sql,) in views:
+            db.execute(sql.replace("CREATE VIEW", "CREATE TEMP VIEW", 1))
+        yield
+    finally:
+        db.conn.rollback()
 
 
 def replace_review(

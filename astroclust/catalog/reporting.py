@@ -76,8 +76,8 @@ def numbered(db: Database, run_id: int, candidate: str | None) -> dict[str, Any]
 def result_places(db: Database, run_id: int) -> Columns:
     """Where a run's results are, with what sets the width of their sheets."""
     cursor = db.execute(
-        "SELECT candidate, ra, dec, z_best AS z, center_offset_arcmin FROM results "
-        "WHERE run_id = ? ORDER BY number",
+        "SELECT candidate, ra, dec, coalesce(z_richness, z_best) AS z, center_offset_arcmin "
+        "FROM results WHERE run_id = ? ORDER BY number",
         [run_id],
     )
     return to_columns(cursor, text=["candidate"])
@@ -86,9 +86,9 @@ def result_places(db: Database, run_id: int) -> Columns:
 def candidate_places(db: Database) -> Columns:
     """As `result_places`, for the stored candidates, by the latest run of `cluster` if any."""
     cursor = db.execute(
-        "SELECT c.name AS candidate, c.ra, c.dec, coalesce(r.z_best, c.z_known) AS z, "
+        "SELECT c.name AS candidate, c.ra, c.dec, coalesce(r.z_richness, c.z_known) AS z, "
         "r.center_offset_arcmin FROM candidates AS c LEFT JOIN ("
-        "  SELECT candidate_id, z_best, center_offset_arcmin FROM results"
+        "  SELECT candidate_id, z_richness, center_offset_arcmin FROM results"
         "  WHERE run_id = (SELECT max(id) FROM runs WHERE command = 'cluster')"
         ") AS r ON r.candidate_id = c.id ORDER BY c.id"
     )

@@ -33,20 +33,20 @@ TEMPLATES = Path(__file__).with_name("templates")
 ASSETS = ("report.css", "report.js", "listing.js", "plots.js")
 
 _INDEX_COLUMNS = (
-    *("ra", "dec", "z_best", "z_phot", "z_spec", "n_spec", "z_known", "richness", "sigma_v"),
-    *("p_false", "p_real", "center_offset_kpc"),
+    *("ra", "dec", "z_best", "z_phot", "n_spec", "z_known", "richness", "sigma_v", "p_false"),
+    *("p_real", "m500_best_msun", "center_offset_kpc"),
 )
 _NEARBY_INDEX_COLUMNS = (
     *("center_ra", "center_dec", "z_best", "n_members", "cz", "sigma_v", "r200_kpc"),
     *("m200_msun", "estimator"),
 )
 _KEY_NUMBERS = (
-    *("z_phot", "z_spec", "z_known", "richness", "sigma_v", "p_false", "p_real", "n_members"),
-    *("center_offset_kpc", "lx_erg_s", "m500_lx_msun", "m500_richness_msun", "m500_sigma_msun"),
+    *("z_phot", "z_spec", "z_known", "richness", "n_members", "sigma_v", "p_false", "p_false_spec"),
+    *("p_real", "center_offset_kpc", "lx_erg_s", "m500_best_msun", "m500_known_msun"),
 )
 _NEARBY_KEY_NUMBERS = (
-    *("n_members", "cz", "sigma_v", "r200_kpc", "m200_msun"),
-    *("z_spec", "estimator"),
+    *("n_members", "cz", "z_spec", "z_known", "sigma_v", "r200_kpc", "m200_msun"),
+    *("m500_best_msun", "m500_known_msun", "estimator"),
 )
 _GALAXY_COLUMNS = (
     *("ra", "dec", "separation_arcmin", "mag", "probability", "center_probability", "z_phot"),
@@ -183,8 +183,8 @@ def _with_chosen_centers(catalog: Database, result: Result) -> Result:
     return {**result, "chosen_centers": centers if len(centers) > 1 else {}}
 
 
-def _key_numbers(result: Result) -> list[str]:
-    names = _KEY_NUMBERS if result["cz"] is None else _NEARBY_KEY_NUMBERS
+def _key_numbers(result: Result, run: Run) -> list[str]:
+    names = _NEARBY_KEY_NUMBERS if run.kind.uses_velocities else _KEY_NUMBERS
     not_measured = ["z_best"] if result["z_best_origin"] in ("review", "known") else []
     return not_measured + [name for name in names if result.get(name) is not None]
 

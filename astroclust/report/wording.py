@@ -29,9 +29,12 @@ _HEADINGS = {
     "r200_kpc": "R200, kpc",
     "size_kpc": "size, kpc",
     "lx_erg_s": "L_X, erg/s",
-    "m500_lx_msun": "M500 by L_X, M\N{SUN}",
-    "m500_richness_msun": "M500 by richness, M\N{SUN}",
-    "m500_sigma_msun": "M500 by sigma_v, M\N{SUN}",
+    "m500_best_msun": "M500, M\N{SUN}",
+    "m500_known_msun": "published M500, M\N{SUN}",
+    "m500_lx_msun": "by L_X",
+    "m500_richness_msun": "by richness",
+    "m500_sigma_msun": "by sigma_v",
+    "p_false_spec": "p_false of spectra",
     "m200_msun": "M200, M\N{SUN}",
 }
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
@@ -12,20 +13,21 @@ from sqlite_utils import Database
 from astroclust.catalog import decisions, detections
 from astroclust.catalog.decisions import Decision
 from astroclust.catalog.detections import Row
-from astroclust.catalog.rows import to_column
 from astroclust.catalog.runs import Run, find_run, read_rows
 from astroclust.engine.results import with_physics
 from astroclust.errors import UsageError
 from astroclust.reviews.doubts import doubts, most_doubtful_first
 from astroclust.reviews.standing import decisions_by_number, numbers_decided_on
 from astroclust.reviews.votes import is_by, voter
-from astroclust.science.columns import numbers, texts
 
 if TYPE_CHECKING:
     from astropy.table import Table
 
-_HIDDEN_TEXTS = ("votes", "dispute", "settled_by", "reviewed_by", "reviewed_at")
-_HIDDEN_COUNTS = ("n_accept", "n_reject", "n_unsure")
+#: The columns of the table `reviews` that tell of votes.
+_OF_VOTES = (
+    *("verdict", "votes", "n_accept", "n_reject", "n_unsure", "dispute", "settled_by"),
+    *("reviewer", "created_at"),
+)
 #: The column `review` begins with what the votes come to, and goes on to the corrections.
 _OUTCOME = re.compile(r"^(accepted|rejected|disputed|unsure|noted)(, )?")
 
@@ -63,13 +65,16 @@ class Sample:
         """
         # The run is read again, since it may have been judged anew, or deleted.
         run = find_run(catalog, self.run.id)
-        table = decisions.results_among(catalog, run.id, keys)
+        decided = decisions_by_number(catalog, run, keys)
+        as_seen: AbstractContextManager[None] = nullcontext()
+        if blind_for is not None:
+            reviews = decisions.reviews_of(catalog, run.id, list(decided))
+            hidden = [_without_votes(row, decided[row["number"]], blind_for) for row in reviews]
+            as_seen = decisions.in_place_of_reviews(catalog, hidden)
+        with as_seen:
+            table = with_physics(catalog, run, decisions.results_among(catalog, run.id, keys))
         table.meta.update(run=run.id, method=run.method, survey=run.survey)
         table["key"] = table["number"]
-        decided = decisions_by_number(catalog, run, keys)
-        if blind_for is not None:
-            _hide(table, run, decided, blind_for)
-        with_physics(catalog, run, table)
         seen = [
             key
             for key, made in decided.items()
@@ -112,28 +117,18 @@ def find_detection(catalog: Database, run: Run, candidate: str) -> Row:
     raise UsageError(f"Run {run.id} has no candidate {candidate!r}.{hint}")
 
 
-def _hide(table: "Table", run: Run, decided: dict[int, list[Decision]], reviewer: str) -> None:
-    """Take the others' votes and notes out of the results that lack the reviewer's vote."""
-    own = {key: [d for d in made if is_by(d, reviewer)] for key, made in decided.items()}
-    own = {key: made for key, made in own.items() if not any(d["verdict"] for d in made)}
-    rows = np.isin(table["key"], list(own))
-    if not rows.any():
-        return
-
-    def put(name: str, values: object, sql_type: str = "TEXT", where: np.ndarray = rows) -> None:
-        column = np.array(table[name].tolist(), object)
-        column[where] = values
-        table.replace_column(name, to_column(column, sql_type))
-
-    p_false, cut = numbers(table, "p_false"), run.max_p_false or np.nan
-    of_peak = np.select([p_false <= cut, p_false > cut], ["confirmed", "unconfirmed"], "unjudged")
-    put("status", np.where(table["peak"] > 1, of_peak, table["computed_status"])[rows].tolist())
-    put("review", [_OUTCOME.sub("", text or "") or None for text in table["review"][rows].tolist()])
-    notes = ("; ".join(d["note"] for d in own[key] if d["note"]) for key in table["key"][rows])
-    put("review_note", [note or None for note in notes])
-    # The warning on a redshift that was set gives no vote away.
-    put("review_warning", None, where=rows & (texts(table, "z_best_origin") != "review"))
-    for name in _HIDDEN_TEXTS:
-        put(name, None)
-    for name in _HIDDEN_COUNTS:
-        put(name, None, "INTEGER")
+def _without_votes(review: Row, made: list[Decision], reviewer: str) -> Row:
+    """A row of `reviews` without the others' votes and notes, unless the reviewer has voted."""
+    own = [decision for decision in made if is_by(decision, reviewer)]
+    if any(decision["verdict"] for decision in own):
+        return review
+    return (
+        review
+        | dict.fromkeys(_OF_VOTES)
+        | {
+            "changes": _OUTCOME.sub("", review["changes"]) or None,
+            "note": "; ".join(decision["note"] for decision in own if decision["note"]) or None,
+            # The warning on a redshift that was set gives no vote away.
+            "warning": review["warning"] if review["z"] is not None else None,
+        }
+    )

@@ -131,6 +131,9 @@ def test_a_blind_reviewer_sees_nothing_of_a_vote_until_they_have_one(cli):
     before = seen()
     review("pair", verdict="reject", note="a star", reviewer="ann", db=cli.db)
     assert seen() == before
+    review("pair", verdict="accept", reviewer="ann", db=cli.db)
+    assert seen() == before
+    review("pair", verdict="reject", reviewer="ann", db=cli.db)
     done = cli("review", "--blind", "--by", "bob", typed="a\n")
     unvoted, _, voted = done.stdout.partition("legacysurvey")
     assert "pair" in unvoted and "ann" not in unvoted and "a star" in voted

@@ -65,13 +65,14 @@
     arrive(step.message);
   }
 
+  function outlastDoubleClick() {
+    document.body.classList.add("fresh");
+    clearTimeout(freshTimer);
+    freshTimer = setTimeout(() => document.body.classList.remove("fresh"), DOUBLE_CLICK_MS);
+  }
+
   function arrive(message) {
-    if (message) {
-      toast(message);
-      document.body.classList.add("fresh");
-      clearTimeout(freshTimer);
-      freshTimer = setTimeout(() => document.body.classList.remove("fresh"), DOUBLE_CLICK_MS);
-    }
+    if (message) (toast(message), outlastDoubleClick());
     if (byId("choices")) stored({ listing: location.search }, "review");
     if (byId("last")) returnTo(byId("last"));
     // The index opens as it was left, at this sheet's row.
@@ -152,6 +153,7 @@
     button.firstChild.textContent = `Make ${id} the centre`;
     button.dataset.send = JSON.stringify({ center: [ra, dec] });
     button.hidden = false;
+    outlastDoubleClick();
   });
 
   document.addEventListener("submit", (event) => {
