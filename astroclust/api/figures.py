@@ -1,6 +1,6 @@
 """A run's figures and a sheet's panels as Matplotlib figures, for notebooks and papers."""
 
-from functools import partial
+from contextlib import suppress
 
 from matplotlib.figure import Figure
 
@@ -10,7 +10,7 @@ from astroclust.errors import AstroclustError, UsageError
 from astroclust.report.contents import Contents, rows_of
 from astroclust.report.drawing import Drawing, NothingToDrawError, as_figure, draw_plot, legend
 from astroclust.report.figures import run_drawings
-from astroclust.report.plot import Panel, Plot
+from astroclust.report.plot import SQUARE, Panel, Plot
 from astroclust.report.scenes import Scanner
 from astroclust.report.sheets import sheets
 from astroclust.reviews.sample import Sample
@@ -55,10 +55,8 @@ def figures(run: int | None = None, *, db: CatalogPath = None) -> dict[str, Figu
     """
     drawn = {}
     for name, drawing in _drawings(run, db).items():
-        try:
+        with suppress(NothingToDrawError):
             drawn[name] = as_figure(drawing.draw)
-        except NothingToDrawError:
-            continue
     return drawn
 
 
@@ -142,11 +140,9 @@ def _panels(candidate: str, run: int | None, db: CatalogPath) -> dict[str, Panel
 
 
 def _as_figure(chosen: Panel, plot: Plot) -> Figure:
-    size = (6.0, 6.4) if plot.is_map else (6.0, 4.0)
-    return as_figure(partial(_draw, chosen, plot), size)
+    def draw(on: Figure) -> str:
+        draw_plot(plot, axes := on.subplots())
+        legend(on, axes)
+        return f"{chosen.note} {plot.note}".strip()
 
-
-def _draw(chosen: Panel, plot: Plot, on: Figure) -> str:
-    draw_plot(plot, axes := on.subplots())
-    legend(on, axes)
-    return f"{chosen.note} {plot.note}".strip()
+    return as_figure(draw, (6.0, 6.4) if plot.y.length == SQUARE else (6.0, 4.0))

@@ -67,12 +67,6 @@ def density_bins(db: Database, run_id: int) -> Columns:
     return to_columns(cursor, text=["sample"])
 
 
-def numbered(db: Database, run_id: int, candidate: str | None) -> dict[str, Any] | None:
-    """The `candidate` and `key` of a run's result, if there is one of that name."""
-    sql = "SELECT candidate, number AS key FROM detections WHERE run_id = ? AND candidate = ?"
-    return next(db.query(sql, [run_id, candidate]), None)
-
-
 def result_places(db: Database, run_id: int) -> Columns:
     """Where a run's results are, with what sets the width of their sheets."""
     cursor = db.execute(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import runs, surveys
+from astroclust.catalog import runs
 from astroclust.catalog.staleness import later_inputs
 from astroclust.column_table import STATUSES
 from astroclust.engine.null_samples import read_null_summary
@@ -38,7 +38,6 @@ def rows_of(results: "Table") -> list[Result]:
 @dataclass(frozen=True, kw_only=True)
 class Contents:
     sample: Sample
-    survey: surveys.SurveyRecord
     #: The most doubtful first, with the reasons in `doubts`.
     results: "Table"
     calibration: dict[str, Any] | None
@@ -53,7 +52,6 @@ class Contents:
         calibration = read_null_summary(catalog, record)
         return cls(
             sample=sample,
-            survey=surveys.all_surveys(catalog)[record.survey],
             results=sample.read(catalog, blind_for),
             calibration=calibration,
             purity=purity_by_cut(catalog, record) if calibration else None,
@@ -114,9 +112,12 @@ class Contents:
             return self.stale
         facts, run = list(self.stale), self.run
         if self.purity is not None and run.rule == "p_false":
+            # A list too short for p_real has only an upper limit.
+            limit = "at most " if self.purity.meta["p_real_note"] else ""
             facts += [
                 f"The cut at p_false {run.max_p_false:.3g} keeps {row['n_kept']:,} before review. "
-                f"The expected number of chance matches among them is {row['expected_false']:.1f}."
+                f"The expected number of chance matches among them is {limit}"
+                f"{row['expected_false']:.1f}."
                 for row in self.purity
                 if row["max_p_false"] == run.max_p_false and row["n_kept"]
             ]
@@ -128,11 +129,6 @@ class Contents:
             facts.append(
                 f"z_phot against z_spec, for the {scores['n']:,} with spectra near z_phot: "
                 f"bias {scores['bias']:+.4f}, NMAD {scores['nmad']:.4f}."
-            )
-        if self.survey.revision != run.survey_revision:
-            facts.append(
-                f"The galaxies of {run.survey} have changed since the run. Its numbers and members "
-                "stand as measured; the sheets' other galaxies, colours and spectra are today's."
             )
         return facts
 

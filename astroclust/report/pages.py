@@ -1,5 +1,6 @@
 """The index and the sheets as HTML. The report writes them to files, and the server sends them."""
 
+import json
 import secrets
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +14,6 @@ import numpy as np
 from markupsafe import Markup
 from sqlite_utils import Database
 
-from astroclust.catalog import reporting
 from astroclust.catalog.database import CatalogPath
 from astroclust.catalog.runs import Run, find_run
 from astroclust.colors.model import ColorModel
@@ -23,7 +23,7 @@ from astroclust.exports.provenance import provenance
 from astroclust.report import plot, wording
 from astroclust.report.contents import Contents, Result, number_of
 from astroclust.report.scenes import Scanner
-from astroclust.report.sheets import Sheet, details_of, sheets
+from astroclust.report.sheets import Sheet, sheets
 from astroclust.reviews.remeasuring import UNCOUNTED
 from astroclust.reviews.standing import decisions_by_number
 from astroclust.reviews.votes import chosen_centers
@@ -73,6 +73,7 @@ def _environment(packages: tuple[str, ...]) -> jinja2.Environment:
         sheet=wording.sheet_name,
         heading=wording.heading,
         plain=wording.plain,
+        details=lambda result: json.loads(result["details"] or "{}"),
         element=plot.element,
         data_uri=plot.data_uri,
     )
@@ -98,7 +99,7 @@ class Pages:
     edition: str = field(default_factory=lambda: secrets.token_hex(4))
 
     def index(self, template: str = "index.html", **values: Any) -> str:
-        contents, is_one = self.contents, self.contents.run.kind.is_one_cluster
+        contents = self.contents
         names = _NEARBY_INDEX_COLUMNS if contents.is_nearby else _INDEX_COLUMNS
         columns = [n for n in names if any(r.get(n) is not None for r in self.listed)]
         if contents.run.kind.is_blind:
@@ -107,18 +108,10 @@ class Pages:
         own = {
             "figures": [],
             "columns": {name: _order([row[name] for row in self.listed]) for name in columns},
-            "details": details_of(contents.rows([0])[0]) if is_one else {},
             "methods": paragraph_of(contents.run, contents.results, self.db),
             "provenance": provenance(contents.run.id, table=contents.results, db=self.db),
         }
         return self.render(template, own | values)
-
-    def sheet(
-        self, catalog: Database, result: Result, template: str = "sheet.html", **values: Any
-    ) -> str:
-        """The sheet of one row of `results` with its `doubts`, which need not be listed."""
-        [(_, page)] = self.sheets(catalog, [result], template, **values)
-        return page
 
     def sheets(
         self,
@@ -127,10 +120,10 @@ class Pages:
         template: str = "sheet.html",
         **values: Any,
     ) -> Iterator[tuple[Result, str]]:
-        """Many sheets, in sky order, which is faster than one by one."""
+        """The sheets of rows of the sample, which need not be listed, in sky order."""
         results = [_with_chosen_centers(catalog, result) for result in results]
         for sheet in sheets(catalog, self.db, results, self.red_sequences, self._scanner):
-            own = self._of_sheet(catalog, sheet) | _galaxy_table(sheet)
+            own = self._of_sheet(sheet) | _galaxy_table(sheet)
             yield sheet.result, self.render(template, own | values)
 
     def render(self, template: str, values: dict[str, Any]) -> str:
@@ -148,27 +141,24 @@ class Pages:
     def _places(self) -> dict[str, int]:
         return {result["candidate"]: place for place, result in enumerate(self.listed)}
 
-    def _of_sheet(self, catalog: Database, sheet: Sheet) -> dict[str, Any]:
-        result, run = sheet.result, sheet.run
-        place = self._places.get(result["candidate"], -1)
-        neighbour = reporting.numbered(catalog, run.id, result["shares_members_with"])
+    def _of_sheet(self, sheet: Sheet) -> dict[str, Any]:
+        result, results = sheet.result, self.contents.results
+        place, neighbour = self._places.get(result["candidate"], -1), result["shares_members_with"]
+        # With no list, as in the server, every result has a sheet.
+        is_linked = neighbour and (not self.listed or neighbour in self._places)
+        keys = results["key"][results["candidate"] == neighbour] if is_linked else []
         return {
             "root": "../",
             "sheet": sheet,
             "result": result,
-            "panels": sheet.panels,
-            "peaks": sheet.peaks,
-            "details": sheet.details,
             "place": place,
             "previous": self.listed[place - 1] if place > 0 else None,
             "next": self.listed[place + 1] if 0 <= place < len(self.listed) - 1 else None,
-            "neighbour": neighbour,
-            "uncounted": UNCOUNTED if is_uncounted(run, result) else None,
-            # With no list, as in the server, every result has a sheet.
-            "neighbour_has_sheet": not self.listed or result["shares_members_with"] in self._places,
+            "neighbour": {"candidate": neighbour, "key": keys[0]} if len(keys) else None,
+            "uncounted": UNCOUNTED if is_uncounted(sheet.run, result) else None,
             "links": wording.links(*sheet.center, sheet.half_width_arcmin),
             "decisions": _decisions(result, sheet.peaks),
-            "frame": wording.review_frame(result["candidate"], run.id, self.db),
+            "frame": wording.review_frame(result["candidate"], sheet.run.id, self.db),
         }
 
 

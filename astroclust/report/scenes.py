@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial import KDTree
 from sqlite_utils import Database
 
 from astroclust.catalog import reporting
@@ -16,7 +15,7 @@ from astroclust.catalog.database import CatalogPath
 from astroclust.catalog.reporting import Curve, decoded_curve
 from astroclust.catalog.runs import Run
 from astroclust.colors.model import ColorModel
-from astroclust.columns import Columns
+from astroclust.columns import Columns, take_rows
 from astroclust.engine.measurement import Task, measure
 from astroclust.engine.record import RunOptions, set_up
 from astroclust.engine.tiles import SurveyStore, own_spectra
@@ -135,12 +134,12 @@ def scenes(
         galaxies, imported = store.read(_ranges(ra[here], dec[here], half[here]))
         own = own_spectra(galaxies)
         spectra = distinct_spectra({k: np.concatenate([own[k], imported[k]]) for k in own})
-        galaxies_near, spectra_near = _Cutter(galaxies), _Cutter(spectra)
+        vectors = [geometry.unit_vectors(rows["ra"], rows["dec"]) for rows in (galaxies, spectra)]
         peaks = reporting.peaks_of(catalog, run.id, numbers)
         curves = reporting.curves_of(catalog, run.id, numbers)
         for index, number, members in zip(here, numbers, likely, strict=True):
             square = ra[index], dec[index], half[index]
-            seen = galaxies_near.square(*square)
+            seen = _square(galaxies, vectors[0], *square)
             members["east"], members["north"] = geometry.to_plane(
                 members["ra"], members["dec"], ra[index], dec[index]
             )
@@ -149,7 +148,7 @@ def scenes(
                 members["galaxy"].astype(str), seen["id"].astype(str), True, return_indices=True
             )
             members["row"][mine] = theirs
-            observed = spectra_near.square(*square)
+            observed = _square(spectra, vectors[1], *square)
             observed["row"] = geometry.nearest_within(
                 observed["ra"], observed["dec"], seen["ra"], seen["dec"], MATCH_ARCSEC / 60
             )
@@ -203,21 +202,13 @@ def _ranges(ra: np.ndarray, dec: np.ndarray, half_arcmin: np.ndarray) -> np.ndar
     return pixels.ranges_near(grid_ra.ravel(), grid_dec.ravel(), reach)
 
 
-class _Cutter:
-    def __init__(self, columns: Columns) -> None:
-        self._columns = columns
-        vectors = geometry.unit_vectors(columns["ra"], columns["dec"])
-        self._tree = KDTree(vectors, balanced_tree=False, compact_nodes=False)
-
-    def square(self, ra: float, dec: float, half_arcmin: float) -> Columns:
-        reach = float(geometry.chord(half_arcmin * np.sqrt(2)))
-        rows = np.array(self._tree.query_ball_point(geometry.unit_vectors(ra, dec), reach), int)
-        east, north = geometry.to_plane(
-            self._columns["ra"][rows], self._columns["dec"][rows], ra, dec
-        )
-        inside = np.maximum(np.abs(east), np.abs(north)) <= half_arcmin
-        cut = {name: values[rows[inside]] for name, values in self._columns.items()}
-        return cut | {"east": east[inside], "north": north[inside]}
+def _square(columns: Columns, vectors: np.ndarray, ra: float, dec: float, half: float) -> Columns:
+    """The rows within `half` arcmin to each side. `vectors` are those of their positions."""
+    near = vectors @ geometry.unit_vectors(ra, dec) > np.cos(np.radians(1.5 * half / 60))
+    rows = np.flatnonzero(near)
+    east, north = geometry.to_plane(columns["ra"][rows], columns["dec"][rows], ra, dec)
+    inside = np.maximum(np.abs(east), np.abs(north)) <= half
+    return take_rows(columns, rows[inside]) | {"east": east[inside], "north": north[inside]}
 
 
 class Scanner:

@@ -1,6 +1,5 @@
 """What the sheet of one result shows."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -46,22 +45,12 @@ class Sheet:
     #: The other columns of the candidate's file.
     own: dict[str, Any] = field(default_factory=dict)
 
-    @property
-    def details(self) -> dict[str, Any]:
-        return details_of(self.result)
-
     def unlisted_rows(self) -> np.ndarray:
         """The rows of the galaxies that are drawn, but are not in the table."""
         plots = (plot for panel in self.panels.values() for plot in panel.plots)
         drawn = [mark.rows for plot in plots for mark in plot.marks if mark.rows is not None]
         rows = np.unique(np.concatenate([[-1], *drawn]))
         return rows[rows >= self.n_listed]
-
-
-def details_of(result: Result) -> dict[str, Any]:
-    """The method's own values, but for the envelope, which is drawn."""
-    details = json.loads(result["details"] or "{}")
-    return {name: value for name, value in details.items() if name != "envelope"}
 
 
 def sheets(

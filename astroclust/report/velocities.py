@@ -17,18 +17,7 @@ from astroclust.columns import Columns
 from astroclust.report import drawing
 from astroclust.report.backdrop import Backdrop
 from astroclust.report.contents import Contents, Result, number_of
-from astroclust.report.drawing import (
-    BLUE,
-    GREY,
-    GROUPS,
-    INK,
-    ORANGE,
-    RED,
-    Drawing,
-    legend,
-    need,
-    points,
-)
+from astroclust.report.drawing import BLUE, GREY, GROUPS, INK, RED, Drawing, legend, need, points
 from astroclust.report.panels import mark_chosen_centers, sky_plot
 from astroclust.report.plot import SQUARE, TALL, Axis, Panel, Plot, span
 from astroclust.science.columns import texts
@@ -290,15 +279,9 @@ def _richness(
     shown = measured & (richness > 0)
     need(shown.any(), "No cluster has a dispersion.")
 
-    axes, is_sparse = figure.subplots(), texts(contents.results, "estimator") == "sparse"
-    for rows, color, marker, label in (
-        (shown & is_sparse, ORANGE, "^", "sparse fit"),
-        (shown & ~is_sparse, BLUE, "o", contents.run.method),
-    ):
-        if rows.any():
-            bars = np.nan_to_num(error[rows])
-            axes.errorbar(richness[rows], sigma[rows], bars, fmt="none", color=color, alpha=0.3)
-            points(axes, richness[rows], sigma[rows], color=color, marker=marker, label=label)
+    axes, bars = figure.subplots(), np.nan_to_num(error[shown])
+    axes.errorbar(richness[shown], sigma[shown], bars, fmt="none", color=BLUE, alpha=0.3)
+    points(axes, richness[shown], sigma[shown], color=BLUE, label=contents.run.method)
     label = "Spectroscopic richness (the sum of membership probabilities)"
     caption = "This richness grows with the number of spectra taken, not only with mass."
     if is_photometric:

@@ -5,18 +5,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
-from flask import (
-    Blueprint,
-    Flask,
-    abort,
-    current_app,
-    jsonify,
-    make_response,
-    redirect,
-    request,
-    send_file,
-    send_from_directory,
-)
+import flask
+from flask import Flask, abort, current_app, jsonify, request
 from flask.typing import ResponseReturnValue as Reply
 from werkzeug.exceptions import HTTPException
 
@@ -35,7 +25,7 @@ _COOKIE_SECONDS = 365 * 86400
 _OWN_ASSETS = ("review.css", "review.js")
 _NUMBER = (int, float)
 
-routes = Blueprint("review", __name__)
+routes = flask.Blueprint("review", __name__)
 
 
 def make_app(site: Site, proposed_name: str | None = None) -> Flask:
@@ -67,7 +57,7 @@ def _remembered() -> Reviewer:
 def _viewer() -> Reviewer:
     """Whom a page is for. A stranger is asked their name at its address, so no link is lost."""
     if not (reviewer := _remembered()).name:
-        abort(make_response(welcome()))
+        abort(flask.make_response(welcome()))
     return reviewer
 
 
@@ -105,7 +95,7 @@ def resume() -> Reply:
     site = _site()
     with open_catalog(site.db) as catalog:
         standing = site.standing(catalog, _viewer())
-    return redirect(_address(site.resume_at(standing) if standing.votes else None))
+    return flask.redirect(_address(site.resume_at(standing) if standing.votes else None))
 
 
 @routes.get("/welcome.html")
@@ -146,13 +136,13 @@ def sheet(number: int, slug: str) -> Reply:
 @routes.get("/assets/<name>")
 def asset(name: str) -> Reply:
     own = Path(__file__).with_name("templates")
-    return send_from_directory(own if name in _OWN_ASSETS else str(TEMPLATES), name)
+    return flask.send_from_directory(own if name in _OWN_ASSETS else str(TEMPLATES), name)
 
 
 @routes.get("/figures/<name>")
 def figure(name: str) -> Reply:
     content = _site().figures.get(name) or abort(404)
-    return send_file(io.BytesIO(content), download_name=name)
+    return flask.send_file(io.BytesIO(content), download_name=name)
 
 
 @routes.post("/decisions")

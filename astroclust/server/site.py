@@ -198,9 +198,9 @@ class Site:
             made, standing = self.history(catalog, key), self.standing(catalog, reviewer)
             [result] = rows_of(self.sample.read(catalog, reviewer.blind_for, [key]))
             hidden = reviewer.is_blind and key not in standing.votes
-            return self._pages.sheet(
+            [(_, page)] = self._pages.sheets(
                 catalog,
-                result,
+                [result],
                 template="voting_sheet.html",
                 place=place,
                 total=len(self.worklist.keys),
@@ -215,6 +215,7 @@ class Site:
                 votes_hidden=hidden,
                 uncounted=f"{UNCOUNTED} {reason}" if is_uncounted(run, result) else None,
             )
+        return page
 
 
 def seen_in(made: list[Decision]) -> list[int]:

@@ -7,6 +7,7 @@ import pytest
 
 import astroclust
 from astroclust.catalog.database import open_catalog
+from astroclust.catalog.surveys import all_surveys
 from astroclust.engine.tiles import SurveyStore
 from astroclust.report.contents import Contents
 from astroclust.report.pages import Pages
@@ -51,11 +52,11 @@ def test_a_sheet_explains_itself(searched):
     with open_catalog(db) as catalog:
         contents = Contents.read(catalog, Sample.of(catalog, None))
         [result] = contents.rows(contents.places_of(best["candidate"]))
-        store = SurveyStore.of(db, contents.survey)
+        store = SurveyStore.of(db, all_surveys(catalog)["s82"])
         [scene] = scenes(catalog, store, contents.run, [result], None)
         other = next(name for name in contents.results["candidate"] if name != best["candidate"])
         pages = Pages(contents=contents, listed=[result], db=db)
-        page = pages.sheet(catalog, result | {"shares_members_with": other})
+        [(_, page)] = pages.sheets(catalog, [result | {"shares_members_with": other}])
     assert f"{other} has a better claim" in page
     assert "astroclust confirm --run 1" in page
 

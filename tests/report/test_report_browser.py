@@ -261,7 +261,7 @@ def open_index_of(page, report, changes):
 
 def write_sheet(report, pages, row):
     with open_catalog(report.db) as catalog:
-        sheet = pages.sheet(catalog, row | {"number": 0})
+        [(_, sheet)] = pages.sheets(catalog, [row | {"number": 0}])
     back = sheet.replace("../index.html", "../made-up.html")
     (report.out / "sheets" / sheet_name(row)).write_text(back, "utf-8")
 
