@@ -6,8 +6,8 @@ from astropy.table import Table, vstack
 
 import astroclust
 from archive_servers import FIRST_COADD_ID, load_surveys
+from astroclust.ingest.archives.catalog_fetch import read_shipped
 from astroclust.ingest.archives.regions import ALL_SKY
-from astroclust.ingest.archives.shipped import read_shipped
 from astroclust.sky import geometry
 
 #: The candidate that the pages review.

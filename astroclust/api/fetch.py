@@ -6,10 +6,9 @@ from contextlib import closing
 from astropy.table import Table
 
 from astroclust.catalog.database import CatalogPath
-from astroclust.ingest.archives.fetching import IncompleteFetchError, run_fetch
+from astroclust.ingest.archives.fetching import IncompleteFetchError, WantedSky, run_fetch
 from astroclust.ingest.archives.regions import Region, region_of
 from astroclust.ingest.archives.services import Client
-from astroclust.ingest.archives.wanted_sky import WantedSky
 from astroclust.progress import Progress, silent
 
 __all__ = ["IncompleteFetchError", "fetch"]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -160,11 +161,11 @@ def register_galaxies(
     with open_catalog(db, create=True) as catalog:
         for cameras, into in _parts(catalog, survey, filters, curves, folder.all_filters()).items():
             correction = DustCorrection.choose(
-                folder.first, into.filters, deredden=deredden, dereddened=dereddened
+                folder.read(), into.filters, deredden=deredden, dereddened=dereddened
             )
             reports.append(
                 register_folder(
-                    folder.of(cameras),
+                    replace(folder, cameras=cameras),
                     catalog,
                     into,
                     correction=correction,

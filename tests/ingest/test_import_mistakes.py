@@ -94,7 +94,7 @@ def test_tractor_bricks_give_their_primary_galaxies(cli, add):
         Table(columns).write(path := cli.folder / f"tractor-{brick}.fits")
         add("galaxies", path, survey="legacy")
     assert stored(cli, "ra") == [50, 51]
-    assert stored(cli, "mag_r") == pytest.approx([20, 20])
+    assert stored(cli, "mag_r") == pytest.approx(20 - 2.165 * np.array(stored(cli, "ebv")))
 
 
 def test_skyserver_stars_and_failed_redshifts_are_left_out(cli, add):

@@ -1,6 +1,7 @@
-"""Fetching lists of clusters, and of galaxies with velocities."""
+"""Lists of clusters, and of galaxies with velocities: from VizieR, or shipped with the package."""
 
 from collections.abc import Sequence
+from importlib.resources import files
 
 import numpy as np
 from astropy.table import Table
@@ -10,7 +11,7 @@ from astroclust.catalog import surveys
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.columns import Columns
 from astroclust.errors import AstroclustError, UsageError
-from astroclust.ingest.archives import shipped, vizier
+from astroclust.ingest.archives import vizier
 from astroclust.ingest.archives.regions import Cone, Patch, Region, region_of
 from astroclust.ingest.archives.services import VIZIER, Client
 from astroclust.ingest.archives.stages import Stage, batch_of
@@ -20,12 +21,36 @@ from astroclust.ingest.rows import store_candidate_rows, store_galaxy_rows
 from astroclust.science.repeats import SAME_VELOCITY_ARCSEC
 from astroclust.sky import geometry
 
+SHIPPED = "mahmoud2016"
+_SHIPPED_CITATION = "Mahmoud et al. 2016, doi:10.1016/j.ascom.2016.07.001, Tables 1 and 3"
 #: Round M87, this holds all of EVCC.
 VIRGO_REGION = Cone(187.7059, 12.3911, 22 * 60.0)
 CLUSTER_CATALOGS = (
-    shipped.NAME,
+    SHIPPED,
     *(name for name, catalog in CATALOGS.items() if catalog.kind == "candidates"),
 )
+
+
+def read_shipped(region: Region) -> vizier.Answer:
+    """`z_known` is always spectroscopic. The paper's own photo-z is kept apart, in `extra`."""
+    text = files(__package__).joinpath(f"{SHIPPED}.csv").read_text("utf-8")
+    table = Table.read(text, format="ascii.csv", comment="#")
+    table = table[region.contains(table["ra"].data, table["dec"].data)]
+    literature, own = (table[name].filled(np.nan).data for name in ("z_literature", "paper_z_spec"))
+    columns = {
+        "name": table["name"].data.astype(object),
+        "ra": table["ra"].data,
+        "dec": table["dec"].data,
+        "z_known": np.where(np.isnan(literature), own, literature),
+    }
+    columns["z_known_kind"] = np.where(
+        np.isnan(columns["z_known"]), np.array(None), "spectroscopic"
+    )
+    origin = np.where(np.isnan(literature), "one member's spectrum", "literature")
+    kept = [name for name in table.colnames if name not in (*columns, "z_literature")]
+    extra = {name: table[name].data for name in kept}
+    extra["z_known_origin"] = np.ma.array(origin, mask=np.isnan(columns["z_known"]))
+    return vizier.Answer(columns, extra, [])
 
 
 def cluster_catalog(name: str, region: Region | str = "all") -> Table:
@@ -87,8 +112,8 @@ def fetch_velocities(*, db: CatalogPath = None, center: tuple[float, float] | No
 
 
 def candidate_stage(name: str) -> Stage:
-    if name.lower() == shipped.NAME:
-        key, citation, service = shipped.NAME, shipped.CITATION, None
+    if name.lower() == SHIPPED:
+        key, citation, service = SHIPPED, _SHIPPED_CITATION, None
     else:
         catalog = catalog_named(name)
         if catalog.kind != "candidates":
@@ -144,7 +169,7 @@ def _citation(catalog: VizierList) -> str:
 
 def _read(client: Client, stage: Stage, region: Region, patches: Sequence[Patch]) -> vizier.Answer:
     if stage.service is None:
-        return shipped.read_shipped(region)
+        return read_shipped(region)
     return vizier.read_catalog(client, catalog_named(stage.target), patches)
 
 

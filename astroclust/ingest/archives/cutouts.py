@@ -37,7 +37,6 @@ MAPS = {
     ),
     "xray": ("erosita/dr1/rate/024", "ov-gso/P/RASS"),
 }
-# The figures below are our own choices.
 _PIXELS_A_SIDE = {"optical": 1024, "xray": 256}
 #: A cut-out is this much wider than asked for, so that a slightly lower redshift needs no new one.
 _SPARE = 1.3

@@ -1,4 +1,4 @@
-"""One fetch: what to ask for, in which order, and the report on it."""
+"""One fetch: which sky to ask for, in which order, and the report on it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,26 +11,30 @@ import numpy as np
 from astropy.table import Table
 from sqlite_utils import Database
 
-from astroclust.catalog import fetches, galaxies, surveys
+from astroclust.catalog import candidates, fetches, galaxies, surveys
 from astroclust.catalog.database import CatalogPath, catalog_path, open_catalog, writing
 from astroclust.columns import Columns
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.ingest.archives import catalog_fetch as lists
-from astroclust.ingest.archives import shipped, vizier
-from astroclust.ingest.archives.lanes import Lane, plan_lanes, run_lanes
-from astroclust.ingest.archives.regions import ALL_SKY, STRIPE_82, Region
+from astroclust.ingest.archives import vizier
+from astroclust.ingest.archives.queues import MOST_REQUESTS, RequestQueue, plan_queues, run_queues
+from astroclust.ingest.archives.regions import ALL_SKY, STRIPE_82, Box, Cone, Patch, Region
 from astroclust.ingest.archives.services import SERVICES, STRIPE82, VIZIER, ArchiveError, Client
 from astroclust.ingest.archives.stages import Stage
 from astroclust.ingest.archives.surveys import SURVEYS, survey_named
 from astroclust.ingest.archives.tables import CUTS, ArchiveSurvey
 from astroclust.ingest.archives.vizier_catalogs import VizierList, catalog_named
-from astroclust.ingest.archives.wanted_sky import WantedSky
 from astroclust.ingest.spectra import match_all_surveys
 from astroclust.progress import Progress
+from astroclust.sky import geometry
 
-#: A candidate with no galaxy this near may lie outside the survey. Our own choice.
+#: With no candidate in it, a region up to this size is fetched whole without being asked to.
+_SMALL_REGION_DEG2 = 10.0
+#: Where no region bounds them, random cones lie this far from a candidate, in like sky.
+_RANDOM_OFFSET_ARCMIN = (25.0, 90.0)
+#: A candidate with no galaxy this near may lie outside the survey.
 _BARE_ARCSEC = 120.0
-#: Candidates looked up at once, which bounds the memory. Our own choice.
+#: Candidates looked up at once, which bounds the memory.
 _CENTERS_AT_ONCE = 200
 _NOTHING_TO_FETCH = (
     "There are no candidates to fetch galaxies for. Use --region s82, or --catalog with a region, "
@@ -40,6 +44,75 @@ _REGION_TOO_LARGE = (
     "The region holds no candidates. Name a list with --catalog, or fetch all its galaxies with "
     "--whole."
 )
+
+
+@dataclass(frozen=True, kw_only=True)
+class WantedSky:
+    """Which sky to fetch."""
+
+    #: None for wherever the stored candidates are.
+    region: Region | None
+    radius_arcmin: float
+    n_randoms: int
+    seed: int
+    whole: bool
+
+    def __post_init__(self) -> None:
+        if not 0.1 <= self.radius_arcmin <= 600:
+            raise UsageError("--radius takes 0.1 to 600 arcmin.")
+        if not (0 <= self.n_randoms <= 10_000 and 0 <= self.seed < 2**63):
+            raise UsageError("--randoms takes 0 to 10000, and --seed a whole number from 0.")
+        if self.whole and self.region is None:
+            raise UsageError("--whole needs --region, --box or --cone.")
+
+    def candidates(self, db: Database) -> Columns:
+        stored = candidates.read_candidates(db)
+        inside = (self.region or ALL_SKY).contains(stored["ra"], stored["dec"])
+        if inside.sum() > MOST_REQUESTS:
+            raise UsageError(
+                f"One fetch takes the cones of at most {MOST_REQUESTS:,} candidates. "
+                "Fetch them in parts with --box."
+            )
+        return {name: values[inside] for name, values in stored.items()}
+
+    def patches(self, db: Database, centers: Columns, *, listed: bool, keep: bool) -> list[Patch]:
+        """`listed` says that candidates were asked for, so that none means nothing to fetch."""
+        region, count = self.region, len(centers["ra"])
+        wanted = self._cones(centers["ra"], centers["dec"], "candidate")
+        randoms_deg2 = self.n_randoms * Cone(0, 0, self.radius_arcmin).area_deg2
+        enough_deg2 = randoms_deg2 if count else 0 if listed else _SMALL_REGION_DEG2
+        if region and (self.whole or region.area_deg2 <= enough_deg2):
+            return wanted + region.patches()
+        if count and self.n_randoms:
+            wanted += self._cones(*self._randoms(db, centers, keep=keep), "random")
+        return wanted
+
+    def _cones(self, ra: np.ndarray, dec: np.ndarray, role: str) -> list[Patch]:
+        centers = zip(ra.tolist(), dec.tolist(), strict=True)
+        return [p for center in centers for p in Cone(*center, self.radius_arcmin).patches(role)]
+
+    def _randoms(
+        self, db: Database, centers: Columns, *, keep: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        shares = np.random.default_rng([self.seed, 0xFE7C]).random((self.n_randoms, 3))
+        if self.region and self.region != ALL_SKY:
+            # The coadd ends at the stripe's edges, so whole cones keep away from them.
+            edge = STRIPE_82.dec_max - min(self.radius_arcmin / 60, 1.0)
+            inner = Box(STRIPE_82.ra_min, STRIPE_82.ra_max, -edge, edge)
+            return (inner if self.region == STRIPE_82 else self.region).random_points(shares)
+        host = (shares[:, 2] * len(centers["ra"])).astype(int)
+        distance = np.interp(shares[:, 0], (0, 1), _RANDOM_OFFSET_ARCMIN)
+        offset = distance * np.exp(2j * np.pi * shares[:, 1])
+        ra, dec = geometry.from_plane(
+            offset.real, offset.imag, centers["ra"][host], centers["dec"][host]
+        )
+        earlier = fetches.random_cones(db, self.seed)
+        reused = min(len(earlier["ra"]), len(ra))
+        ra[:reused], dec[:reused] = earlier["ra"][:reused], earlier["dec"][:reused]
+        if keep:
+            with writing(db):
+                fetches.keep_random_cones(db, self.seed, ra, dec)
+        return ra, dec
 
 
 class IncompleteFetchError(AstroclustError):
@@ -84,22 +157,22 @@ def run_fetch(
         stages = [listing.stage for listing in listings]
         if not dry_run:
             stages += _store_lists(catalog, client, listings, progress)
-        lanes, centers = [], sky.candidates(catalog) if galaxies else {}
+        queues, centers = [], sky.candidates(catalog) if galaxies else {}
         if galaxies:
             if dry_run and any(stage.service is None for stage in stages):
                 centers = _with_shipped(centers, area or ALL_SKY)
             wanted = sky.patches(catalog, centers, listed=bool(listings), keep=not dry_run)
             if not (wanted or listings):
                 raise UsageError(_NOTHING_TO_FETCH if area is None else _REGION_TOO_LARGE)
-            lanes = plan_lanes(catalog, chosen, wanted, cuts=cuts, photoz=photoz, spectra=spectra)
+            queues = plan_queues(catalog, chosen, wanted, cuts=cuts, photoz=photoz, spectra=spectra)
         if dry_run:
-            return _queries(catalog, listings, lanes)
-        run_lanes(catalog, client, lanes, progress)
-        stages += [lane.stage for lane in lanes]
+            return _queries(catalog, listings, queues)
+        run_queues(catalog, client, queues, progress)
+        stages += [queue.stage for queue in queues]
         notes = [f"{s.name}: {note}" for s in stages for note in s.tally.all_notes()]
-        if lanes and not wanted:
+        if queues and not wanted:
             notes.append("The region holds no candidates, so no galaxies were fetched.")
-        elif lanes:
+        elif queues:
             complete = not any(s.error for s in stages if s.kind == "galaxies")
             notes += _finish(catalog, chosen, centers, complete=complete)
     return _report(stages, notes, chosen)
@@ -118,10 +191,10 @@ class _Listing:
 def _listings(names: Sequence[str], region: Region | None) -> list[_Listing]:
     names = [name.strip().lower() for entry in names for name in entry.split(",")]
     if not names and region == STRIPE_82:
-        names = [shipped.NAME]
-    found = {c.name: c for name in names if name != shipped.NAME for c in [catalog_named(name)]}
+        names = [lists.SHIPPED]
+    found = {c.name: c for name in names if name != lists.SHIPPED for c in [catalog_named(name)]}
     velocities = [catalog for catalog in found.values() if catalog.kind == "velocities"]
-    cluster_lists = {shipped.NAME} | {c.name for c in found.values() if c.kind == "candidates"}
+    cluster_lists = {lists.SHIPPED} | {c.name for c in found.values() if c.kind == "candidates"}
     clusters = [name for name in (*names, *found) if name in cluster_lists]
     listings = []
     for name in dict.fromkeys(clusters):
@@ -155,9 +228,9 @@ def _store_lists(
         listing.stage.error += " VizieR may not hold it under that id."
     if not failed or len(failed) < len(clusters) or failed[0].region != STRIPE_82:
         return []
-    [part] = _listings([shipped.NAME], STRIPE_82)
+    [part] = _listings([lists.SHIPPED], STRIPE_82)
     part.store(db, client)
-    failed[-1].stage.error += f" The 57 of its clusters that are in {shipped.NAME} stand in."
+    failed[-1].stage.error += f" The 57 of its clusters that are in {lists.SHIPPED} stand in."
     return [part.stage]
 
 
@@ -194,11 +267,11 @@ def _cuts(db: Database, survey: ArchiveSurvey, asked: str | None) -> str:
 
 
 def _with_shipped(centers: Columns, region: Region) -> Columns:
-    more = shipped.read_shipped(region).columns
+    more = lists.read_shipped(region).columns
     return {name: np.concatenate([centers[name], more[name]]) for name in ("ra", "dec")}
 
 
-def _queries(db: Database, listings: Sequence[_Listing], lanes: Sequence[Lane]) -> Table:
+def _queries(db: Database, listings: Sequence[_Listing], queues: Sequence[RequestQueue]) -> Table:
     rows = []
     for listing in listings:
         missing = listing.stage.footprint(db).missing(listing.region.patches())
@@ -207,13 +280,13 @@ def _queries(db: Database, listings: Sequence[_Listing], lanes: Sequence[Lane]) 
             for c in listing.catalogs
             for piece in vizier.strips(missing)
         ]
-    later = any(kind == "candidates" for kind, _, _ in rows) and lanes
+    later = any(kind == "candidates" for kind, _, _ in rows) and queues
     notes = ["The cones round VizieR's candidates come on top of these."] if later else []
-    for lane in lanes:
-        if lane.follower:
-            lane.follower.waiting += lane.waiting
-        address = lane.source.service.address()
-        rows += [(lane.stage.kind, address, lane.source.query(p.box)) for p in lane.waiting]
+    for queue in queues:
+        if queue.follower:
+            queue.follower.waiting += queue.waiting
+        address = queue.source.service.address()
+        rows += [(queue.stage.kind, address, queue.source.query(p.box)) for p in queue.waiting]
     names = ("stage", "url", "query")
     return Table(rows=rows or None, names=names, dtype=[str] * 3, meta={"notes": notes})
 

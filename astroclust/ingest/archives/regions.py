@@ -268,7 +268,7 @@ class Piece:
         return [Piece(part) for part in parts if part]
 
     def apart(self) -> list["Piece"]:
-        """Split along every empty lane in RA, or else in Dec."""
+        """Split along every gap in RA, or else in Dec."""
         for low, high in ((0, 1), (2, 3)):
             groups: list[list[Patch]] = []
             reached = -np.inf

@@ -20,7 +20,7 @@ from astroclust.ingest.archives.services import (
     TransientError,
     TruncatedError,
 )
-from astroclust.ingest.files.astropy_tables import with_long_integers
+from astroclust.ingest.files.formats import with_long_integers
 
 #: Words of an error message which show that the query was too slow, or that the failure may pass.
 _TOO_SLOW = re.compile(r"maximum execution time|time[d -]*out", re.I)

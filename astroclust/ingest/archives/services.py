@@ -1,4 +1,4 @@
-"""The archives' addresses and limits, and how a request is paced and retried."""
+"""The archives' addresses and limits, how a request is paced and retried, and added archives."""
 
 import os
 import re
@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from importlib.metadata import entry_points
 from typing import Any, Literal, TypeVar
 from urllib.parse import urlsplit
 
@@ -17,7 +18,6 @@ from astroclust.errors import AstroclustError, UsageError
 
 T = TypeVar("T")
 
-# The waits here are our own choices.
 #: A minute, and a second for requests that reach the server late.
 WINDOW_SECONDS = 61.0
 #: Each retry waits twice as long as the last. Four waits after a rate limit outlast its minute.
@@ -25,6 +25,9 @@ FIRST_WAIT_SECONDS = 1.0
 RATE_LIMIT_WAIT_FACTOR = 5
 _LONGEST_WAIT_SECONDS = 120.0
 _CONNECT_SECONDS = 15.0
+#: The entry points through which other packages add surveys and lists of clusters.
+SURVEY_PLUGINS = "astroclust.surveys"
+LIST_PLUGINS = "astroclust.cluster_lists"
 
 
 class ArchiveError(AstroclustError):
@@ -304,3 +307,27 @@ def _back_off(state: tenacity.RetryCallState) -> float:
 
 def failure_text(service: ArchiveService, error: Exception) -> str:
     return f"{service.name} ({service.address()}) failed: {str(error).rstrip('.')}."
+
+
+def plugin_names(group: str) -> list[str]:
+    """The names that installed packages add to a group. Nothing is imported."""
+    return sorted(entry_points(group=group).names)
+
+
+def load_plugin(group: str, name: str, kind: type[T]) -> T | None:
+    """The record of this name, or None if no package adds one. No other is imported."""
+    for entry in entry_points(group=group):
+        if entry.name.lower() != name.lower():
+            continue
+        what = f"The entry point {entry.name!r} of {group}"
+        try:
+            record = entry.load()
+        except (Exception, SystemExit) as error:
+            cause = f"{type(error).__name__}: {error}"
+            raise AstroclustError(f"{what} failed to load: {cause}") from error
+        if not isinstance(record, kind) or vars(record)["name"] != name.lower():
+            raise AstroclustError(
+                f"{what} must be an astroclust.{kind.__name__} with name={name.lower()!r}."
+            )
+        return record
+    return None

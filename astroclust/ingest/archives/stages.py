@@ -19,7 +19,7 @@ from astroclust.ingest.rows import merge_galaxy_rows, store_galaxy_rows
 from astroclust.ingest.transaction import Import
 from astroclust.sky import geometry, pixels
 
-#: An object of another catalog that is this close to a galaxy is that galaxy. Our own choice.
+#: An object of another catalog that is this close to a galaxy is that galaxy.
 SAME_OBJECT_ARCSEC = 1.0
 
 

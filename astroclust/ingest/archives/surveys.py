@@ -1,4 +1,4 @@
-"""The built-in optical surveys: what to ask, and what of the reply to keep."""
+"""The built-in optical surveys: what to ask, and how the reply is read, as a file would be."""
 
 from collections.abc import Iterable, Mapping
 from functools import partial
@@ -7,11 +7,23 @@ import numpy as np
 
 from astroclust.columns import Columns
 from astroclust.errors import UsageError
-from astroclust.ingest.archives import conversion, plugins
-from astroclust.ingest.archives.services import DATALAB, MAST, SDSS, STRIPE82
+from astroclust.ingest import files
+from astroclust.ingest.archives.services import (
+    DATALAB,
+    MAST,
+    SDSS,
+    STRIPE82,
+    SURVEY_PLUGINS,
+    load_plugin,
+    plugin_names,
+)
 from astroclust.ingest.archives.tables import ArchiveSurvey, ArchiveTable, Faults
-from astroclust.ingest.producers import PRODUCERS
+from astroclust.ingest.extinction import DustCorrection
+from astroclust.ingest.files.matching import SCREENS
+from astroclust.ingest.producers import PRODUCERS, Producer
 from astroclust.ingest.producers.imaging import LEGACY_NORTH_RELEASES
+from astroclust.photometry import bands_in, filters_named
+from astroclust.sky import dust
 
 # Bits of SDSS's photometric flags, by their names in its documentation.
 #: PEAKCENTER, NOPROFILE, SATURATED, NOTCHECKED, BAD_COUNTS_ERROR and PSF_FLUX_INTERP.
@@ -19,6 +31,50 @@ _UNCLEAN = 0x8100000C00A0
 _DEBLEND_NOPEAK = 0x400000000000
 #: INTERP_CENTER and COSMIC_RAY.
 _COSMIC_RAY_AT_CENTER = 0x100000001000
+
+
+def _read(
+    reply: Columns, kind: files.Kind, producer: Producer, chosen: Mapping[str, str]
+) -> tuple[Columns, Faults]:
+    columns, skipped = files.read_reply(reply, kind, producer, chosen)
+    columns.pop("id", None)
+    return columns, {SCREENS.get(why, why): rows for why, rows in skipped.items()}
+
+
+def _galaxies(
+    producer: Producer, reply: Columns, *, raw: bool = False, **chosen: str
+) -> tuple[Columns, Faults]:
+    """Dereddened magnitudes and photo-z. `chosen` names columns as ``--column`` does.
+
+    `raw` magnitudes are corrected by the reply's own extinction, or else by the dust map.
+    """
+    columns, faults = _read(reply, "galaxies", producer, chosen)
+    filters = filters_named(str(producer.filters))
+    columns = DustCorrection(deredden=raw, dust_map=dust.best_map()).applied(columns, filters)
+    for band in bands_in(columns):
+        # Every one of these surveys gives an error with whatever it has measured.
+        columns[f"mag_{band}"][np.isnan(columns[f"mag_{band}_err"])] = np.nan
+    # Legacy and DES fit all of a galaxy's light in every band.
+    if "mag_total" not in producer.sources:
+        columns["mag_total"] = columns[f"mag_{filters.total_band}"]
+    if "flags_r" in reply:
+        columns["flags"] = np.where(reply["flags_r"] == "", "0", reply["flags_r"]).astype(np.int64)
+    return columns, faults
+
+
+def _photoz(producer: Producer, reply: Columns) -> tuple[Columns, Faults]:
+    """Photometric redshifts, to be matched to galaxies by position."""
+    return _read(reply, "galaxies", producer, {})
+
+
+def _spectra(producer: Producer, class_column: str, reply: Columns) -> tuple[Columns, Faults]:
+    """Redshifts, each with its `class`. Stars stay, since they unmask false galaxies."""
+    columns, faults = _read(reply, "spectra", producer, {})
+    is_star = faults.pop(SCREENS["type"])
+    # A BOSS galaxy whose first fit was a quasar's has taken the redshift of another fit.
+    is_quasar = (reply[class_column] == "QSO") & (columns["z_spec"] == reply["z"])
+    columns["class"] = np.select([is_star, is_quasar], ["STAR", "QSO"], "GALAXY")
+    return columns, faults
 
 
 def sample_cuts(galaxies: Columns, cuts: str) -> Faults:
@@ -69,7 +125,7 @@ SDSS_SPECTRA = ArchiveTable(
         *("z_noqso", "zErr_noqso", "zWarning_noqso", "class_noqso"),
     ),
     text=("specobjid", "class", "class_noqso", "sourcetype"),
-    convert=partial(conversion.spectra, PRODUCERS["sdss"], "class"),
+    convert=partial(_spectra, PRODUCERS["sdss"], "class"),
     most_deg2=40.0,
 )
 DESI_SPECTRA = ArchiveTable(
@@ -83,7 +139,7 @@ DESI_SPECTRA = ArchiveTable(
     ),
     position=("mean_fiber_ra", "mean_fiber_dec"),
     text=("targetid", "spectype", "zcat_primary", "program"),
-    convert=partial(conversion.spectra, PRODUCERS["desi"], "spectype"),
+    convert=partial(_spectra, PRODUCERS["desi"], "spectype"),
     most_deg2=2.0,
 )
 LEGACY_PHOTOZ = ArchiveTable(
@@ -93,7 +149,7 @@ LEGACY_PHOTOZ = ArchiveTable(
     tables="ls_dr10.tractor AS t JOIN ls_dr10.photo_z AS p ON t.ls_id = p.ls_id",
     select=("t.ra", "t.dec", *_DR10_PHOTOZ),
     position=("t.ra", "t.dec"),
-    convert=partial(conversion.photoz, PRODUCERS["legacy"]),
+    convert=partial(_photoz, PRODUCERS["legacy"]),
     # A galaxy at the edge of a box may have its counterpart just outside.
     margin_arcsec=1.0,
 )
@@ -118,7 +174,7 @@ def _legacy_table(*, north: bool) -> ArchiveTable:
         where=f"t.type <> 'PSF' AND t.release {'IN' if north else 'NOT IN'} "
         f"{LEGACY_NORTH_RELEASES}",
         text=("ls_id", "type", "brick_primary"),
-        convert=partial(conversion.galaxies, PRODUCERS["legacy"], raw=True),
+        convert=partial(_galaxies, PRODUCERS["legacy"], raw=True),
     )
 
 
@@ -145,7 +201,7 @@ SURVEYS: Mapping[str, ArchiveSurvey] = {
                 select=("objID", "ra", "dec", *_per_band("ugriz", "dered_{}", "err_{}"), "flags_r"),
                 where="run IN (106, 206)",
                 text=("objid", "flags_r"),
-                convert=partial(conversion.galaxies, PRODUCERS["sdss"]),
+                convert=partial(_galaxies, PRODUCERS["sdss"]),
             ),
             photoz=LEGACY_PHOTOZ,
             cuts="clean",
@@ -166,7 +222,7 @@ SURVEYS: Mapping[str, ArchiveSurvey] = {
                 ),
                 position=("g.ra", "g.dec"),
                 text=("objid", "flags_r"),
-                convert=partial(conversion.galaxies, PRODUCERS["sdss"], z_phot="z"),
+                convert=partial(_galaxies, PRODUCERS["sdss"], z_phot="z"),
                 most_deg2=1.5,
             ),
             alternative="legacy",
@@ -196,7 +252,7 @@ SURVEYS: Mapping[str, ArchiveSurvey] = {
                 # What one stack alone shows is often false, and both magnitudes in i tell a star.
                 where="nStackDetections > 1 AND iPSFMag > 0 AND iKronMag > 0",
                 text=("objid", "primarydetection"),
-                convert=partial(conversion.galaxies, PRODUCERS["ps1"], raw=True),
+                convert=partial(_galaxies, PRODUCERS["ps1"], raw=True),
                 most_radius_deg=0.25,
             ),
             alternative="legacy",
@@ -216,7 +272,7 @@ SURVEYS: Mapping[str, ArchiveSurvey] = {
                 ),
                 where="extended_class_coadd >= 2",
                 text=("coadd_object_id",),
-                convert=partial(conversion.galaxies, PRODUCERS["des"]),
+                convert=partial(_galaxies, PRODUCERS["des"]),
             ),
             photoz=LEGACY_PHOTOZ,
             alternative="sdss",
@@ -231,7 +287,7 @@ def survey_named(name: str) -> ArchiveSurvey:
     for survey in SURVEYS.values():
         if key in (survey.name, *survey.aliases):
             return survey
-    if added := plugins.load(plugins.SURVEYS, name, ArchiveSurvey):
+    if added := load_plugin(SURVEY_PLUGINS, name, ArchiveSurvey):
         return added
-    choices = ", ".join([*SURVEYS, *plugins.names(plugins.SURVEYS)])
+    choices = ", ".join([*SURVEYS, *plugin_names(SURVEY_PLUGINS)])
     raise UsageError(f"There is no survey {name!r} to fetch. Choose {choices}.")

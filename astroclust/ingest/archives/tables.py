@@ -17,7 +17,7 @@ from astroclust.ingest.archives.services import ArchiveError, ArchiveService, Cl
 from astroclust.photometry import bands_in, filters_named
 from astroclust.sky.geometry import wrap_ra
 
-#: Rows asked for at once. Our own choice. A reply of this many rows is taken to be cut.
+#: Rows asked for at once. A reply of this many rows is taken to be cut.
 MOST_ROWS = 50_000
 CUTS = ("basic", "clean", "paper")
 #: Reasons to leave rows out, each with the rows that it applies to.

@@ -26,14 +26,14 @@ from astroclust.ingest.archives.services import (
     failure_text,
 )
 from astroclust.ingest.archives.vizier_catalogs import CATALOGS, VizierColumn, VizierList
-from astroclust.ingest.files.conditions import keys_of
+from astroclust.ingest.files.cells import keys_of
 from astroclust.ingest.files.quantities import conversion
 from astroclust.ingest.producers import PRODUCERS
 from astroclust.sky.geometry import wrap_ra
 
-#: A thin box is cut to this length. Our own choice.
+#: A thin box is cut to this length.
 _LONGEST_STRIP_DEG = 30.0
-#: A box whose reply is cut off is halved down to this size. Our own choice.
+#: A box whose reply is cut off is halved down to this size.
 _SMALLEST_SPLIT_DEG = 0.01
 #: Keeps our columns apart from the catalog's own.
 _OURS = "astroclust:"

@@ -8,7 +8,7 @@ import numpy as np
 
 from astroclust.catalog.candidates import VALUES
 from astroclust.errors import UsageError
-from astroclust.ingest.archives import plugins
+from astroclust.ingest.archives.services import LIST_PLUGINS, load_plugin, plugin_names
 from astroclust.ingest.producers import PRODUCERS
 
 
@@ -235,7 +235,7 @@ def catalog_named(name: str) -> VizierList:
     key = re.sub(r"[ _-]", "", name.lower())
     if (key := _ALIASES.get(key, key)) in CATALOGS:
         return CATALOGS[key]
-    if added := plugins.load(plugins.CLUSTER_LISTS, name, VizierList):
+    if added := load_plugin(LIST_PLUGINS, name, VizierList):
         return added
-    choices = ", ".join([*CATALOGS, *plugins.names(plugins.CLUSTER_LISTS)])
+    choices = ", ".join([*CATALOGS, *plugin_names(LIST_PLUGINS)])
     raise UsageError(f"There is no catalog {name!r}. VizieR's are {choices}.")

@@ -23,7 +23,7 @@ _SEXAGESIMAL = (
 )
 #: Hours and minutes of RA in a name such as 3XMM J001115.5+005152.
 _DESIGNATION = re.compile(r"J ?(\d\d)(\d\d)(?:\d\d)?(?:\.\d+)?[-+]\d\d")
-#: Numbers that catalogs write for an unknown angle. Our own list.
+#: Numbers that catalogs write for an unknown angle.
 _PLACEHOLDERS = (-999, -999.9, -999.99, -9999, -99999, 999, 999.9, 999.99, 9999)
 
 

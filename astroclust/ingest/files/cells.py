@@ -1,13 +1,17 @@
-"""Turn one column of one piece into numbers, ids or values of their own type."""
+"""A table's cells as numbers, ids or values of their own type, and its columns by name."""
 
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
 from astroclust.errors import AstroclustError
-from astroclust.ingest.files.raw import Cells, RawTable, failing_as
+from astroclust.ingest.files.raw import Cells, Piece, RawColumn, RawTable, failing_as
+from astroclust.ingest.producers import Rows
 
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _NO_NAME = ("", "nan", "null", "none", "n/a", "#n/a", "-", "--", "---", "\\n")
@@ -90,18 +94,16 @@ class ColumnPiece:
         import pyarrow as pa
         import pyarrow.compute as pc
 
-        if self.table.decimal_comma:
-            ambiguous = self.matches(r"^[-+]?[1-9]\d{0,2}\.\d{3}$")
-        else:
-            ambiguous = nothing
-            try:
-                present = pc.if_else(pc.equal(self.text, ""), None, self.text)
+        if not self.table.decimal_comma:
+            # Most columns hold nothing but plain numbers and empty cells.
+            plain = self.text if isinstance(self.cells, np.ndarray) else self.cells
+            with suppress(pa.ArrowInvalid):
+                present = pc.if_else(pc.equal(plain, ""), None, plain)
                 return np.array(present.cast(pa.float64())), nothing
-            except pa.ArrowInvalid:
-                pass
         text = pc.replace_substring_regex(self.plain_text, r"(\.\d*)[dD]([-+]\d+)$", r"\1e\2")
         good = np.asarray(pc.match_substring_regex(text, NUMBER + r"|^(?i)[-+]?inf(inity)?$"))
-        good = good & ~ambiguous
+        if self.table.decimal_comma:
+            good = good & ~self.matches(r"^[-+]?[1-9]\d{0,2}\.\d{3}$")
         return np.array(pc.if_else(good, text, None).cast(pa.float64())), ~good & ~self.blank
 
     def numbers(self) -> np.ndarray:
@@ -147,21 +149,23 @@ class ColumnPiece:
 
         import pyarrow.compute as pc
 
-        self.refuse(self.matches(r"^\d([.,]\d+[eE]\+?|[eE]\+)\d\d$|^\d{17,}[.,]0+$"), rounded)
         # Spreadsheets keep 15 digits and write zeros for the rest.
         padded = self.matches(r"^\d{15}0{3,5}$")
         if len(padded) >= 5 and padded.all() and not self.matches(r"0{7}$").any():
             self.refuse(padded, rounded)
-        # A table that was saved from a web page has a link round each name.
-        text = pc.replace_substring_regex(self.text, r"(?i)^<a\s[^>]*>\s*(.*?)\s*</a>$", r"\1")
+        text = self.text
+        if not pc.all(pc.ascii_is_decimal(text)).as_py():
+            self.refuse(self.matches(r"^\d([.,]\d+[eE]\+?|[eE]\+)\d\d$|^\d{17,}[.,]0+$"), rounded)
+            # A table that was saved from a web page has a link round each name.
+            text = pc.replace_substring_regex(text, r"(?i)^<a\s[^>]*>\s*(.*?)\s*</a>$", r"\1")
+            text = pc.replace_substring_regex(text, r"^(\d+)[.,]0$", r"\1")
+            text = pc.replace_substring(text, "\u00a0", " ")
+            grouped = pc.match_substring_regex(text, r"^[1-9]\d{0,2}([,. ]\d{3}){4,}$")
+            if pc.any(grouped).as_py():
+                text = pc.if_else(grouped, pc.replace_substring_regex(text, r"\D", ""), text)
+            text = pc.if_else(self._among((*_NO_NAME, "-99", "-999", "-9999")), "", text)
         self.refuse(np.asarray(pc.utf8_length(text)) > 200, "is too long for an id or a name.")
-        text = pc.replace_substring_regex(text, r"^(\d+)[.,]0$", r"\1")
-        text = pc.replace_substring(text, "\u00a0", " ")
-        grouped = pc.match_substring_regex(text, r"^[1-9]\d{0,2}([,. ]\d{3}){4,}$")
-        if pc.any(grouped).as_py():
-            text = pc.if_else(grouped, pc.replace_substring_regex(text, r"\D", ""), text)
-        absent = self._among((*_NO_NAME, "-99", "-999", "-9999"))
-        return np.where(absent, "", text.to_numpy(zero_copy_only=False)).astype(str)
+        return text.to_numpy(zero_copy_only=False).astype(str)
 
     def natural(self) -> np.ndarray:
         """The values in their own type; for text, the narrowest type that loses nothing."""
@@ -192,3 +196,88 @@ class ColumnPiece:
             return None
         values, wrong = self.numbers_where_possible()
         return None if wrong.any() or self.matches(r"^[-+]?\d{16,}$").any() else values
+
+
+@cache
+def keys_of(names: str) -> tuple[str, ...]:
+    """Names with blanks between them, as `RawColumn.key` gives them."""
+    return tuple(RawColumn(0, name).key for name in names.split())
+
+
+class NamedColumns:
+    """A table's columns by `RawColumn.key`."""
+
+    def __init__(self, table: RawTable) -> None:
+        self.table = table
+        self.scalars: dict[str, list[RawColumn]] = {}
+        self.vectors: dict[str, RawColumn] = {}
+        # A query's result may put its table's name before every column, as in `obj_coord_ra`.
+        starts = {re.sub(r"(?<=[_.]).*", "", column.name) for column in table.columns}
+        prefix = starts.pop() if len(starts) == 1 < len(table.columns) else ""
+        for column in table.columns:
+            # Euclid's joined tables do so for the columns of each part.
+            bare = re.sub(r"^(mer|phz)_", "", column.name.removeprefix(prefix))
+            for key in {column.key, RawColumn(0, bare).key} - {""}:
+                if column.length:
+                    self.vectors[key] = column
+                else:
+                    self.scalars.setdefault(key, []).append(column)
+        self._samples: dict[int, ColumnPiece] = {}
+
+    def first(self, names: str) -> RawColumn | None:
+        """The first of these columns that the table has."""
+        return next((self.scalars[key][0] for key in keys_of(names) if key in self.scalars), None)
+
+    def needed_by(self, tests: Iterable[Rows]) -> Iterator[RawColumn]:
+        """The columns that the tests look at."""
+        for test in tests:
+            yield from filter(None, (self.first(test.column), self.first(test.minus)))
+            yield from self.needed_by((*test.where, *test.unless))
+
+    def possible(self, tests: Iterable[Rows]) -> tuple[Rows, ...]:
+        """The tests whose columns the table has."""
+        return tuple(
+            test
+            for test in tests
+            if self.first(test.column) and (not test.minus or self.first(test.minus))
+            if len(self.possible(test.where)) == len(test.where)
+        )
+
+    def first_piece(self, columns: Iterable[RawColumn]) -> Piece:
+        """The first rows of these columns; none if the table is empty."""
+        indexes = sorted({column.index for column in columns})
+        nothing = Piece(dict.fromkeys(indexes, np.empty(0)), np.empty(0, int))
+        return next(iter(self.table.pieces(indexes)), nothing)
+
+    def sample(self, column: RawColumn) -> ColumnPiece:
+        """The first rows of a column."""
+        if column.index not in self._samples:
+            self._samples[column.index] = self.cells(self.first_piece([column]), column)
+        return self._samples[column.index]
+
+    def passing(self, tests: Iterable[Rows], piece: Piece) -> np.ndarray:
+        """Whether each row passes any of the tests."""
+        found = np.zeros(len(piece.lines), bool)
+        for test in self.possible(tests):
+            rows = self._passing_alone(test, piece) & ~self.passing(test.unless, piece)
+            for condition in test.where:
+                rows &= self.passing([condition], piece)
+            found |= rows
+        return found
+
+    def cells(self, piece: Piece, column: RawColumn | None) -> ColumnPiece:
+        assert column
+        return ColumnPiece(self.table, column.label, piece.cells[column.index], piece.lines)
+
+    def _passing_alone(self, test: Rows, piece: Piece) -> np.ndarray:
+        cells = self.cells(piece, self.first(test.column))
+        if test.text:
+            return cells.matches(test.text)
+        if test.bits:
+            return np.asarray(cells.flags() & test.bits != 0)
+        values = cells.numbers_where_possible()[0]
+        if test.minus:
+            values = values - self.cells(piece, self.first(test.minus)).numbers_where_possible()[0]
+        low = -np.inf if test.at_least is None else test.at_least
+        high = np.inf if test.at_most is None else test.at_most
+        return (values >= low) & (values <= high)

@@ -8,14 +8,14 @@ import numpy as np
 
 from astroclust.ingest.files import aliases
 from astroclust.ingest.files.aliases import BARE, OWN, PHOTOMETRY
+from astroclust.ingest.files.cells import keys_of
 from astroclust.ingest.files.choices import Choice, option
-from astroclust.ingest.files.conditions import keys_of
 from astroclust.ingest.files.matching import Matching
 from astroclust.ingest.files.quantities import Quantity
 from astroclust.ingest.files.raw import RawColumn
 from astroclust.ingest.producers import Photometry
 
-#: Our choice (docs/limits.md).
+#: More than any survey has (docs/limits.md).
 MOST_BANDS = 100
 #: The usual sets of bands in a vector column. The place of one band tells which it is.
 _VECTOR_BANDS = ("ugriz", "grizy", "griz")
@@ -223,7 +223,6 @@ class Magnitudes:
             if choice.element is None
         }
         taken, fullest = next(iter(counts), ""), max(counts, key=counts.__getitem__, default="")
-        # The margin is our choice.
         if counts and counts[fullest] > 1.1 * counts[taken]:
             self.matching.table.notes.remark(
                 f"{taken} is read, but {fullest} has more values. To read that kind, say "

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from astroclust.errors import AstroclustError, UsageError
-from astroclust.ingest.files import aliases, recognition, redshifts
+from astroclust.ingest.files import aliases, redshifts
 from astroclust.ingest.files.aliases import Kind
+from astroclust.ingest.files.cells import keys_of
 from astroclust.ingest.files.choices import (
     Choice,
     base_name,
@@ -17,13 +18,19 @@ from astroclust.ingest.files.choices import (
     option,
     parse_choice,
 )
-from astroclust.ingest.files.conditions import keys_of
 from astroclust.ingest.files.magnitudes import Magnitudes, is_band
-from astroclust.ingest.files.matching import Matching
+from astroclust.ingest.files.matching import (
+    Matching,
+    filters_of,
+    is_usual,
+    match_screens,
+    other_cameras,
+    producer_by_columns,
+    producer_by_names,
+    take_sources,
+)
 from astroclust.ingest.files.quantities import conversion
 from astroclust.ingest.files.raw import RawColumn, RawTable
-from astroclust.ingest.files.screens import match_screens
-from astroclust.ingest.files.sources import is_usual, take_sources
 from astroclust.ingest.producers import Producer
 
 _WITH_MAGNITUDES = ("galaxies", "velocities", "attachments")
@@ -124,18 +131,18 @@ class _Matcher(Matching):
                 found[ours], is_raw = replace(choice, dereddened=True), False
         filters: tuple[str, ...] = ()
         if self.producer and self.kind == "galaxies":
-            filters = recognition.filters_of(self.producer, self.named)
+            filters = filters_of(self.producer, self.named)
             if cameras:
-                found["cameras"] = recognition.other_cameras(self.producer, self.named, cameras)
+                found["cameras"] = other_cameras(self.producer, self.named, cameras)
         choices = dict(sorted(found.items(), key=lambda item: item[1].columns[0].index))
         return Match(choices, self.producer if by_columns else None, filters, is_raw)
 
     def _recognise(self, producer: Producer | None) -> bool:
         """Find the producer. Gives whether the columns tell it, and not just the rows' names."""
-        self.producer = producer or recognition.by_columns(self.named)
+        self.producer = producer or producer_by_columns(self.named)
         by_columns = self.producer is not None
         if not by_columns and self.kind == "candidates":
-            self.producer = recognition.by_names(self.named)
+            self.producer = producer_by_names(self.named)
         if not self.producer:
             return False
         sign = "columns" if by_columns else "names"

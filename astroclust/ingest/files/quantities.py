@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from astroclust.errors import AstroclustError
-from astroclust.ingest.files.cells import ColumnPiece
+from astroclust.ingest.files.cells import ColumnPiece, keys_of
 from astroclust.ingest.files.choices import Choice, option
 from astroclust.ingest.files.raw import RawTable
+from astroclust.ingest.producers import PRODUCERS, Producer
 
 #: Magnitudes of error for each unit of relative flux error, from m = -2.5 log10(flux).
 _MAG_PER_FRACTION = 2.5 / np.log(10)
@@ -19,7 +20,7 @@ _AB_MAG_OF_JANSKY = 8.9
 #: The AB magnitude of a unit of flux, as SDSS defines the maggy.
 _AB_ZERO_POINTS = {"nanomaggies": 22.5, "nanomaggy": 22.5, "nmgy": 22.5, "maggies": 0, "mgy": 0}
 
-# The lists of numbers that catalogs write for "none", and the ranges below, are our own.
+#: Numbers that catalogs write for "none".
 _NINES = (99, 99.9, 99.99, 99.999, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999)
 _NINES_FROM_999 = tuple(value for value in _NINES if value >= 999)
 _NINES_FROM_9999 = tuple(value for value in _NINES if value >= 9999)
@@ -39,7 +40,10 @@ _LOWEST_USUAL_CZ = 7
 
 def _among(values: np.ndarray, marks: tuple[float, ...]) -> np.ndarray:
     """Equal to a mark, in double or in single precision."""
-    return np.isin(values, np.concatenate([marks, np.array(marks, dtype=np.float32)]))
+    both = np.concatenate([marks, np.array(marks, dtype=np.float32)])
+    # Each mark costs a pass over the values, and most lie outside their range.
+    low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+    return np.isin(values, both[(both >= low) & (both <= high)])
 
 
 def _no_redshift(z: np.ndarray) -> np.ndarray:
@@ -298,45 +302,73 @@ class Quantity:
 
     def check_typical(self, column: ColumnPiece, values: np.ndarray) -> None:
         """Refuse a column whose values, each possible, are together those of something else."""
-        rule, ours, theirs = self.rule, self.ours, self.choice.theirs
-        known = ~np.isnan(values)
-        if self.choice.given_unit or self.zero_point is not None or not known.any():
+        ours, theirs, known = self.ours, self.choice.theirs, np.isfinite(values)
+        if self.choice.given_unit or self.zero_point is not None:
             return
+        n = known.sum()
+
+        def refuse(odd: np.ndarray, most: float, problem: str, *cures: str) -> None:
+            options = (option(*cure.format(ours, theirs).split("=", 1)) for cure in cures)
+            if odd.sum() > most:
+                column.refuse(odd, f"is {problem}. Say what it holds: {' or '.join(options)}.")
+
         if ours in ("z_spec", "z_known") and holds_counts(values):
-            column.refuse(
-                known,
-                "is a whole number, like all the column: a count or a flag, not a redshift. Name "
-                f"another with --column {ours}=NAME, or none with --column {ours}=none.",
+            problem = "a whole number, like all the column: a count or a flag, not a redshift"
+            refuse(known, 0, problem, "{0}=NAME", "{0}=none")
+        if self.rule is _MAGNITUDE:
+            cures = "{0}={1}:nanomaggies", "{0}={1}:mag"
+            problem = "too bright for a galaxy, like most of the column"
+            refuse(
+                values < _BRIGHTEST_USUAL_MAG, n / 2, problem, "z_spec={1}", "z_phot={1}", *cures
             )
-        if rule is _MAGNITUDE and 2 * (values < _BRIGHTEST_USUAL_MAG).sum() > known.sum():
-            column.refuse(
-                values < _BRIGHTEST_USUAL_MAG,
-                f"is too bright for a galaxy, like most of the column. For redshifts, use "
-                f"{option('z_spec', theirs)} or {option('z_phot', theirs)}; for fluxes, "
-                f"{option(ours, theirs + ':nanomaggies')}; else {option(ours, theirs + ':mag')}.",
+            problem = "too faint for a magnitude, like much of the column"
+            refuse(values > _FAINTEST_USUAL_MAG, n / 5, problem, *cures)
+        if ours == "cz" and not self.choice.unit:
+            problem = "too large for km/s, like most of the column"
+            refuse(values > _HIGHEST_USUAL_CZ, n / 2, problem, "cz={1}:m/s", "cz={1}:km/s")
+        if ours == "cz":
+            # Some lists give a velocity for near galaxies and a redshift for far ones.
+            small, most = np.abs(values) < _LOWEST_USUAL_CZ, min(n - 1, 2 + n / 10)
+            problem = "too small for km/s, like much of the column"
+            refuse(
+                small,
+                most,
+                problem,
+                *["z_spec={1}"] * is_in_range("z_spec", values[small]),
+                "cz={1}:km/s",
             )
-        if rule is _MAGNITUDE and 5 * (values > _FAINTEST_USUAL_MAG).sum() > known.sum():
-            column.refuse(
-                values > _FAINTEST_USUAL_MAG,
-                f"is too faint for a magnitude, like much of the column. For fluxes, use "
-                f"{option(ours, theirs + ':nanomaggies')}; else {option(ours, theirs + ':mag')}.",
+
+
+def named_by(producer: Producer, names: np.ndarray) -> np.ndarray:
+    """Whether each name is one that the producer gives."""
+    pattern = re.compile(producer.name_pattern)
+    return np.array([pattern.match(name) is not None for name in names], bool)
+
+
+def as_sigma(
+    table: RawTable, choice: Choice, errors: np.ndarray, names: np.ndarray, maker: Producer | None
+) -> np.ndarray:
+    """The errors as 1 sigma on each axis. The table's notes say what was converted.
+
+    A column counts as a producer's only under that producer's name for it, so that errors
+    which a user or an export has converted already are left alone. In a list that joins several
+    catalogs, each row's name tells its producer.
+    """
+    key = choice.columns[0].key
+    for producer in PRODUCERS.values():
+        if not (form := producer.position_error):
+            continue
+        is_in_unit = not form.unit or (choice.unit and conversion(choice.unit, form.unit) == 1)
+        if key in keys_of(form.own_names):
+            rows = np.ones(len(errors), bool)
+        elif key in keys_of(form.names) and is_in_unit:
+            rows = named_by(producer, names) | (producer is maker)
+        else:
+            continue
+        if rows.any():
+            errors = np.where(rows, errors / form.sigmas, errors)
+            table.notes.remark(
+                f"{choice.theirs} is {form.meaning}, so it is divided by {form.sigmas:.2f} "
+                "for 1 sigma on each axis"
             )
-        if (
-            ours == "cz"
-            and not self.choice.unit
-            and 2 * (values > _HIGHEST_USUAL_CZ).sum() > known.sum()
-        ):
-            column.refuse(
-                values > _HIGHEST_USUAL_CZ,
-                f"is too large for km/s, like most of the column. Say which with "
-                f"{option(ours, theirs + ':m/s')} or {option(ours, theirs + ':km/s')}.",
-            )
-        # Some lists give a velocity for near galaxies and a redshift for far ones.
-        if ours == "cz" and (np.abs(values) < _LOWEST_USUAL_CZ).sum() >= min(
-            known.sum(), 3 + known.sum() / 10
-        ):
-            column.refuse(
-                np.abs(values) < _LOWEST_USUAL_CZ,
-                f"is too small for km/s, like much of the column. For redshifts, use "
-                f"{option('z_spec', theirs)}; else {option(ours, theirs + ':km/s')}.",
-            )
+    return errors

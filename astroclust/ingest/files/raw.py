@@ -13,7 +13,7 @@ import numpy as np
 
 from astroclust.errors import AstroclustError
 
-# These sizes are our own choices, which bound the memory of an import (docs/limits.md).
+# These sizes bound the memory of an import (docs/limits.md).
 #: The most rows in a piece.
 BATCH_ROWS = 250_000
 #: The most bytes in a piece of a FITS table.
@@ -200,3 +200,11 @@ def choose_table(name: str, tables: dict[int, tuple[str, int]], part: str | None
     raise AstroclustError(
         f"{stem} holds these tables: {listing}. Name one, as in '{stem}[{largest}]'."
     )
+
+
+def units_in_yaml(lines: list[str]) -> dict[str, str]:
+    """Units by column name, from the header that astropy writes into ECSV and Parquet."""
+    from astropy.table.meta import get_header_from_yaml
+
+    described = get_header_from_yaml(lines)["datatype"]
+    return {str(column["name"]): str(column.get("unit", "")) for column in described}

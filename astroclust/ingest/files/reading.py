@@ -12,21 +12,19 @@ from astroclust.errors import AstroclustError
 from astroclust.hashing import file_sha256
 from astroclust.ingest.files.aliases import Kind
 from astroclust.ingest.files.angles import Angle
-from astroclust.ingest.files.cells import ColumnPiece
+from astroclust.ingest.files.cells import ColumnPiece, NamedColumns
 from astroclust.ingest.files.choices import (
     base_name,
     error_name,
     option,
     store_choices,
 )
-from astroclust.ingest.files.conditions import NamedColumns
 from astroclust.ingest.files.formats import split_path
 from astroclust.ingest.files.magnitudes import LIKE_PHOTOMETRY, is_band
 from astroclust.ingest.files.mapping import Match
-from astroclust.ingest.files.position_errors import as_sigma, named_by
-from astroclust.ingest.files.quantities import Quantity
+from astroclust.ingest.files.matching import OF_REDSHIFT, SCREENS
+from astroclust.ingest.files.quantities import Quantity, as_sigma, named_by
 from astroclust.ingest.files.raw import Piece, RawColumn, RawTable, failing_as
-from astroclust.ingest.files.screens import OF_REDSHIFT, SCREENS
 from astroclust.ingest.producers import PRODUCERS
 from astroclust.sky.cosmology import C_KM_S
 
@@ -114,15 +112,14 @@ class Reading:
         self._extra = others if kind == "candidates" else {}
         #: Their columns that are not read. Candidates keep theirs, in `Batch.extra`.
         self.ignored = [] if kind == "candidates" else list(others)
-        if not self._vetted:
+        if self._angles and not self._vetted:
             self._peek_at_angles()
 
     def _peek_at_angles(self) -> None:
         """Read the first piece, since only its values show whether an angle is sexagesimal."""
-        for piece in self._table.pieces(sorted(self._used)):
-            for ours, angle in self._angles.items():
-                angle(self._parts(piece, ours))
-            break
+        piece = self._named.first_piece(c for a in self._angles.values() for c in a.choice.columns)
+        for ours, angle in self._angles.items():
+            angle(self._parts(piece, ours))
         self._table.notes.restart()
 
     @property
@@ -134,12 +131,8 @@ class Reading:
             ours = base_name(name)
             how = readers[name].how if name in readers else "text"
             how = "marks rows to skip" if ours in SCREENS else how
-            if name != ours:
-                how += (
-                    f", where {self._choices[ours].theirs} has none"
-                    if ours in self._choices
-                    else ""
-                )
+            if name != ours and ours in self._choices:
+                how += f", where {self._choices[ours].theirs} has none"
             if choice.band_kev:
                 how += ", {:g}-{:g} keV".format(*choice.band_kev)
             if name == "extinction_total" and self.dereddened:
@@ -310,10 +303,8 @@ class Reading:
                 self._table, error, columns["position_err_arcsec"], names, self.producer
             )
         for name in sorted(self._choices, reverse=True):
-            choice, known = (
-                self._choices[name],
-                name in self._quantities and ~np.isnan(columns[name]),
-            )
+            choice = self._choices[name]
+            known = name in self._quantities and ~np.isnan(columns[name])
             if choice.band_kev:
                 for end, energy in zip(("min", "max"), choice.band_kev, strict=True):
                     columns[f"{name}_{end}_kev"] = np.where(known, energy, np.nan)

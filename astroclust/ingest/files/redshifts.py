@@ -9,9 +9,9 @@ from astroclust.ingest.files.quantities import holds_counts, is_in_range
 from astroclust.ingest.files.raw import RawColumn
 from astroclust.ingest.producers.records import typed_redshift
 
-#: A column `V` whose values all lie in this range holds magnitudes, not km/s. Our choice.
+#: A column `V` whose values all lie in this range holds magnitudes, not km/s.
 _V_MAGNITUDES = (0, 40)
-#: Spectroscopic redshifts have a smaller median error than this. Our choice.
+#: Spectroscopic redshifts have a smaller median error than this.
 _PHOTOMETRIC_ERROR = 0.008
 
 

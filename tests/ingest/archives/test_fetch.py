@@ -24,8 +24,8 @@ from archive_tools import CENTERS, archives, held, inside, small, stored  # noqa
 from astroclust.api.fetch import fetch
 from astroclust.errors import UsageError
 from astroclust.ingest.archives import services
+from astroclust.ingest.archives.catalog_fetch import read_shipped
 from astroclust.ingest.archives.regions import ALL_SKY, Box, Cone, Footprint, covered, plan
-from astroclust.ingest.archives.shipped import read_shipped
 from astroclust.sky import geometry
 
 

@@ -1,4 +1,4 @@
-"""Fetching galaxies, photo-z and spectra box by box, from several services at once."""
+"""Fetching galaxies, photo-z and spectra box by box, with a queue of requests for each source."""
 
 import sys
 from collections import Counter, deque
@@ -29,7 +29,6 @@ from astroclust.ingest.archives.tables import ArchiveSurvey, ArchiveTable, Fault
 from astroclust.photometry import filters_named, filters_of
 from astroclust.progress import Progress
 
-# These limits are our own choices.
 #: For one source in one fetch.
 MOST_REQUESTS = 20_000
 #: A source is given up after this many boxes in a row have failed all their retries.
@@ -43,7 +42,7 @@ _COUNTS_UNRECORDED = 12
 
 
 @dataclass(eq=False)
-class Lane:
+class RequestQueue:
     """The requests still to make of one source."""
 
     stage: Stage
@@ -51,10 +50,10 @@ class Lane:
     #: The sky that earlier commands fetched.
     before: Footprint
     waiting: deque[Piece] = field(default_factory=deque)
-    #: The lane that gets each box once this one has stored it.
-    follower: "Lane | None" = None
-    #: A lane whose import must begin first, since of two spectra the later import's counts.
-    after: "Lane | None" = None
+    #: The queue that gets each box once this one has stored it.
+    follower: "RequestQueue | None" = None
+    #: A queue whose import must begin first, since of two spectra the later import's counts.
+    after: "RequestQueue | None" = None
     running: int = 0
     #: The failures, and the replies that were too slow, since the last good one.
     failures: int = 0
@@ -89,7 +88,7 @@ class Lane:
             )
 
 
-def plan_lanes(
+def plan_queues(
     db: Database,
     survey: ArchiveSurvey,
     wanted: Sequence[Patch],
@@ -97,10 +96,10 @@ def plan_lanes(
     cuts: str,
     photoz: bool,
     spectra: bool,
-) -> list[Lane]:
-    """The lane of the galaxies comes first."""
+) -> list[RequestQueue]:
+    """The queue of the galaxies comes first."""
 
-    def lane(kind: str, target: str, source: ArchiveTable) -> Lane:
+    def queue(kind: str, target: str, source: ArchiveTable) -> RequestQueue:
         stage = Stage(
             kind=kind,
             target=target,
@@ -109,11 +108,11 @@ def plan_lanes(
             citation=source.citation,
             service=source.service,
         )
-        return Lane(stage, source, stage.footprint(db))
+        return RequestQueue(stage, source, stage.footprint(db))
 
-    lanes = []
+    queues = []
     for part in survey.parts:
-        galaxies = lane("galaxies", part.name, part.galaxies)
+        galaxies = queue("galaxies", part.name, part.galaxies)
         galaxies.stage.options["cuts"] = cuts
         system = filters_named(part.filters) if part.filters else filters_of(part.name)
         galaxies.stage.filters = system.name if system else None
@@ -121,18 +120,18 @@ def plan_lanes(
         if galaxies.waiting:
             _require_like_photometry(db, part.name, galaxies.stage.filters)
         if galaxies.waiting or part is survey:
-            lanes.append(galaxies)
+            queues.append(galaxies)
     if photoz and survey.photoz:
-        follower = lanes[0].follower = lane("photoz", survey.name, survey.photoz)
-        follower.add(lanes[0].before.patches)
-        lanes.append(follower)
+        follower = queues[0].follower = queue("photoz", survey.name, survey.photoz)
+        follower.add(queues[0].before.patches)
+        queues.append(follower)
     if spectra:
-        sdss, desi = lane("spectra", "sdss", SDSS_SPECTRA), lane("spectra", "desi", DESI_SPECTRA)
+        sdss, desi = queue("spectra", "sdss", SDSS_SPECTRA), queue("spectra", "desi", DESI_SPECTRA)
         desi.after = sdss
         sdss.add(wanted)
         desi.add(wanted)
-        lanes += [sdss, desi]
-    return lanes
+        queues += [sdss, desi]
+    return queues
 
 
 def _require_like_photometry(db: Database, survey: str, filters: str | None) -> None:
@@ -153,17 +152,21 @@ def _require_like_photometry(db: Database, survey: str, filters: str | None) -> 
         )
 
 
-def run_lanes(db: Database, client: Client, lanes: Sequence[Lane], progress: Progress) -> None:
+def run_queues(
+    db: Database, client: Client, queues: Sequence[RequestQueue], progress: Progress
+) -> None:
     """Threads ask and parse; this one alone writes. A failure ends up in its stage's `error`."""
-    arrived: SimpleQueue[tuple[Lane, Piece, tuple[Columns, Faults] | Exception]] = SimpleQueue()
+    arrived: SimpleQueue[tuple[RequestQueue, Piece, tuple[Columns, Faults] | Exception]] = (
+        SimpleQueue()
+    )
 
-    def ask(lane: Lane, piece: Piece) -> None:
+    def ask(queue: RequestQueue, piece: Piece) -> None:
         try:
-            arrived.put((lane, piece, lane.source.read(client, piece.box)))
+            arrived.put((queue, piece, queue.source.read(client, piece.box)))
         except Exception as error:
-            arrived.put((lane, piece, error))
+            arrived.put((queue, piece, error))
 
-    for service in {lane.source.service for lane in lanes}:
+    for service in {queue.source.service for queue in queues}:
         addresses = map(without_login, service.urls())
         if ages := [age for url in addresses for age in fetches.recent_ages_seconds(db, url)]:
             # An interrupted command also had requests in flight.
@@ -171,43 +174,43 @@ def run_lanes(db: Database, client: Client, lanes: Sequence[Lane], progress: Pro
             client.remember(service, ages + [min(ages)] * unrecorded)
     busy: Counter[str] = Counter()
     while True:
-        for lane in lanes:
-            service, stage = lane.source.service, lane.stage
-            while lane.can_ask and busy[service.name] < service.in_flight:
+        for queue in queues:
+            service, stage = queue.source.service, queue.stage
+            while queue.can_ask and busy[service.name] < service.in_flight:
                 # Daemons, so that Ctrl-C need not wait for a slow server.
-                Thread(target=ask, args=(lane, lane.waiting.popleft()), daemon=True).start()
+                Thread(target=ask, args=(queue, queue.waiting.popleft()), daemon=True).start()
                 busy[service.name] += 1
-                lane.running += 1
-            if total := stage.requests + lane.running + len(lane.waiting):
+                queue.running += 1
+            if total := stage.requests + queue.running + len(queue.waiting):
                 progress(stage.name, stage.requests, total)
         if not busy.total():
             return
-        lane, piece, reply = arrived.get()
-        busy[lane.source.service.name] -= 1
-        lane.running -= 1
-        lane.slow += isinstance(reply, TooSlowError)
-        if isinstance(reply, Exception) and lane.should_split(piece, reply):
-            lane.waiting.extendleft(piece.halves())
+        queue, piece, reply = arrived.get()
+        busy[queue.source.service.name] -= 1
+        queue.running -= 1
+        queue.slow += isinstance(reply, TooSlowError)
+        if isinstance(reply, Exception) and queue.should_split(piece, reply):
+            queue.waiting.extendleft(piece.halves())
         elif isinstance(reply, ArchiveError):
-            lane.failures += 1
-            lane.stage.error = lane.stage.error or failure_text(lane.source.service, reply)
+            queue.failures += 1
+            queue.stage.error = queue.stage.error or failure_text(queue.source.service, reply)
         elif isinstance(reply, Exception):
             raise reply
         else:
-            lane.failures = lane.slow = 0
-            lane.stage.address = client.address(lane.source.service)
-            _store(db, lane, piece, *reply)
-            if lane.follower:
-                lane.follower.waiting.append(piece)
+            queue.failures = queue.slow = 0
+            queue.stage.address = client.address(queue.source.service)
+            _store(db, queue, piece, *reply)
+            if queue.follower:
+                queue.follower.waiting.append(piece)
 
 
-def _store(db: Database, lane: Lane, piece: Piece, rows: Columns, faults: Faults) -> None:
-    stage, box = lane.stage, piece.box
-    with stage.storing(db, rows, [lane.source.query(box)], piece.patches) as import_id:
+def _store(db: Database, queue: RequestQueue, piece: Piece, rows: Columns, faults: Faults) -> None:
+    stage, box = queue.stage, piece.box
+    with stage.storing(db, rows, [queue.source.query(box)], piece.patches) as import_id:
         if stage.kind == "photoz":
             stages.store_photoz(db, stage, import_id, piece, rows)
             return
         wanted = covered(piece.patches, rows["ra"], rows["dec"])
-        wanted &= ~covered(lane.before.near(box), rows["ra"], rows["dec"])
+        wanted &= ~covered(queue.before.near(box), rows["ra"], rows["dec"])
         store = stages.store_galaxies if stage.kind == "galaxies" else stages.store_spectra
         store(db, stage, import_id, wanted, rows, faults)
