@@ -37,6 +37,7 @@ from .api.physics import set_luminosity_band as set_luminosity_band
 from .api.physics import set_physics as set_physics
 from .api.report import WrittenReport as WrittenReport
 from .api.report import write_report as write_report
+from .api.results import clusters as clusters
 from .api.results import densities as densities
 from .api.results import memberships as memberships
 from .api.results import results as results

@@ -20,6 +20,17 @@ SELECT
          WHEN flux > 0 AND flux_min_kev IS NOT NULL THEN 'flux' END AS lx_origin
 FROM candidates AS c;
 
+-- A candidate is a name at a place, to 3 arcsec: lists reuse names. The fraction is Bhaskara's
+-- approximation of cos(dec), since SQLite may lack the function.
+CREATE VIEW identified_detections AS
+SELECT d.*, c.id AS candidate_id, c.z_known, c.z_known_kind
+FROM detections AS d
+LEFT JOIN candidates AS c ON c.name = d.candidate
+    AND +d.run_id IN (SELECT id FROM runs WHERE command IN ('cluster', 'dynamics'))
+    AND (c.ra = d.ra AND c.dec = d.dec
+        OR abs(c.dec - d.dec) <= 3 / 3600.0 AND min(abs(c.ra - d.ra), 360 - abs(c.ra - d.ra))
+            * (32400 - 4 * d.dec * d.dec) / (32400 + d.dec * d.dec) <= 3 / 3600.0);
+
 -- Each detection with its review applied. p is the chosen peak where that is not the first; what
 -- was measured for the first alone is then NULL. v.members_ra is set where review has had the
 -- members counted again.
@@ -84,17 +95,11 @@ SELECT
     v.z AS z_review, v.z_err AS z_review_err, v.changes AS review, v.note AS review_note,
     v.warning AS review_warning, v.reviewer AS reviewed_by, v.created_at AS reviewed_at,
     v.votes, v.n_accept, v.n_reject, v.n_unsure, v.dispute, v.settled_by,
-    c.id AS candidate_id, c.z_known, c.z_known_kind
-FROM detections AS d
+    d.candidate_id, d.z_known, d.z_known_kind
+FROM identified_detections AS d
 JOIN runs AS r ON r.id = d.run_id
 LEFT JOIN reviews AS v ON v.run_id = d.run_id AND v.number = d.number
-LEFT JOIN peaks AS p ON p.run_id = d.run_id AND p.number = d.number AND p.peak = v.peak
--- A candidate is a name at a place, to 3 arcsec: lists reuse names. The fraction is Bhaskara's
--- approximation of cos(dec), since SQLite may lack the function.
-LEFT JOIN candidates AS c ON r.command IN ('cluster', 'dynamics') AND c.name = d.candidate
-    AND abs(c.dec - d.dec) <= 3 / 3600.0
-    AND min(abs(c.ra - d.ra), 360 - abs(c.ra - d.ra))
-        * (32400 - 4 * d.dec * d.dec) / (32400 + d.dec * d.dec) <= 3 / 3600.0;
+LEFT JOIN peaks AS p ON p.run_id = d.run_id AND p.number = d.number AND p.peak = v.peak;
 
 CREATE VIEW results AS
 SELECT
@@ -156,3 +161,115 @@ FROM detections AS d
 LEFT JOIN reviews AS v ON v.run_id = d.run_id AND v.number = d.number
 JOIN members AS m ON m.run_id = d.run_id AND m.number = d.number
     AND m.peak = iif(v.members_ra IS NULL, coalesce(v.peak, 1), 0);
+
+-- The runs that `clusters` draws on: every run of `dynamics`, and each survey's latest run on all
+-- the candidates. That of a removed survey counts only until there is a later one.
+CREATE VIEW current_runs AS
+SELECT id, command FROM runs WHERE command = 'dynamics'
+UNION ALL
+SELECT max(runs.id), command FROM runs JOIN surveys ON name = survey
+WHERE command = 'cluster' AND json_extract(provenance, '$.at') IS NULL
+GROUP BY survey
+HAVING n_galaxies OR max(runs.id) = (SELECT max(id) FROM runs WHERE command = 'cluster');
+
+-- Each candidate, with the one result that speaks for it. Photometry comes from the survey that
+-- sees the largest share of the cluster, by its mask and by its depth at z_known, or else at 0.5.
+-- Neither score nor z_phot has a say, so a further survey is no further chance of a false match.
+CREATE VIEW chosen_results AS
+SELECT c.id, r.*
+FROM candidates AS c CROSS JOIN results AS r ON r.candidate = c.name AND r.run_id = (
+    SELECT run_id FROM (
+        SELECT run_id, max(
+            -- A run on velocities has no covered_fraction, and so comes after the photometry.
+            iif(status = 'no_data', -2, coalesce(1 - masked_fraction, covered_fraction, -1)
+                / (1 + coalesce(z_known * z_known, 0.25) / coalesce(z_max * z_max, 0.1)))
+            -- Of equals, the deeper and then the later.
+            + 1e-6 * coalesce(depth_mag, 0) + 1e-12 * run_id)
+        FROM identified_detections
+        WHERE run_id IN (SELECT id FROM current_runs) AND candidate = c.name
+            AND candidate_id = c.id))
+UNION ALL
+SELECT c.id, r.*
+FROM candidates AS c LEFT JOIN (SELECT * FROM results LIMIT 0) AS r
+WHERE NOT EXISTS (
+    SELECT 1 FROM identified_detections
+    WHERE run_id IN (SELECT id FROM current_runs) AND candidate = c.name AND candidate_id = c.id);
+
+-- d is the latest measurement of the cluster's dynamics, and v its review.
+CREATE VIEW clusters AS
+SELECT
+    r.run_id, c.name AS candidate, c.ra, c.dec,
+    CASE dynamics_verdict WHEN 'accept' THEN 'confirmed' WHEN 'reject' THEN 'rejected'
+        ELSE coalesce(r.status, 'unjudged') END AS status,
+    r.z_phot, r.z_phot_err,
+    iif(dynamics_z IS NULL, r.z_spec, d.z_spec) AS z_spec,
+    iif(dynamics_z IS NULL, r.n_spec, d.n_spec) AS n_spec,
+    iif(dynamics_z IS NULL, r.sigma_v, d.sigma_v) AS sigma_v,
+    r.richness, r.n_members, r.p_false, r.center_ra, r.center_dec,
+    CASE dynamics_origin WHEN 'review' THEN v.z WHEN 'spectroscopic' THEN d.z_spec
+        ELSE iif(r.run_id, z_best, c.z_known) END AS z_best,
+    CASE dynamics_origin WHEN 'review' THEN v.z_err WHEN 'spectroscopic' THEN d.z_spec_err
+        ELSE z_best_err END AS z_best_err,
+    coalesce(dynamics_origin, z_best_origin, iif(r.run_id IS NULL AND c.z_known, 'known', NULL))
+        AS z_best_origin,
+    c.z_known,
+    iif(dynamics_z IS NULL, r.z_spec_err, d.z_spec_err) AS z_spec_err,
+    iif(dynamics_z IS NULL, r.z_spec_weighted, d.z_spec_weighted) AS z_spec_weighted,
+    iif(dynamics_z IS NULL, r.sigma_v_err, d.sigma_v_err) AS sigma_v_err,
+    r.richness_err, r.score, r.p_false_floor, r.f_cont, r.center_err_arcmin, r.center_offset_arcmin,
+    r.center_offset_kpc, r.ambiguous, r.shares_members_with, r.covered_fraction, r.masked_fraction,
+    r.depth_mag, r.z_max, r.density_500kpc, r.density_1arcmin, r.flag_500kpc, r.flag_1arcmin, d.cz,
+    d.cz_err,
+    iif(coalesce(v.center_ra, v.z) IS NULL, d.r200_kpc, NULL) AS r200_kpc,
+    iif(coalesce(v.center_ra, v.z) IS NULL, d.r200_kpc_err, NULL) AS r200_kpc_err,
+    iif(coalesce(v.center_ra, v.z) IS NULL, d.m200_msun, NULL) AS m200_msun,
+    iif(coalesce(v.center_ra, v.z) IS NULL, d.m200_msun_err, NULL) AS m200_msun_err,
+    r.details, r.number, r.computed_status, r.peak,
+    iif(dynamics_verdict IS NULL, coalesce(review, v.changes), v.changes) AS review,
+    r.review_note, r.review_warning, r.reviewed_by, r.reviewed_at, r.match_status, r.match_catalog,
+    r.match_name, r.match_z, r.match_offset_arcmin, r.match_offset_kpc, r.compared_with, x.flux,
+    x.flux_err, x.flux_min_kev, x.flux_max_kev, c.position_err_arcsec, r.z_spec_rival,
+    r.n_spec_rival, r.p_real, r.p_real_note, r.votes, r.n_accept, r.n_reject, r.n_unsure, r.dispute,
+    r.settled_by, d.estimator,
+    iif(dynamics_z IS NULL, coalesce(r.reason, d.reason), d.reason) AS reason,
+    d.r200_coverage, c.z_known_kind, x.luminosity, x.luminosity_err, x.luminosity_min_kev,
+    x.luminosity_max_kev, x.lx_origin, r.central_id, r.central_probability, r.central_mag,
+    r.central_z_spec, r.magnitude_gap, r.id AS candidate_id,
+    CASE dynamics_verdict WHEN 'accept' THEN 'review' WHEN 'reject' THEN NULL
+        ELSE r.confirmed_by END AS confirmed_by,
+    r.spec_score, r.p_false_spec, r.z_richness, r.z_complete, r.volume_limited, x.m500_known_msun,
+    x.m500_known_msun_err,
+    (SELECT survey FROM runs WHERE id = r.run_id) AS survey,
+    d.run_id AS dynamics_run_id, d.number AS dynamics_number,
+    -- A survey that is too shallow for the cluster does not disagree by missing it.
+    EXISTS (
+        SELECT 1 FROM identified_detections AS other
+        WHERE other.run_id IN (SELECT id FROM current_runs WHERE command = 'cluster')
+            AND other.candidate = c.name AND other.run_id != r.run_id AND other.candidate_id = c.id
+            AND CASE r.computed_status || ' ' || other.status
+                WHEN 'confirmed confirmed' THEN abs(other.z_phot - r.z_phot) > 0.05 * (1 + r.z_phot)
+                WHEN 'confirmed unconfirmed' THEN r.z_phot <= other.z_max
+                WHEN 'unconfirmed confirmed' THEN 1 END
+    ) AS surveys_disagree
+FROM (
+    SELECT r.*, d.run_id AS d_run_id, d.number AS d_number,
+        iif(d.status = 'unconfirmed' AND d.run_id != r.run_id, NULL, d.z_spec) AS dynamics_z,
+        iif(v.created_at >= r.reviewed_at OR r.votes IS NULL, v.verdict, NULL) AS dynamics_verdict,
+        -- The dynamics refine a redshift. They replace none, unless that was decided in review.
+        CASE WHEN z_best_origin = 'review' THEN NULL
+             WHEN v.z IS NOT NULL THEN 'review'
+             WHEN v.verdict = 'reject' OR d.z_spec IS NULL THEN NULL
+             WHEN v.verdict = 'accept'
+                 OR d.status != 'unconfirmed' AND abs(d.z_spec - z_best) <= 0.05 * (1 + z_best)
+                 THEN 'spectroscopic' END AS dynamics_origin
+    FROM chosen_results AS r
+    LEFT JOIN detections AS d ON d.candidate = r.candidate AND d.run_id = (
+        SELECT max(run_id) FROM identified_detections
+        WHERE run_id IN (SELECT id FROM current_runs WHERE command = 'dynamics')
+            AND candidate = r.candidate AND candidate_id = r.id AND status != 'no_data')
+    LEFT JOIN reviews AS v ON v.run_id = d.run_id AND v.number = d.number
+) AS r
+CROSS JOIN candidates AS c ON c.id = r.id
+CROSS JOIN xray AS x ON x.id = r.id
+LEFT JOIN detections AS d ON d.run_id = d_run_id AND d.number = d_number
+LEFT JOIN reviews AS v ON v.run_id = d_run_id AND v.number = d_number;

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from astroclust.catalog.database import CatalogPath
-from astroclust.engine.results import read_densities, read_memberships, read_results
+from astroclust.catalog.database import CatalogPath, open_catalog
+from astroclust.engine.results import read_clusters, read_densities, read_memberships, read_results
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -26,6 +26,24 @@ def results(run: int | None = None, *, db: CatalogPath = None) -> "Table":
         masses and radius. Unknown values are masked.
     """
     return read_results(run, db=db)
+
+
+def clusters(*, db: CatalogPath = None) -> "Table":
+    """Read the best that the catalog knows of each candidate, from all its surveys and runs.
+
+    Parameters
+    ----------
+    db : path, optional
+        As in `results`.
+
+    Returns
+    -------
+    astropy.table.Table
+        The view `clusters`, with the further columns of `results`. `meta["runs"]` lists the runs
+        that it takes.
+    """
+    with open_catalog(db) as catalog:
+        return read_clusters(catalog)
 
 
 def memberships(

@@ -29,7 +29,10 @@ def targets(
 
     Parameters
     ----------
-    run, db : optional
+    run : int, optional
+        The run's number. The default is the view `clusters`, or a latest run that is not on the
+        candidates.
+    db : path, optional
         As in `results`.
     candidates : sequence of str, optional
         The clusters' names. The default is all that are confirmed or unjudged.

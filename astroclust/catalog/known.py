@@ -38,15 +38,24 @@ def read_clusters(db: Database, name: str) -> dict[str, np.ndarray]:
     return to_columns(db.execute(query, [name]), text=["name"])
 
 
+def matched_columns(db: Database, run_id: int) -> dict[int, dict[str, Any]]:
+    """The other columns of the known cluster that each result of a run matches, by `number`."""
+    query = (
+        "SELECT m.number, extra FROM matches AS m JOIN known_clusters AS k "
+        "ON k.catalog = match_catalog AND k.number = match_number WHERE run_id = ?"
+    )
+    return {number: json.loads(extra) for number, extra in db.execute(query, [run_id])}
+
+
 def results_to_match(
     db: Database, run_id: int, numbers: Collection[int] | None
 ) -> dict[str, np.ndarray]:
     """The positions and redshifts of these results, or of all, with review applied."""
     where, values = _selection(run_id, numbers)
     query = (
-        "SELECT number, r.ra, r.dec, d.position_err_arcsec, r.center_ra, r.center_dec, "
-        "coalesce(r.z_best, r.z_known) AS z "
-        f"FROM results AS r JOIN detections AS d USING (run_id, number) WHERE {where}"
+        "SELECT number, ra, dec, position_err_arcsec, "
+        "center_ra, center_dec, "
+        f"coalesce(z_best, z_known) AS z FROM results WHERE {where}"
     )
     return to_columns(db.execute(query, values))
 

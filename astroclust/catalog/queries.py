@@ -1,6 +1,6 @@
 """Reading a catalog as tables."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sqlite_utils import Database
@@ -15,18 +15,20 @@ if TYPE_CHECKING:
 # SQLite gives no type for a view's expressions, and a column that is all NULL shows none either.
 _TEXTS = (
     *("status", "z_best_origin", "shares_members_with", "details", "lx_origin", "reason"),
-    *("confirmed_by", "estimator"),
+    *("confirmed_by", "estimator", "survey"),
 )
 _INTEGERS = (
     *("n_spec", "n_spec_rival", "n_members", "flag_500kpc", "flag_1arcmin", "peak"),
-    *("volume_limited", "surveys_disagree"),
+    *("volume_limited", "surveys_disagree", "dynamics_run_id", "dynamics_number"),
 )
 _EXPRESSION_TYPES = dict.fromkeys(_TEXTS, "TEXT") | dict.fromkeys(_INTEGERS, "INTEGER")
 
 
 def rows_of(db: Database, source: str, clauses: str, values: Sequence[Any]) -> "Table":
     """Every column of a table or view."""
-    types = {row[1]: row[2] for row in db.execute(f"PRAGMA table_info({source})")}
+    # A compound view does not tell its types.
+    typed = "results" if source == "clusters" else source
+    types = {row[1]: row[2] for row in db.execute(f"PRAGMA table_info({typed})")}
     cursor = db.execute(f"SELECT * FROM {source} {clauses}", values)
     return to_table(cursor, types | _EXPRESSION_TYPES)
 
@@ -36,6 +38,25 @@ def rows_of_run(db: Database, source: str, run_id: int, order: str, **equal: Any
     equal = {"run_id": run_id} | {name: value for name, value in equal.items() if value is not None}
     where = " AND ".join(f"{name} = ?" for name in equal)
     return rows_of(db, source, f"WHERE {where} ORDER BY {order}", list(equal.values()))
+
+
+def cluster_rows(db: Database, candidate_ids: Collection[int] | None) -> "Table":
+    """These rows of the view `clusters`, by default all, in the order of the list."""
+    # Written out, the ids reach into each branch of the view.
+    listed = ", ".join(f"{each:d}" for each in candidate_ids or ())
+    where = "" if candidate_ids is None else f"WHERE candidate_id IN ({listed})"
+    return rows_of(db, "clusters", f"{where} ORDER BY candidate_id", [])
+
+
+def cluster_members(db: Database) -> "Table":
+    """The rows of `memberships` behind the view `clusters`, with each cluster's `survey`."""
+    types = {row[1]: row[2] for row in db.execute("PRAGMA table_info(memberships)")}
+    query = (
+        "SELECT m.*, c.candidate_id, c.survey FROM clusters AS c "
+        "CROSS JOIN memberships AS m ON m.run_id = c.run_id AND m.number = c.number "
+        "ORDER BY c.candidate_id, probability DESC, galaxy"
+    )
+    return to_table(db.execute(query), types | _EXPRESSION_TYPES)
 
 
 def result_cells(db: Database, run_id: int, names: Sequence[str]) -> dict[str, list[Any]]:

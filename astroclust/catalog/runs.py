@@ -114,3 +114,25 @@ def update_calibration(db: Database, run_id: int, values: Mapping[str, Any]) -> 
 
 def update_run(db: Database, run_id: int, values: Mapping[str, Any]) -> None:
     update_columns(db, "runs", {"id": [run_id]}, values)
+
+
+def chosen_runs(db: Database, run_id: int | None = None) -> list[Run]:
+    """The runs that a command works on. Unless that is exactly one, it reads the view `clusters`.
+
+    With no `run_id`, they are those that the view takes, photometry first and the latest first.
+    A latest run that is not on the candidates, such as a search, is taken by itself.
+    """
+    if run_id is None and not db.table("runs").count and db.table("candidates").count:
+        return []
+    run = find_run(db, run_id)
+    on_candidates = (
+        "SELECT 1 FROM identified_detections WHERE run_id = ?1 AND candidate_id "
+        "AND ?1 IN (SELECT id FROM current_runs)"
+    )
+    if run_id is not None or not db.execute(on_candidates, [run.id]).fetchone():
+        return [run]
+    if db.execute("SELECT count(*) FROM current_runs").fetchone() == (1,):
+        return [run]
+    pairs = db.execute("SELECT DISTINCT run_id, dynamics_run_id FROM clusters")
+    taken = [find_run(db, each) for each in {each for pair in pairs for each in pair} - {None}]
+    return sorted(taken, key=lambda run: (run.kind.uses_velocities, -run.id))

@@ -70,7 +70,8 @@ def command(
     if as_json or not out:
         show(table, as_json=as_json)
     clusters = len(set(table["candidate"].tolist()))
-    say(f"Run {table.meta['run']}. Targets: {len(table):,}. Clusters: {clusters:,}.")
+    runs = ", ".join(map(str, table.meta.get("runs", [table.meta["run"]])))
+    say(f"Run {runs}. Targets: {len(table):,}. Clusters: {clusters:,}.")
     if skipped := table.meta["skipped"]:
         say(f"Left out: {', '.join(skipped)}.")
     if table.meta["mag"]:

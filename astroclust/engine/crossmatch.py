@@ -40,6 +40,7 @@ def match_candidates(catalog: Database) -> "Table":
     ours = listed | {"z": listed["z_known"], "center_ra": unknown, "center_dec": unknown}
     columns = {"candidate": listed["name"]} | {k: listed[k] for k in ("ra", "dec", "z_known")}
     columns |= matching.crossmatch(ours, _stored_catalogs(catalog), Cosmology())
+    del columns["match_number"]
     table = Table()
     for name, values in columns.items():
         if values.dtype == object:

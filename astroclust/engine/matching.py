@@ -59,7 +59,9 @@ def crossmatch(
     """
     n = len(ours["ra"])
     out = {f"match_{k}": np.full(n, None, object) for k in ("status", "catalog", "name")}
-    out |= {f"match_{k}": np.full(n, np.nan) for k in ("z", "offset_arcmin", "offset_kpc")}
+    out |= {
+        f"match_{k}": np.full(n, np.nan) for k in ("z", "offset_arcmin", "offset_kpc", "number")
+    }
     best, compared = np.full(n, _NONE), np.full(n, "", object)
     for catalog in catalogs:
         row, entry, grade, arcmin, kpc = _counterparts(ours, catalog, cosmology)
@@ -74,6 +76,7 @@ def crossmatch(
         row, entry = row[better], entry[better]
         best[row], out["match_catalog"][row] = grade[better], catalog.name
         out["match_name"][row] = catalog.clusters["name"][entry]
+        out["match_number"][row] = entry
         out["match_z"][row] = catalog.clusters["z"][entry]
         out["match_offset_arcmin"][row], out["match_offset_kpc"][row] = arcmin[better], kpc[better]
     verdicts = np.array(["known", "conflict", "known", "new"], object)

@@ -134,12 +134,7 @@ def store_candidate_rows(
             f"{len(renamed):,} names are taken by a candidate elsewhere on the sky and got a "
             f"number, as in {renamed[0]!r}."
         )
-    extra = [np.ma.asarray(values).tolist() for values in batch.extra.values()]
-    if extra:
-        columns["extra"] = np.array(
-            [to_json(dict(zip(batch.extra, row, strict=True))) for row in zip(*extra, strict=True)],
-            object,
-        )
+    columns["extra"] = extra_json(batch)
     # Of rows that repeat a candidate, the first counts.
     first = np.sort(np.unique(final, return_index=True)[1])
     rows = {key: values[first] for key, values in (columns | {"name": final}).items()}
@@ -148,6 +143,14 @@ def store_candidate_rows(
     tally.added += len(new)
     tally.updated += changed - len(new)
     tally.skipped["already stored, under the same name and position"] += len(final) - changed
+
+
+def extra_json(batch: Batch) -> np.ndarray:
+    """Each row's columns that are kept as they came, as a JSON object."""
+    if not batch.extra:
+        return np.full(len(batch.lines), "{}", object)
+    rows = zip(*(np.ma.asarray(values).tolist() for values in batch.extra.values()), strict=True)
+    return np.array([to_json(dict(zip(batch.extra, row, strict=True))) for row in rows], object)
 
 
 def _stored_names(

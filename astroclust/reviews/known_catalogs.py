@@ -14,7 +14,7 @@ from astroclust.engine import matching
 from astroclust.engine.crossmatch import match_all_runs
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.ingest import files
-from astroclust.ingest.rows import MOST_CANDIDATES, position_names
+from astroclust.ingest.rows import MOST_CANDIDATES, extra_json, position_names
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -106,4 +106,5 @@ def _read(reading: files.Reading) -> Columns:
         unknown = np.full(len(ra), np.nan)
         z, error = (batch.columns.get(k, unknown) for k in ("z_known", "position_err_arcsec"))
         parts.append({"name": names, "ra": ra, "dec": dec, "z": z, "position_err_arcsec": error})
+        parts[-1]["extra"] = extra_json(batch)
     return concatenate(parts)

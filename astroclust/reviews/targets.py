@@ -8,21 +8,20 @@ import numpy as np
 from astroclust.catalog import runs, surveys
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.staleness import later_inputs
-from astroclust.columns import Columns, concatenate
-from astroclust.engine.results import read_memberships, read_results
+from astroclust.columns import Columns, concatenate, take_rows
+from astroclust.engine.results import read_clusters, read_memberships, read_results
 from astroclust.engine.tiles import SurveyStore, own_spectra
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.photometry import brightness
 from astroclust.reviews.sample import find_detection
-from astroclust.reviews.spacing import well_spaced
 from astroclust.science.columns import numbers, texts
-from astroclust.science.repeats import MATCH_ARCSEC
+from astroclust.science.repeats import MATCH_ARCSEC, close_pairs
 from astroclust.sky import geometry, pixels
 
 if TYPE_CHECKING:
     from astropy.table import Table
 
-#: Wider than any fibre positioner needs, so a larger value is a slip. Our choice.
+#: Wider than any fibre positioner needs, so a larger value is a slip.
 _LARGEST_SEPARATION_ARCSEC = 600.0
 _MATCH_ARCMIN = MATCH_ARCSEC / 60
 
@@ -42,26 +41,36 @@ def choose_targets(
     from astropy.table import Table
 
     _check(mag_limit, min_separation_arcsec, min_probability, per_cluster)
-    clusters = read_results(run, db=db)
-    run, survey = clusters.meta["run"], clusters.meta["survey"]
     with open_catalog(db) as catalog:
-        record = runs.find_run(catalog, run)
-        named = [find_detection(catalog, record, name)["number"] for name in candidates]
-        store = SurveyStore.of(db, surveys.all_surveys(catalog)[survey])
-        notes = later_inputs(catalog, record)
-    if named:
-        clusters = clusters[np.isin(clusters["number"], named)]
-    else:
-        wanted = ["confirmed", "unjudged"]
-        if unconfirmed:
-            wanted.append("unconfirmed")
-        clusters = clusters[np.isin(clusters["status"], wanted)]
-    band = brightness(dict.fromkeys(store.record.columns))
-    if mag_limit is not None and band is None:
-        raise AstroclustError(f"The galaxies of {survey} have no magnitudes to put a limit on.")
-    rows = _ranked(clusters, read_memberships(run, db=db), store, band, min_probability)
-
-    observed = _have_spectra(rows, store)
+        chosen = runs.chosen_runs(catalog, run) or [runs.find_run(catalog)]
+        clusters = read_clusters(catalog) if chosen[1:] else read_results(chosen[0].id, db=db)
+        notes = [note for each in chosen for note in later_inputs(catalog, each)]
+        stored = surveys.all_surveys(catalog)
+        names = texts(clusters, "candidate")
+        for name in set(candidates) - set(names):
+            find_detection(catalog, chosen[0], name)
+    wanted = ["confirmed", "unjudged", *["unconfirmed"] * unconfirmed]
+    clusters["place"] = np.arange(len(clusters))
+    is_wanted = np.isin(names, candidates) if candidates else np.isin(clusters["status"], wanted)
+    parts, bands = [], []
+    for each in chosen:
+        its = clusters[is_wanted & (numbers(clusters, "run_id") == each.id)]
+        if parts and not len(its):
+            continue
+        store = SurveyStore.of(db, stored[each.survey])
+        bands.append(brightness(dict.fromkeys(store.record.columns)))
+        if mag_limit is not None and bands[-1] is None:
+            raise AstroclustError(
+                f"The galaxies of {each.survey} have no magnitudes to put a limit on."
+            )
+        part = _ranked(its, read_memberships(each.id, db=db), store, bands[-1], min_probability)
+        part["observed"] = _have_spectra(part, store)
+        by_number = np.argsort(its["number"])
+        row = by_number[np.searchsorted(its["number"], part.pop("number"), sorter=by_number)]
+        parts.append(part | {"cluster": its["place"].value[row]})
+    rows = concatenate(parts)
+    rows = take_rows(rows, _best_first(rows))
+    observed = rows["observed"]
     faint = np.zeros(len(observed), bool) if mag_limit is None else ~(rows["mag"] <= mag_limit)
     usable = np.flatnonzero(~observed & ~faint)
     kept = usable[well_spaced(rows["ra"][usable], rows["dec"][usable], min_separation_arcsec)]
@@ -71,14 +80,12 @@ def choose_targets(
         "are too close to another": len(usable) - len(kept),
     }
     left_out = [f"{count:,} {reason}" for reason, count in skipped.items() if count]
-    order = kept[np.argsort(rows["number"][kept], kind="stable")]
-    rows = {name: values[order] for name, values in rows.items()}
-    number = rows.pop("number")
-    priority = np.arange(len(number)) - np.searchsorted(number, number) + 1
-    cluster = np.searchsorted(clusters["number"], number)
+    rows = take_rows(rows, kept[np.argsort(rows["cluster"][kept], kind="stable")])
+    cluster = rows["cluster"]
+    priority = np.arange(len(cluster)) - np.searchsorted(cluster, cluster) + 1
     table = Table(
         {
-            "candidate": texts(clusters, "candidate")[cluster],
+            "candidate": names[cluster],
             "priority": priority,
             "galaxy": rows["galaxy"].astype(str),
             "ra": rows["ra"],
@@ -91,8 +98,11 @@ def choose_targets(
             ),
             "z_cluster": np.ma.masked_invalid(numbers(clusters, "z_best")[cluster]),
         },
-        meta={"run": run, "survey": survey, "mag": band or "", "skipped": left_out, "notes": notes},
+        meta={"run": chosen[0].id, "survey": chosen[0].survey, "skipped": left_out, "notes": notes},
     )
+    table.meta["mag"] = " or ".join(dict.fromkeys(filter(None, bands)))
+    if chosen[1:]:
+        table.meta["runs"] = [each.id for each in chosen]
     return table if per_cluster is None else table[priority <= per_cluster]
 
 
@@ -126,7 +136,7 @@ def _check(
 def _ranked(
     clusters: "Table", members: "Table", store: SurveyStore, band: str | None, least: float
 ) -> Columns:
-    """Each galaxy once, with its best claim: centrals, then the likeliest, then the brightest."""
+    """Each galaxy once, with its best claim."""
     rows = {k: numbers(members, k) for k in ("number", "ra", "dec", "mag", "probability")}
     rows["galaxy"] = texts(members, "galaxy").astype(object)
     centrals = _centrals(clusters, store, band)
@@ -138,10 +148,15 @@ def _ranked(
     # A centre that was moved by hand can be a galaxy that the method did not list.
     unlisted = ~np.isin(centrals["number"], rows["number"][rows["is_central"]])
     rows = concatenate([rows, {name: values[unlisted] for name, values in centrals.items()}])
-    order = np.lexsort((rows["mag"], -rows["probability"], ~rows["is_central"]))
+    order = _best_first(rows)
     order = order[(rows["is_central"] | (rows["probability"] >= least))[order]]
     first = np.sort(np.unique(rows["galaxy"][order].astype(str), return_index=True)[1])
     return {name: values[order[first]] for name, values in rows.items()}
+
+
+def _best_first(rows: Columns) -> np.ndarray:
+    """Centrals, then the likeliest, then the brightest."""
+    return np.lexsort((rows["mag"], -rows["probability"], ~rows["is_central"]))
 
 
 def _centrals(clusters: "Table", store: SurveyStore, band: str | None) -> Columns:
@@ -168,3 +183,16 @@ def _have_spectra(rows: Columns, store: SurveyStore) -> np.ndarray:
         spectra["ra"], spectra["dec"], near["ra"], near["dec"], _MATCH_ARCMIN
     )
     return np.isin(rows["galaxy"].astype(str), near["id"][index[index >= 0]].astype(str))
+
+
+def well_spaced(ra: np.ndarray, dec: np.ndarray, separation_arcsec: float) -> np.ndarray:
+    """Which positions to keep: in order, each that is clear of those kept before it."""
+    earlier, later = close_pairs(ra, dec, separation_arcsec)
+    keep = np.ones(len(ra), bool)
+    while len(earlier):
+        # A position with no earlier rival left is certain, and takes out its later ones.
+        certain = ~np.isin(earlier, later)
+        keep[later[certain]] = False
+        contested = keep[earlier] & keep[later]
+        earlier, later = earlier[contested], later[contested]
+    return keep

@@ -7,7 +7,7 @@ import astroclust
 from astroclust.api.review import review
 from astroclust.api.targets import targets
 from astroclust.report.charts import write_charts
-from astroclust.reviews.spacing import well_spaced
+from astroclust.reviews.targets import well_spaced
 from astroclust.reviews.targets import sexagesimal
 from astroclust.sky import geometry
 from review_tools import judged, tables
