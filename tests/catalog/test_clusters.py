@@ -27,6 +27,10 @@ def _two_surveys(sky, tmp_path_factory):
         astroclust.cluster(survey=name, workers=1, db=db)
         astroclust.calibrate(randoms=200, workers=1, db=db)
         astroclust.confirm(max_p_false=0.1, db=db)
+    first = astroclust.memberships(2, candidate=sky.candidates["name"][0], db=db)["ra", "dec"][:25]
+    z = astroclust.results(2, db=db)["z_best"][0]
+    first["z_spec"] = np.random.default_rng(0).normal(z, 0.003, len(first))
+    astroclust.import_spectra(first, db=db)
     astroclust.dynamics(survey="shallow", workers=1, db=db)
     return db
 
