@@ -1,11 +1,13 @@
 from .api.calibrate import calibrate as calibrate
 from .api.calibrate import purity as purity
 from .api.cluster import cluster as cluster
+from .api.cluster import run_cluster as run_cluster
 from .api.color_model import color_model as color_model
 from .api.compare import compare as compare
 from .api.completeness import completeness as completeness
 from .api.completeness import selection_function as selection_function
 from .api.confirm import confirm as confirm
+from .api.confirm import run_confirm as run_confirm
 from .api.crossmatch import crossmatch as crossmatch
 from .api.crossmatch import remove_crossmatch as remove_crossmatch
 from .api.demo import demo as demo
@@ -30,6 +32,7 @@ from .api.import_ import register_galaxies as register_galaxies
 from .api.imports import imports as imports
 from .api.imports import remove_import as remove_import
 from .api.imports import remove_survey as remove_survey
+from .api.measure import measure as measure
 from .api.miscentering import miscentering as miscentering
 from .api.physics import physics as physics
 from .api.physics import set_flux_band as set_flux_band
@@ -62,6 +65,8 @@ from .api.validate import validate as validate
 from .api.virgo import virgo as virgo
 from .compiled import compiling_beside as compiling_beside
 from .compiled import kernel as kernel
+from .engine.record import RunOptions as RunOptions
+from .engine.results import StoredRun as StoredRun
 from .errors import AstroclustError as AstroclustError
 from .errors import UsageError as UsageError
 from .exports import write_table as write_table

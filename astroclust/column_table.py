@@ -168,6 +168,8 @@ _VALUES = {
                       ".1f"),
     "m500_known_msun": M("M500c imported with the candidate; never used in ours", "phys.mass",
                          "solMass", ".2e", r"$M_\mathrm{500,pub}$", shown=".3g"),
+    "null_sky": M("Where the randoms behind p_false lay: survey, or model for a blank sky",
+                  "meta.code"),
     "survey": M("The survey that sees this cluster best", "meta.id;meta.dataset", latex="Survey"),
     "surveys_disagree": M("1 if another survey that sees it gives another verdict or redshift",
                           "meta.code.qual"),

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from astropy.table import Table
 
 GROUP = "astroclust.methods"
+#: The classes of the instances that this process was given, so that a run's method is found again.
+_NOT_INSTALLED: dict[str, type[Method]] = {}
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -26,6 +28,8 @@ def _installed() -> dict[str, EntryPoint]:
 def load_method(name: str) -> type[Method]:
     """The class of an installed method. No other plugin is imported."""
     installed = _installed()
+    if name in _NOT_INSTALLED.keys() - installed:
+        return _NOT_INSTALLED[name]
     if name not in installed:
         raise UsageError(f"There is no method {name!r}; installed are {', '.join(installed)}.")
     try:
@@ -62,6 +66,7 @@ def make_method(
         kind, values = type(method), parameters_of(method)
         target = f"{kind.__module__}:{kind.__qualname__}"
         name = next((e.name for e in _installed().values() if e.value == target), kind.__name__)
+        _NOT_INSTALLED[name] = kind
     if command not in kind.commands:
         *others, last = kind.commands or ("no command",)
         served = f"{', '.join(others)} and {last}" if others else last

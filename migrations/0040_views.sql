@@ -62,6 +62,7 @@ SELECT
     iif(v.members_ra IS NULL, iif(v.peak, p.richness_err, d.richness_err), v.richness_err)
         AS richness_err,
     coalesce(v.members_z, p.z_phot, d.z_richness, d.z_phot) AS z_richness,
+    d.z_richness IS NOT NULL AND v.peak IS NULL AS is_at_z_known,
     iif(coalesce(v.peak, v.members_ra) IS NULL, d.n_members, v.n_members) AS n_members,
     iif(coalesce(v.peak, v.members_ra) IS NULL, d.masked_fraction, v.masked_fraction)
         AS masked_fraction,
@@ -128,12 +129,13 @@ SELECT
     g.central_id, g.central_probability, g.central_mag, g.central_z_spec, g.magnitude_gap,
     candidate_id, confirmed_by, spec_score, p_false_spec,
     iif(richness IS NULL, NULL, z_richness) AS z_richness, z_complete,
-    z_richness <= z_complete AS volume_limited, x.m500_known_msun, x.m500_known_msun_err
+    z_richness <= z_complete AS volume_limited, x.m500_known_msun, x.m500_known_msun_err, k.null_sky
 FROM (
     SELECT d.*, n.kpc_per_arcmin,
         CASE WHEN z_review IS NOT NULL THEN 'review'
              -- Such a peak is as good as noise, and the spectra were chosen near it.
              WHEN status IN ('unconfirmed', 'no_data') THEN iif(z_known > 0, 'known', NULL)
+             WHEN is_at_z_known AND z_known > 0 THEN 'known'
              WHEN z_spec IS NOT NULL THEN 'spectroscopic'
              -- z_known stands in for z_phot on request, or if it is spectroscopic and agrees
              -- within three sigma, held between 0.0167 and 0.05 times 1 + z.
@@ -239,7 +241,7 @@ SELECT
         ELSE r.confirmed_by END AS confirmed_by,
     r.spec_score, r.p_false_spec, r.z_richness, r.z_complete, r.volume_limited, x.m500_known_msun,
     x.m500_known_msun_err,
-    (SELECT survey FROM runs WHERE id = r.run_id) AS survey,
+    r.null_sky, (SELECT survey FROM runs WHERE id = r.run_id) AS survey,
     d.run_id AS dynamics_run_id, d.number AS dynamics_number,
     -- A survey that is too shallow for the cluster does not disagree by missing it.
     EXISTS (

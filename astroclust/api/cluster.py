@@ -1,50 +1,34 @@
 """A run over the candidates."""
 
 import json
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from astroclust import defaults
-from astroclust.api.confirm import Cut, give_verdicts
+from astroclust.api.confirm import run_confirm
 from astroclust.catalog import runs
-from astroclust.catalog.database import CatalogPath, open_catalog
+from astroclust.catalog.database import open_catalog
 from astroclust.catalog.rows import to_json
 from astroclust.engine.candidate_run import plan_cluster
-from astroclust.engine.driver import Findings, Plan, make_run
-from astroclust.engine.jobs import Runner
+from astroclust.engine.driver import Plan, make_run
 from astroclust.engine.missing_sky import fetch_advice
 from astroclust.engine.randoms import TooLittleSkyError
-from astroclust.engine.record import RunOptions, Setup, run_record, set_up
+from astroclust.engine.record import RunOptions, run_record, set_up
 from astroclust.engine.results import StoredRun
+from astroclust.engine.reviewed.remeasuring import measure_again
 from astroclust.errors import AstroclustError
 from astroclust.field import Positions
-from astroclust.method import Method
-from astroclust.progress import Progress, silent
-from astroclust.reviews.refresh import refresh_run
-from astroclust.reviews.remeasuring import measure_again
-from astroclust.sky.cosmology import Cosmology
 
 if TYPE_CHECKING:
     from astropy.table import Table
 
 
+@defaults.with_options(RunOptions)
 def cluster(
-    *,
-    at: tuple[float, float] | None = None,
-    method: str | Method = defaults.CLUSTER_METHOD,
-    parameters: Mapping[str, Any] | None = None,
-    survey: str | None = None,
-    cosmology: Cosmology | None = None,
-    seed: int = 0,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    db: CatalogPath = None,
-    progress: Progress = silent,
+    *, at: tuple[float, float] | None = None, fix_redshift: bool = False, **options: Any
 ) -> "Table":
     """Find members, redshift and richness for every candidate, as a new run.
 
@@ -55,86 +39,54 @@ def cluster(
     at
         One position, as RA and Dec in degrees, to measure in place of the candidates. It is
         judged at once; if there is too little sky for that, ``meta["notes"]`` says what to fetch.
-    method
-        An installed method's name, or an instance of `Method`.
-    parameters
-        Values for the method's parameters, by name.
-    survey
-        Whose galaxies to use. It is needed only if the catalog has several.
-    cosmology
-        By default, ``Cosmology()``.
-    seed
-        Seeds every random choice.
-    workers
-        The number of local cores; by default, all. It does not change the rows.
-    scheduler
-        The address of a Dask scheduler, whose workers replace the local cores.
-    db
-        The catalog.
-    progress
-        Called with a step's title, the amount done and the total.
+    fix_redshift
+        Count members and richness at each candidate's `z_known`, which becomes its `z_best`.
+        `z_phot` and the verdict still come from the best peak at any redshift.
+    **options
+        See `RunOptions`.
 
     Returns
     -------
     astropy.table.Table
         The run's results, a row for each candidate. ``meta["run"]`` is its number.
     """
-    options = RunOptions(
-        method=method,
-        parameters=parameters,
-        survey=survey,
-        cosmology=cosmology,
-        seed=seed,
-        workers=workers,
-        scheduler=scheduler,
-        db=db,
-        progress=progress,
-    )
-    return measure_candidates(options, at).table()
+    return run_cluster(at=at, fix_redshift=fix_redshift, **options).table()
 
 
-def measure_candidates(options: RunOptions, at: tuple[float, float] | None) -> StoredRun:
-    """`cluster`, short of reading the results."""
-    db = options.db
-    plan = plan_cluster(db, at)
+@defaults.with_options(RunOptions)
+def run_cluster(
+    *, at: tuple[float, float] | None = None, fix_redshift: bool = False, **options: Any
+) -> StoredRun:
+    """Run and store `cluster`, without loading its table."""
+    chosen = RunOptions(**options)
+    plan = plan_cluster(chosen.db, at, fix_redshift=fix_redshift)
     if at is None:
-        return make_run(plan, options, finish=refresh_run, stored=partial(measure_again, db))
-    asked = {"at": list(map(float, at))}
-    if run_id := _unjudged_run(plan, options, asked):
+        return make_run(plan, chosen)
+    if run_id := _unjudged_run(plan, chosen):
         # If that run cannot be judged, as when its method's code has changed, a new one is made.
         with suppress(AstroclustError):
-            measure_again(db, run_id)
-            return _confirm(run_id, options)
-
-    def measure(setup: Setup, runner: Runner) -> Findings:
-        return replace(plan.measure(setup, runner), provenance=asked)
-
-    stored = make_run(
-        replace(plan, measure=measure),
-        options,
-        finish=refresh_run,
-        stored=partial(measure_again, db),
-    )
-    return _with_verdict(stored, options)
+            measure_again(chosen.db, run_id)
+            return _confirm(run_id, chosen)
+    return _with_verdict(make_run(plan, chosen), chosen)
 
 
-def _unjudged_run(plan: Plan, options: RunOptions, asked: Mapping[str, Any]) -> int | None:
+def _unjudged_run(plan: Plan, options: RunOptions) -> int | None:
     """The latest run, if this same call stored it and did not get as far as its verdict."""
     with open_catalog(options.db) as catalog:
         if not catalog.table("runs").count:
             return None
         run = runs.find_run(catalog)
-        if run.rule is not None or not asked.items() <= run.provenance.items():
+        if run.rule is not None or not plan.asked.items() <= run.provenance.items():
             return None
         if "no_data" in runs.read_rows(catalog, "detections", run.id, ["status"])["status"]:
             return None
-    record = run_record(set_up(plan.kind, options, plan.candidates), asked)
+    record = run_record(set_up(plan.kind, options, plan.candidates), plan.asked)
     return run.id if json.loads(to_json(record)).items() <= vars(run).items() else None
 
 
 def _confirm(run_id: int, options: RunOptions) -> StoredRun:
-    where = options.workers, options.scheduler, options.db, options.progress
-    return give_verdicts(run_id, Cut(), *where)
+    where = {name: vars(options)[name] for name in ("workers", "scheduler", "db", "progress")}
+    return run_confirm(run_id, **where)
 
 
 def _with_verdict(stored: StoredRun, options: RunOptions) -> StoredRun:

@@ -1,18 +1,18 @@
 """Giving verdicts."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from sqlite_utils import Database
 
 from astroclust import defaults
 from astroclust.catalog import runs
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.catalog.staleness import later_inputs
-from astroclust.columns import Columns
 from astroclust.engine.calibration import calibrate_run
 from astroclust.engine.null_samples import read_null_sample, read_null_summary
 from astroclust.engine.probabilities import COMPARED, assign_p_real, check_purity
-from astroclust.engine.purity import purity_columns
+from astroclust.engine.purity import false_share_in_words, purity_columns
 from astroclust.engine.randoms import TooLittleSkyError
 from astroclust.engine.results import StoredRun
 from astroclust.engine.selection import judge_injections
@@ -24,16 +24,7 @@ if TYPE_CHECKING:
     from astropy.table import Table
 
 
-class Cut(NamedTuple):
-    """How candidates are to be judged. `confirm` describes each field."""
-
-    rule: str = "p_false"
-    max_p_false: float | None = None
-    purity: float | None = None
-    prior_purity: float | None = None
-
-
-def confirm(
+def run_confirm(
     run: int | None = None,
     *,
     rule: str = "p_false",
@@ -44,8 +35,8 @@ def confirm(
     scheduler: str | None = None,
     db: CatalogPath = None,
     progress: Progress = silent,
-) -> "Table":
-    """Confirm a run's candidates or not, calibrating first if that is still to do.
+) -> StoredRun:
+    """Give and store the verdicts of `confirm`, without loading the run's table.
 
     Parameters
     ----------
@@ -61,27 +52,13 @@ def confirm(
         The share of the list that you expect to be real. p_real needs it for fewer than 20
         candidates. It is kept with the run.
     workers, scheduler, db, progress
-        As for `cluster`.
+        See `RunOptions`.
 
     Returns
     -------
-    astropy.table.Table
-        The run's results. ``meta["notes"]`` says if the run is stale.
+    StoredRun
+        ``meta["summary"]`` says how pure the catalog is, and ``meta["notes"]`` if the run is stale.
     """
-    cut = Cut(rule=rule, max_p_false=max_p_false, purity=purity, prior_purity=prior_purity)
-    return give_verdicts(run, cut, workers, scheduler, db, progress).table()
-
-
-def give_verdicts(
-    run: int | None,
-    cut: Cut,
-    workers: int | None,
-    scheduler: str | None,
-    db: CatalogPath,
-    progress: Progress,
-) -> StoredRun:
-    """`confirm`, short of reading the results."""
-    rule, max_p_false, purity, prior_purity = cut
     if rule not in RULES:
         raise UsageError(f"The rule must be one of {', '.join(RULES)}, not {rule!r}.")
     check_purity(purity, "purity")
@@ -108,14 +85,47 @@ def give_verdicts(
         judge(catalog, record, rule, max_p_false, purity)
         judge_injections(catalog, record.id)
         notes = later_inputs(catalog, record)
-    return StoredRun(record.id, db, {"notes": notes})
+        summary = _summary(catalog, runs.find_run(catalog, record.id))
+    return StoredRun(record.id, db, {"summary": summary, "notes": notes})
 
 
-def summary(judged: StoredRun) -> tuple[float | None, Columns, dict[str, Any]]:
-    """A run's cut on p_false, what each cut would keep, and the fitted share that is false."""
-    with open_catalog(judged.db) as catalog:
-        run = runs.find_run(catalog, judged.id)
-        return run.max_p_false, *purity_columns(catalog, run)
+@defaults.with_options(run_confirm)
+def confirm(run: int | None = None, **options: Any) -> "Table":
+    """Confirm a run's candidates or not, calibrating first if that is still to do.
+
+    Parameters
+    ----------
+    run, **options
+        See `run_confirm`.
+
+    Returns
+    -------
+    astropy.table.Table
+        The run's results. ``meta["notes"]`` says if the run is stale.
+    """
+    return run_confirm(run, **options).table()
+
+
+def _summary(catalog: Database, run: runs.Run) -> list[str]:
+    """Sentences on the cut and on the purity that it gives."""
+    if run.rule == "density":
+        if "unjudged" not in runs.read_rows(catalog, "detections", run.id, ["status"])["status"]:
+            return []
+        return ["A candidate stays unjudged where the known clusters set no threshold at its z."]
+    cuts, fitted = purity_columns(catalog, run)
+    sentences = []
+    if run.wanted_purity and not run.max_p_false:
+        sentences.append(f"No cut reaches a purity of {run.wanted_purity:g}.")
+    elif run.wanted_purity:
+        cut = f"a cut at p_false {run.max_p_false:.3g}"
+        sentences.append(f"A purity of {run.wanted_purity:g} allows {cut}.")
+    for row in np.flatnonzero((cuts["max_p_false"] == run.max_p_false) & (cuts["n_kept"] > 0)):
+        limit = "at most " if fitted["p_real_note"] else ""
+        sentences.append(
+            f"Expected number of chance matches among the {cuts['n_kept'][row]:,} that pass the "
+            f"cut: {limit}{cuts['expected_false'][row]:.1f}."
+        )
+    return sentences + false_share_in_words(fitted)
 
 
 def _update_p_real(catalog: Database, run: runs.Run, prior_purity: float | None) -> None:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from astroclust.catalog import known, runs
 from astroclust.catalog.database import CatalogPath, open_catalog
-from astroclust.engine.crossmatch import match_candidates
 from astroclust.engine.results import read_results
+from astroclust.engine.reviewed.crossmatch import match_candidates
 from astroclust.errors import UsageError
 from astroclust.ingest import files
 from astroclust.reviews import known_catalogs

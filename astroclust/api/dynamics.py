@@ -1,10 +1,10 @@
 """A run on velocities over all the candidates."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from astroclust import defaults
-from astroclust.catalog.database import CatalogPath
 from astroclust.catalog.rows import to_json
 from astroclust.engine.driver import make_run
 from astroclust.engine.record import RunOptions
@@ -13,11 +13,8 @@ from astroclust.engine.velocity_start import candidate_starts
 from astroclust.engine.velocity_survey import store_velocities, survey_for_candidates
 from astroclust.errors import AstroclustError
 from astroclust.method import Method
-from astroclust.progress import Progress, silent
 from astroclust.registry import make_method
-from astroclust.reviews.refresh import refresh_run
 from astroclust.run_kinds import DYNAMICS
-from astroclust.sky.cosmology import Cosmology
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -25,20 +22,14 @@ if TYPE_CHECKING:
     from astroclust.api.import_ import Source
 
 
+@defaults.with_options(RunOptions)
 def dynamics(
     source: "Source | None" = None,
     *,
     method: str | Method = defaults.VIRGO_METHOD,
-    parameters: Mapping[str, Any] | None = None,
     run: int | None = None,
     columns: Mapping[str, str] | None = None,
-    survey: str | None = None,
-    cosmology: Cosmology | None = None,
-    seed: int = 0,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    db: CatalogPath = None,
-    progress: Progress = silent,
+    **options: Any,
 ) -> "Table":
     """Find members, redshift, dispersion and mass for every candidate, from velocities.
 
@@ -54,8 +45,8 @@ def dynamics(
         are measured, each starting from the latest run on photometry that has it.
     columns
         The columns of `source`, by our names for them.
-    method, parameters, survey, cosmology, seed, workers, scheduler, db, progress
-        As for `cluster`. Any method that serves `virgo` serves here.
+    method, **options
+        See `RunOptions`. Any method that serves `virgo` serves here.
 
     Returns
     -------
@@ -63,8 +54,10 @@ def dynamics(
         The run's results, a row for each candidate. ``meta["run"]`` is its number, and
         ``meta["import"]`` tells, as JSON, how `source` was read.
     """
+    chosen = RunOptions(method=method, **options)
+    survey, db = chosen.survey, chosen.db
     # A wrong method or an empty list is refused before anything is stored.
-    make_method(method, parameters, DYNAMICS.method_command)
+    make_method(method, chosen.parameters, DYNAMICS.method_command)
     starts = candidate_starts(run, db)
     if not starts:
         raise AstroclustError(
@@ -73,18 +66,8 @@ def dynamics(
             else f"Run {run} has no results."
         )
     report = None if source is None else store_velocities(source, survey, columns, db)
-    options = RunOptions(
-        method=method,
-        parameters=parameters,
-        survey=report.survey if report else survey or survey_for_candidates(starts, db),
-        cosmology=cosmology,
-        seed=seed,
-        workers=workers,
-        scheduler=scheduler,
-        db=db,
-        progress=progress,
-    )
-    table = make_run(plan_dynamics(starts), options, finish=refresh_run).table()
+    survey = report.survey if report else survey or survey_for_candidates(starts, db)
+    table = make_run(plan_dynamics(starts), replace(chosen, survey=survey)).table()
     if report:
         table.meta["import"] = to_json(vars(report))
     return table

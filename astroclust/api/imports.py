@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from astroclust.catalog import queries
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.catalog.imports import kind_of
+from astroclust.engine.reviewed.refresh import refresh_all_runs
 from astroclust.ingest import removal
-from astroclust.reviews.refresh import refresh_all_runs
 
 if TYPE_CHECKING:
     from astropy.table import Table

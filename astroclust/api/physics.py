@@ -9,8 +9,8 @@ from astroclust.catalog import physics as stored
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.column_table import RESULTS, describe
 from astroclust.engine.results import read_results
+from astroclust.engine.reviewed.refresh import refresh_all_runs
 from astroclust.errors import AstroclustError, UsageError
-from astroclust.reviews.refresh import refresh_all_runs
 from astroclust.science.mass_relations import RELATIONS
 from astroclust.science.physics import add_physics
 from astroclust.sky.cosmology import Cosmology

@@ -8,8 +8,8 @@ import numpy as np
 from astroclust.catalog import detections, queries
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.runs import Run
+from astroclust.engine.reviewed.remeasuring import measure_again
 from astroclust.reviews import deciding
-from astroclust.reviews.remeasuring import measure_again
 from astroclust.reviews.sample import Sample
 
 if TYPE_CHECKING:

@@ -1,6 +1,7 @@
 """A run on velocities: Virgo, or another nearby cluster."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from astroclust import defaults
@@ -16,9 +17,7 @@ from astroclust.engine.velocity_start import choose_start
 from astroclust.engine.velocity_survey import store_velocities, survey_for_candidates
 from astroclust.method import Method
 from astroclust.registry import make_method
-from astroclust.reviews.refresh import refresh_run
 from astroclust.run_kinds import VIRGO
-from astroclust.sky.cosmology import Cosmology
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -26,11 +25,11 @@ if TYPE_CHECKING:
     from astroclust.api.import_ import Source
 
 
+@defaults.with_options(RunOptions)
 def virgo(
     source: "Source | None" = None,
     *,
     method: str | Method = defaults.VIRGO_METHOD,
-    parameters: Mapping[str, Any] | None = None,
     center: tuple[float, float] | None = None,
     cz_km_s: float | None = None,
     distance_mpc: float | None = None,
@@ -38,10 +37,7 @@ def virgo(
     run: int | None = None,
     name: str | None = None,
     columns: Mapping[str, str] | None = None,
-    survey: str | None = None,
-    cosmology: Cosmology | None = None,
-    seed: int = 0,
-    db: CatalogPath = None,
+    **options: Any,
 ) -> "Table":
     """Find the members of Virgo, or of another cluster, from velocities, as a new run.
 
@@ -60,14 +56,16 @@ def virgo(
         The cluster's name in the results.
     columns
         The columns of `source`, by our names for them.
-    method, parameters, survey, cosmology, seed, db
-        As for `cluster`.
+    method, **options
+        See `RunOptions`.
 
     Returns
     -------
     astropy.table.Table
         The run's one result. ``meta["import"]`` tells, as JSON, how `source` was read.
     """
+    chosen = RunOptions(method=method, **options)
+    survey, db = chosen.survey, chosen.db
     start, others = choose_start(
         center=center,
         cz_km_s=cz_km_s,
@@ -78,7 +76,7 @@ def virgo(
         db=db,
     )
     # A wrong method is refused before anything is stored or fetched.
-    make_method(method, parameters, VIRGO.method_command)
+    make_method(method, chosen.parameters, VIRGO.method_command)
     report = None
     if source is not None:
         report = store_velocities(source, survey, columns, db)
@@ -89,16 +87,8 @@ def virgo(
         survey = fetch_velocities(db=db, center=center)
     if candidate is not None and survey is None:
         survey = survey_for_candidates([start, *others], db)
-    options = RunOptions(
-        method=method,
-        parameters=parameters,
-        survey=survey,
-        cosmology=cosmology,
-        seed=seed,
-        db=db,
-    )
     plan = plan_virgo(start, others)
-    table = make_run(plan, options, finish=refresh_run).table()
+    table = make_run(plan, replace(chosen, survey=survey)).table()
     if report:
         table.meta["import"] = to_json(vars(report))
     return table

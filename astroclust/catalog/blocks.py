@@ -338,6 +338,13 @@ def _sum_up(db: Database, survey: SurveyRecord, before: str | None) -> None:
     )
 
 
+def drop_cached(db: Database) -> None:
+    """Delete the arrays of a catalog that will not be used again."""
+    for (name,) in db.execute("SELECT block FROM survey_cells WHERE block IS NOT NULL"):
+        with suppress(OSError):
+            (_cache_folder() / name).unlink()
+
+
 def _cache_folder() -> Path:
     return user_cache_path("astroclust") / "galaxies"
 

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -34,6 +34,13 @@ Columns = Annotated[
         "--column", metavar="OURS=THEIRS", help="Which column of the file is which. Repeatable."
     ),
 ]
+PriorPurity = Annotated[
+    float | None,
+    Option(
+        metavar="P",
+        help="The share of the list that you expect to be real. A short list needs it for p_real.",
+    ),
+]
 Seed = Annotated[int, Option("--seed", help="Seeds everything random.")]
 Workers = Annotated[
     int | None, Option("--workers", metavar="N", help="Cores to use.  [default: all]")
@@ -60,6 +67,32 @@ CosmologyName = Annotated[
         help="A published cosmology, such as Planck18 or WMAP9, in place of --h0 and --omega-m.",
     ),
 ]
+
+
+def run_options(
+    *,
+    method: Method = defaults.CLUSTER_METHOD,
+    settings: Settings = None,
+    survey: Survey = None,
+    h0: H0 = None,
+    omega_m: OmegaM = None,
+    cosmology_name: CosmologyName = None,
+    seed: Seed = 0,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    db: Db = None,
+) -> dict[str, Any]:
+    """The options of every kind of run, as the keywords of `RunOptions`."""
+    return {
+        "method": method,
+        "parameters": pairs(settings, "--set"),
+        "survey": survey,
+        "cosmology": cosmology(cosmology_name, h0, omega_m),
+        "seed": seed,
+        "workers": workers,
+        "scheduler": scheduler,
+        "db": db,
+    }
 
 
 def cosmology(name: str | None, h0: float | None, omega_m: float | None) -> "astroclust.Cosmology":

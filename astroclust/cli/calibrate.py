@@ -6,7 +6,6 @@ import astroclust
 from astroclust import defaults
 from astroclust.cli import _options as options
 from astroclust.cli._output import progress_bars, say, show
-from astroclust.cli._purity import PriorPurity, say_false_share
 
 
 def command(
@@ -20,7 +19,7 @@ def command(
         ),
     ] = None,
     seed: Annotated[int | None, Option(help="Seeds the positions.  [default: the run's]")] = None,
-    prior_purity: PriorPurity = None,
+    prior_purity: options.PriorPurity = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
     db: options.Db = None,
@@ -49,6 +48,7 @@ def command(
     say(f"Run {run}: {randoms:,} random positions on {table.meta['sky_deg2']:.2f} deg².")
     if floors := [floor for floor in table["p_false_floor"].tolist() if floor is not None]:
         say(f"The least p_false that these can show is {min(floors):.2g}.")
-    say_false_share(cuts.meta)
+    for sentence in cuts.meta["summary"]:
+        say(sentence)
     for note in table.meta["notes"]:
         say(note)

@@ -1,54 +1,38 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
+import astroclust
 from astroclust import defaults
 from astroclust.cli import _options as options
 from astroclust.cli._output import Cells, progress_bars, say, show_run
 
 
+@defaults.with_options(options.run_options)
 def command(
     at: Annotated[
         tuple[float, float] | None,
         Option(metavar="RA DEC", help="One position in degrees, in place of the candidates."),
     ] = None,
-    method: options.Method = defaults.CLUSTER_METHOD,
-    settings: options.Settings = None,
-    survey: options.Survey = None,
-    h0: options.H0 = None,
-    omega_m: options.OmegaM = None,
-    cosmology: options.CosmologyName = None,
-    seed: options.Seed = 0,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    db: options.Db = None,
+    fix_redshift: Annotated[
+        bool, Option("--fix-redshift", help="Count members and richness at each z_known.")
+    ] = False,
     as_json: options.Json = False,
+    **shared: Any,
 ) -> None:
     """Find each candidate's members, redshift and richness."""
-    from astroclust.api.cluster import measure_candidates
-    from astroclust.engine.record import RunOptions
-
     with progress_bars() as progress:
-        chosen = RunOptions(
-            method=method,
-            parameters=options.pairs(settings, "--set"),
-            survey=survey,
-            cosmology=options.cosmology(cosmology, h0, omega_m),
-            seed=seed,
-            workers=workers,
-            scheduler=scheduler,
-            db=db,
-            progress=progress,
+        stored = astroclust.run_cluster(
+            at=at, fix_redshift=fix_redshift, progress=progress, **options.run_options(**shared)
         )
-        stored = measure_candidates(chosen, at)
     cells = show_run(stored, as_json=as_json)
-    run = f"Run {stored.id}: {method}"
+    run = f"Run {stored.id}: {shared['method']}"
     if at is None:
         say(f"{run} on {len(cells['candidate']):,} candidates. Next: `astroclust confirm`.")
     else:
         say(f"{run} at {cells['candidate'][0]}{_outcome(cells)}")
-        for note in stored.meta["notes"]:
-            say(note)
+    for note in stored.meta.get("notes", ()):
+        say(note)
 
 
 def _outcome(cells: Cells) -> str:

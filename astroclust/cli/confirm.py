@@ -2,10 +2,10 @@ from typing import Annotated
 
 from typer import Option
 
+import astroclust
 from astroclust import defaults
 from astroclust.cli import _options as options
 from astroclust.cli._output import progress_bars, say, show_run, tally
-from astroclust.cli._purity import PriorPurity, say_false_share
 
 
 def command(
@@ -25,36 +25,26 @@ def command(
         float | None,
         Option(metavar="P", help="Choose the cut so that this share of those confirmed is real."),
     ] = None,
-    prior_purity: PriorPurity = None,
+    prior_purity: options.PriorPurity = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
     db: options.Db = None,
     as_json: options.Json = False,
 ) -> None:
     """Give verdicts, calibrating first if that is still to do."""
-    from astroclust.api.confirm import Cut, give_verdicts, summary
-
-    wanted = Cut(rule=rule, max_p_false=max_p_false, purity=purity, prior_purity=prior_purity)
     with progress_bars() as progress:
-        judged = give_verdicts(run, wanted, workers, scheduler, db, progress)
+        judged = astroclust.run_confirm(
+            run,
+            rule=rule,
+            max_p_false=max_p_false,
+            purity=purity,
+            prior_purity=prior_purity,
+            workers=workers,
+            scheduler=scheduler,
+            db=db,
+            progress=progress,
+        )
     statuses = show_run(judged, as_json=as_json)["status"]
     say(f"Run {judged.id}: {tally(statuses)}.")
-    if rule == "p_false":
-        cut, cuts, fitted = summary(judged)
-        if purity and cut:
-            say(f"A purity of {purity:g} allows a cut at p_false {cut:.3g}.")
-        elif purity:
-            say(f"No cut reaches a purity of {purity:g}.")
-        else:
-            row = list(cuts["max_p_false"]).index(cut)
-            if kept := cuts["n_kept"][row]:
-                limit = "at most " if fitted["p_real_note"] else ""
-                say(
-                    f"Expected number of chance matches among the {kept:,} that pass the cut: "
-                    f"{limit}{cuts['expected_false'][row]:.1f}."
-                )
-        say_false_share(fitted)
-    elif "unjudged" in statuses:
-        say("A candidate stays unjudged where the known clusters set no threshold at its redshift.")
-    for note in judged.meta["notes"]:
-        say(note)
+    for sentence in (*judged.meta["summary"], *judged.meta["notes"]):
+        say(sentence)

@@ -1,6 +1,6 @@
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -15,6 +15,7 @@ _COLUMNS = (
 )
 
 
+@defaults.with_options(options.run_options)
 def command(
     file: Annotated[
         Path | None, Option(help="Galaxies with velocities.  [default: the stored spectra]")
@@ -24,32 +25,17 @@ def command(
         int | None,
         Option(metavar="N", help="Measure this run's results.  [default: the candidates]"),
     ] = None,
-    settings: options.Settings = None,
     column: options.Columns = None,
-    survey: options.Survey = None,
-    h0: options.H0 = None,
-    omega_m: options.OmegaM = None,
-    cosmology: options.CosmologyName = None,
-    seed: options.Seed = 0,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-    db: options.Db = None,
     as_json: options.Json = False,
+    **shared: Any,
 ) -> None:
     """Measure every candidate's dispersion and mass from velocities."""
     with progress_bars() as progress:
         table = astroclust.dynamics(
             file,
-            method=method,
-            parameters=options.pairs(settings, "--set"),
             run=run,
             columns=options.pairs(column, "--column"),
-            survey=survey,
-            cosmology=options.cosmology(cosmology, h0, omega_m),
-            seed=seed,
-            workers=workers,
-            scheduler=scheduler,
-            db=db,
+            **options.run_options(method=method, **shared),
             progress=progress,
         )
     if "import" in table.meta:

@@ -73,8 +73,8 @@ def command(
 ) -> None:
     """Accept, reject or correct candidates by eye."""
     from astroclust.api import review
+    from astroclust.engine.reviewed.votes import is_by
     from astroclust.reviews.deciding import reviewer_name
-    from astroclust.reviews.votes import is_by
 
     if accept + reject + unsure > 1 or (center and center_galaxy):
         raise UsageError(

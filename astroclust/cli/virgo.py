@@ -15,6 +15,7 @@ _COLUMNS = (
 )
 
 
+@defaults.with_options(options.run_options, without=("workers", "scheduler"))
 def command(
     file: Annotated[
         Path | None, Option(help="Galaxies with velocities.  [default: the stored survey]")
@@ -36,21 +37,13 @@ def command(
         Option(metavar="N", help="The run that found it.  [default: the latest that has it]"),
     ] = None,
     name: Annotated[str | None, Option(help="That cluster's name in the results.")] = None,
-    settings: options.Settings = None,
     column: options.Columns = None,
-    survey: options.Survey = None,
-    h0: options.H0 = None,
-    omega_m: options.OmegaM = None,
-    cosmology: options.CosmologyName = None,
-    seed: options.Seed = 0,
-    db: options.Db = None,
     as_json: options.Json = False,
+    **shared: Any,
 ) -> None:
     """Find the members of Virgo, or another nearby cluster."""
     table = astroclust.virgo(
         file,
-        method=method,
-        parameters=options.pairs(settings, "--set"),
         center=center,
         cz_km_s=cz,
         distance_mpc=distance,
@@ -58,10 +51,7 @@ def command(
         run=run,
         name=name,
         columns=options.pairs(column, "--column"),
-        survey=survey,
-        cosmology=options.cosmology(cosmology, h0, omega_m),
-        seed=seed,
-        db=db,
+        **options.run_options(method=method, **shared),
     )
     if "import" in table.meta:
         say(import_text(json.loads(table.meta["import"])))

@@ -15,8 +15,8 @@ from astroclust.engine.randoms import Randoms, measure_randoms
 from astroclust.engine.record import RunOptions, Setup, check_seed, keep_fits, set_up
 from astroclust.engine.results import StoredRun
 from astroclust.engine.resuming import resumable_jobs
-from astroclust.engine.sameness import Repeats
 from astroclust.engine.selection import judge_injections
+from astroclust.engine.spot_check import Repeats
 from astroclust.engine.verdicts import judge
 from astroclust.errors import UsageError
 from astroclust.field import Positions

@@ -1,7 +1,9 @@
 """A `cluster` run: the method at each candidate."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,19 +13,24 @@ from astroclust.columns import Columns, Tables, concatenate, take_rows
 from astroclust.engine.driver import Findings, Plan
 from astroclust.engine.jobs import Runner
 from astroclust.engine.measurement import join_tables, measure_by_tile
+from astroclust.engine.plugin_output import checked_values
 from astroclust.engine.record import Setup
 from astroclust.errors import AstroclustError, UsageError
-from astroclust.field import Positions
+from astroclust.field import Positions, Tile
 from astroclust.ingest.rows import position_names
+from astroclust.method import Detections, Method
 from astroclust.run_kinds import CLUSTER
 from astroclust.science.neighbours import borrowed_from
+from astroclust.science.redshifts import differ
 from astroclust.sky import geometry, pixels
 
-# A position this near a stored candidate is that candidate. Our own choice.
+# A position this near a stored candidate is that candidate: it allows for four decimals.
 _SAME_PLACE_ARCSEC = 1.0
 
 
-def plan_cluster(db: CatalogPath, at: tuple[float, float] | None = None) -> Plan:
+def plan_cluster(
+    db: CatalogPath, at: tuple[float, float] | None = None, *, fix_redshift: bool = False
+) -> Plan:
     """Plan a run over all the catalog's candidates, or at one RA and Dec."""
     with open_catalog(db) as catalog:
         candidates = read_candidates(catalog)
@@ -35,7 +42,15 @@ def plan_cluster(db: CatalogPath, at: tuple[float, float] | None = None) -> Plan
             "or give one position with `astroclust cluster --at RA DEC`."
         )
     positions = Positions(candidates["ra"], candidates["dec"], candidates["position_err_arcsec"])
-    return Plan(CLUSTER, partial(_measure, candidates["name"], positions), positions)
+    asked: dict[str, Any] = {} if at is None else {"at": list(map(float, at))}
+    measured = positions
+    if fix_redshift:
+        z = np.where(candidates["z_known"] > 0, candidates["z_known"], np.nan)
+        if np.isnan(z).all():
+            raise UsageError("--fix-redshift needs candidates that have a z_known.")
+        asked["fix_redshift"] = True
+        measured = _PositionsWithRedshifts(**vars(positions), z_richness=z)
+    return Plan(CLUSTER, partial(_measure, candidates["name"], measured), positions, asked)
 
 
 def _candidate_at(stored: Columns, ra: float, dec: float) -> Columns:
@@ -50,18 +65,94 @@ def _candidate_at(stored: Columns, ra: float, dec: float) -> Columns:
         return take_rows(stored, row)
     unknown = np.full(1, np.nan)
     name = position_names(ras, decs, 4)
-    return {"name": name, "ra": ras, "dec": decs, "position_err_arcsec": unknown}
+    return {
+        "name": name,
+        "ra": ras,
+        "dec": decs,
+        "position_err_arcsec": unknown,
+        "z_known": unknown,
+    }
 
 
 def _measure(names: np.ndarray, positions: Positions, setup: Setup, runner: Runner) -> Findings:
-    parts = measure_by_tile(setup.task, positions, runner, title="Candidates")
+    task, notes = setup.task, []
+    if isinstance(positions, _PositionsWithRedshifts):
+        if type(task.method).remeasure is Method.remeasure:
+            raise UsageError(f"The method {task.method_name!r} cannot measure at a given redshift.")
+        task = replace(task, method=cast(Method, _AtKnownRedshifts(task.method)))
+        if free := np.isnan(positions.z_richness).sum():
+            notes.append(f"{free:,} candidates have no z_known, and were measured at z_phot.")
+    parts = measure_by_tile(task, positions, runner, title="Candidates")
     detections = join_tables(parts.only("detections"))["detections"]
     owner = better_claim(parts.only("members"), len(names))
     detections["candidate"] = names
     detections["shares_members_with"] = np.append(names, [None])[owner]
-    return Findings(
-        {"detections": detections}, parts.only("members", "peaks", "curves", "galaxies")
-    )
+    further = parts.only("members", "peaks", "curves", "galaxies")
+    return Findings({"detections": detections}, further, meta={"notes": notes} if notes else {})
+
+
+@dataclass(frozen=True)
+class _PositionsWithRedshifts(Positions):
+    """Like the other fields, the redshift is stored with each detection."""
+
+    z_richness: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "_PositionsWithRedshifts":
+        return _PositionsWithRedshifts(**take_rows(vars(self), rows))
+
+
+@dataclass(frozen=True)
+class _AtKnownRedshifts:
+    """Stands in for a method, and counts the members of its first peak again at `z_known`."""
+
+    method: Method
+
+    @property
+    def field_radius_arcmin(self) -> float:
+        return self.method.field_radius_arcmin
+
+    def detect_many(self, tile: Tile, positions: _PositionsWithRedshifts) -> Detections:
+        found = checked_values(self.method.detect_many(tile, positions), len(positions))
+        rows = np.flatnonzero(np.isfinite(positions.z_richness))
+        if not len(rows):
+            return found
+        z, unknown = positions.z_richness[rows], np.full(len(rows), np.nan)
+        ra, dec = (values[rows] for values in _centers_at(found, positions.z_richness))
+        centers = Positions(
+            np.where(np.isnan(ra), positions.ra[rows], ra),
+            np.where(np.isnan(ra), positions.dec[rows], dec),
+            unknown,
+        )
+        counted = self.method.remeasure(tile, centers, z)
+        if counted is None:
+            raise AstroclustError("it cannot measure at a given redshift")
+        values = {name: np.full(len(positions), np.nan) for name in Detections.names()}
+        values |= {name: column.copy() for name, column in found.values.items()}
+        for name in ("richness", "richness_err", "masked_fraction"):
+            values[name][rows] = counted.values.get(name, unknown)
+        values["center_ra"][rows], values["center_dec"][rows] = ra, dec
+        # The verdict then speaks of another redshift than the members do.
+        values["ambiguous"][rows[differ(values["z_phot"][rows], z)]] = 1
+        free, fixed = (
+            {"peak": np.ones(len(each.members["row"]), int), **each.members}
+            for each in (found, counted)
+        )
+        fixed["position"] = rows[fixed["position"]]
+        kept = (free["peak"] > 1) | ~np.isin(free["position"], rows)
+        members = concatenate([take_rows(free, kept), fixed])
+        members = take_rows(members, np.lexsort((members["peak"], members["position"])))
+        return replace(found, values=values, members=members)
+
+
+def _centers_at(found: Detections, z: np.ndarray) -> np.ndarray:
+    """RA and Dec of each position's best peak that lies at its redshift; NaN if none does."""
+    peaks = found.peaks or {**found.values, "position": np.arange(len(z))}
+    centers = np.full((2, len(z)), np.nan)
+    agrees = np.isfinite(peaks["z_phot"]) & ~differ(peaks["z_phot"], z[peaks["position"]])
+    ranked = np.flatnonzero(agrees)[np.argsort(-peaks["score"][agrees], kind="stable")]
+    position, first = np.unique(peaks["position"][ranked], return_index=True)
+    centers[:, position] = peaks["center_ra"][ranked[first]], peaks["center_dec"][ranked[first]]
+    return centers
 
 
 def better_claim(parts: Iterable[Tables], n_candidates: int) -> np.ndarray:

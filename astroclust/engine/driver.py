@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
-from sqlite_utils import Database
-
 from astroclust.catalog import partitions, runs
 from astroclust.catalog.database import open_catalog, writing
 from astroclust.columns import Tables
@@ -17,6 +15,8 @@ from astroclust.engine.jobs import Runner
 from astroclust.engine.record import RunOptions, Setup, keep_fits, run_record, set_up
 from astroclust.engine.results import StoredRun
 from astroclust.engine.resuming import resumable_jobs
+from astroclust.engine.reviewed.refresh import refresh_run
+from astroclust.engine.reviewed.remeasuring import measure_again
 from astroclust.field import Positions
 from astroclust.run_kinds import RunKind
 
@@ -43,32 +43,16 @@ class Plan:
     measure: Callable[[Setup, Runner], Findings]
     #: The candidates that it measures or starts from, if any.
     candidates: Positions | None = None
+    #: What was asked for beyond the options of every run. It is stored in the provenance.
+    asked: Mapping[str, Any] = field(default_factory=dict)
 
 
-def make_run(
-    plan: Plan,
-    options: RunOptions,
-    *,
-    finish: Callable[[Database, runs.Run], None],
-    stored: Callable[[int], None] | None = None,
-) -> StoredRun:
-    """Carry out a plan, and store it as a new run in one transaction.
-
-    Parameters
-    ----------
-    plan
-        What to measure.
-    options
-        With which method, on which survey, and on which workers.
-    finish
-        Called inside the transaction, once all the rows are there.
-    stored
-        Called with the run's number once it is committed.
-    """
+def make_run(plan: Plan, options: RunOptions) -> StoredRun:
+    """Carry out a plan, and store it as a new run in one transaction, with review applied."""
     setup = set_up(plan.kind, options, plan.candidates)
     with resumable_jobs(setup, options) as runner:
         findings = plan.measure(setup, runner)
-        record = run_record(setup, findings.provenance)
+        record = run_record(setup, {**findings.provenance, **plan.asked})
         with open_catalog(setup.task.store.path) as catalog, writing(catalog):
             keep_fits(catalog, setup)
             run_id = runs.add_run(catalog, record)
@@ -76,7 +60,6 @@ def make_run(
                 if members := part.pop("galaxies", None):
                     partitions.keep_galaxies(catalog, setup.task.store.record, members)
                 runs.add_rows(catalog, run_id, part)
-            finish(catalog, runs.find_run(catalog, run_id))
-    if stored:
-        stored(run_id)
+            refresh_run(catalog, runs.find_run(catalog, run_id))
+    measure_again(options.db, run_id)
     return StoredRun(run_id, options.db, findings.meta)

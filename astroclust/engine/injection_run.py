@@ -15,8 +15,8 @@ from astroclust.engine.null_samples import read_null_sample
 from astroclust.engine.observing import Observing
 from astroclust.engine.record import RunOptions, Setup, keep_fits
 from astroclust.engine.resuming import resumable_jobs
-from astroclust.engine.sameness import Repeats
 from astroclust.engine.selection import judge_injections
+from astroclust.engine.spot_check import Repeats
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.registry import blaming, make_method
 from astroclust.simulation.injected import radius_arcmin

@@ -1,5 +1,6 @@
 """How pure a run's catalog is at each cut on p_false."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,7 +23,7 @@ def purity_by_cut(catalog: Database, run: runs.Run) -> "Table":
     from astropy.table import Table
 
     columns, fitted = purity_columns(catalog, run)
-    return Table(columns, meta=fitted)
+    return Table(columns, meta=fitted | {"summary": false_share_in_words(fitted)})
 
 
 def purity_columns(catalog: Database, run: runs.Run) -> tuple[Columns, dict[str, Any]]:
@@ -49,3 +50,15 @@ def purity_columns(catalog: Database, run: runs.Run) -> tuple[Columns, dict[str,
     table["purity"] = 1 - expected / np.where(kept > 0, kept, np.nan)
     fitted = {name: summary.get(name) for name in ("false_share", "false_share_err", "p_real_note")}
     return table, {"run": run.id, **fitted}
+
+
+def false_share_in_words(fitted: Mapping[str, Any]) -> list[str]:
+    """The fitted share of false candidates, or why there is no p_real."""
+    if fitted["p_real_note"]:
+        return [f"p_real is not given. {fitted['p_real_note']}"]
+    if fitted["false_share"] is None:
+        return []
+    return [
+        f"{fitted['false_share']:.1%} ± {fitted['false_share_err']:.1%} of the list is false, "
+        "or has a counterpart too faint for these galaxies."
+    ]

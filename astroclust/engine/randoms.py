@@ -10,7 +10,7 @@ from astroclust.engine.jobs import Runner
 from astroclust.engine.measurement import Task, join_tables, measure_by_tile
 from astroclust.engine.missing_sky import fetch_advice
 from astroclust.engine.record import Setup
-from astroclust.engine.sameness import Repeats
+from astroclust.engine.spot_check import Repeats
 from astroclust.engine.tiles import rough_area_arcmin2
 from astroclust.errors import AstroclustError
 from astroclust.field import Positions

@@ -9,6 +9,7 @@ from typing import Any
 
 from sqlite_utils import Database
 
+from astroclust import defaults
 from astroclust.catalog import imports, models, runs, staleness, surveys
 from astroclust.catalog.database import CatalogPath, open_catalog, require_writable, writing
 from astroclust.catalog.rows import to_json
@@ -28,16 +29,38 @@ from astroclust.survey import Survey
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
-    """What a user can choose for every kind of run. `astroclust.cluster` describes each."""
+    """The options that `cluster`, `search`, `dynamics` and `virgo` all take, as keywords.
 
-    method: str | Method
-    parameters: Mapping[str, Any] | None
-    survey: str | None
-    cosmology: Cosmology | None
-    seed: int
-    db: CatalogPath
+    Attributes
+    ----------
+    method
+        An installed method's name, or an instance of `Method`.
+    parameters
+        Values for the method's parameters, by name.
+    survey
+        Whose galaxies to use. It is needed only if the catalog has several.
+    cosmology
+        By default, ``Cosmology()``.
+    seed
+        Seeds every random choice.
+    workers
+        The number of local cores; by default, all. It does not change the rows.
+    scheduler
+        The address of a Dask scheduler, whose workers replace the local cores.
+    db
+        The catalog.
+    progress
+        Called with a step's title, the amount done and the total.
+    """
+
+    method: str | Method = defaults.CLUSTER_METHOD
+    parameters: Mapping[str, Any] | None = None
+    survey: str | None = None
+    cosmology: Cosmology | None = None
+    seed: int = 0
     workers: int | None = None
     scheduler: str | None = None
+    db: CatalogPath = None
     progress: Progress = silent
 
     @classmethod

@@ -17,7 +17,7 @@ from astroclust.catalog.rows import to_column, to_json
 from astroclust.catalog.runs import Run, find_run
 from astroclust.catalog.surveys import all_surveys
 from astroclust.column_table import describe, photometry_meanings
-from astroclust.engine.crossmatch import match_candidates
+from astroclust.engine.reviewed.crossmatch import match_candidates
 from astroclust.science.physics import add_physics
 from astroclust.sky.cosmology import Cosmology
 
@@ -30,8 +30,9 @@ _LONG_TEXT = 200
 
 @dataclass(frozen=True)
 class StoredRun:
-    """What a command has stored. Its caller reads as much of that as it needs."""
+    """A run that has been stored, of which you can read as much as you need."""
 
+    #: The run's number.
     id: int
     db: CatalogPath
     #: What the command adds to the `meta` of the results.
@@ -44,7 +45,7 @@ class StoredRun:
         return table
 
     def cells(self, names: Sequence[str]) -> dict[str, list[Any]]:
-        """Some columns of the view `results`. To print those takes neither astropy nor physics."""
+        """Some columns of the view `results`, as lists. This is far quicker than `table`."""
         with open_catalog(self.db) as catalog:
             return queries.result_cells(catalog, self.id, names)
 

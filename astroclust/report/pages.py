@@ -18,15 +18,15 @@ from astroclust.catalog.database import CatalogPath
 from astroclust.catalog.runs import Run, find_run
 from astroclust.colors.model import ColorModel
 from astroclust.column_table import COLUMNS, MEMBERSHIPS, RESULTS
+from astroclust.engine.reviewed.remeasuring import UNCOUNTED
+from astroclust.engine.reviewed.standing import decisions_by_number
+from astroclust.engine.reviewed.votes import chosen_centers
 from astroclust.exports.methods_paragraph import paragraph_of
 from astroclust.exports.provenance import provenance
 from astroclust.report import plot, wording
 from astroclust.report.contents import Contents, Result, number_of
 from astroclust.report.scenes import Scanner
 from astroclust.report.sheets import Sheet, sheets
-from astroclust.reviews.remeasuring import UNCOUNTED
-from astroclust.reviews.standing import decisions_by_number
-from astroclust.reviews.votes import chosen_centers
 
 #: Holds the templates, and beside them the styles and scripts that pages seek in `assets/`.
 TEMPLATES = Path(__file__).with_name("templates")

@@ -1,4 +1,4 @@
-"""Decisions by eye, doubts, the cross-match and follow-up targets.
+"""Making decisions by eye, doubts, known catalogs and follow-up targets.
 
 The name is plural because `astroclust.review` is the public function.
 """

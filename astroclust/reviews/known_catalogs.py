@@ -10,8 +10,8 @@ from sqlite_utils import Database
 from astroclust.catalog import known
 from astroclust.catalog.database import writing
 from astroclust.columns import Columns, concatenate
-from astroclust.engine import matching
-from astroclust.engine.crossmatch import match_all_runs
+from astroclust.engine.reviewed import matching
+from astroclust.engine.reviewed.crossmatch import match_all_runs
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.ingest import files
 from astroclust.ingest.rows import MOST_CANDIDATES, extra_json, position_names

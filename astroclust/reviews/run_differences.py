@@ -8,7 +8,7 @@ from sqlite_utils import Database
 
 from astroclust.catalog import runs
 from astroclust.columns import Columns
-from astroclust.engine.matching import same_candidate, same_detection
+from astroclust.engine.reviewed.matching import same_candidate, same_detection
 from astroclust.science.redshifts import differ
 from astroclust.science.repeats import MATCH_ARCSEC
 from astroclust.sky import geometry

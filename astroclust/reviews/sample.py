@@ -15,10 +15,10 @@ from astroclust.catalog.decisions import Decision
 from astroclust.catalog.detections import Row
 from astroclust.catalog.runs import Run, find_run, read_rows
 from astroclust.engine.results import with_physics
+from astroclust.engine.reviewed.standing import decisions_by_number, numbers_decided_on
+from astroclust.engine.reviewed.votes import is_by, voter
 from astroclust.errors import UsageError
 from astroclust.reviews.doubts import doubts, most_doubtful_first
-from astroclust.reviews.standing import decisions_by_number, numbers_decided_on
-from astroclust.reviews.votes import is_by, voter
 
 if TYPE_CHECKING:
     from astropy.table import Table

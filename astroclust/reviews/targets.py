@@ -52,7 +52,8 @@ def choose_targets(
     wanted = ["confirmed", "unjudged", *["unconfirmed"] * unconfirmed]
     clusters["place"] = np.arange(len(clusters))
     is_wanted = np.isin(names, candidates) if candidates else np.isin(clusters["status"], wanted)
-    parts, bands = [], []
+    parts: list[Columns] = []
+    bands = []
     for each in chosen:
         its = clusters[is_wanted & (numbers(clusters, "run_id") == each.id)]
         if parts and not len(its):

@@ -13,14 +13,14 @@ from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.decisions import Decision
 from astroclust.catalog.staleness import later_inputs
 from astroclust.colors.model import ColorModel
+from astroclust.engine.reviewed.remeasuring import NOTHING_THERE, UNCOUNTED, try_measuring
+from astroclust.engine.reviewed.votes import is_by
 from astroclust.report.contents import Contents, rows_of
 from astroclust.report.drawing import draw_all
 from astroclust.report.figures import run_drawings
 from astroclust.report.pages import Pages, is_uncounted
 from astroclust.reviews import deciding
-from astroclust.reviews.remeasuring import NOTHING_THERE, UNCOUNTED, try_measuring
 from astroclust.reviews.sample import Sample
-from astroclust.reviews.votes import is_by
 from astroclust.science.columns import numbers, texts
 
 if TYPE_CHECKING:

@@ -65,7 +65,7 @@ def test_it_has_the_columns_of_results(db):
 def test_dynamics_and_their_review_join_the_photometry(db, cli):
     table, dynamics = astroclust.clusters(db=db), astroclust.results(3, db=db)
     rows = np.flatnonzero(~dynamics["m200_msun"].mask & (table["status"] == "confirmed"))
-    assert len(rows) and not table["richness"].mask[rows].any()
+    assert len(rows) and all(table["richness"][rows] > 0)
     for name in ("m200_msun", "sigma_v", "z_best"):
         assert list(table[name][rows]) == list(dynamics[name][rows])
     name = table["candidate"][rows[0]]

@@ -1,4 +1,5 @@
 import json
+import tempfile
 from dataclasses import dataclass
 
 import numpy as np
@@ -174,3 +175,40 @@ def test_the_demo_leaves_nothing_behind_and_overwrites_nothing(cli):
     assert np.mean([(row["status"] == "confirmed") == bool(row["z_true"]) for row in rows]) > 0.8
     assert not list(cli.folder.iterdir())
     assert "exists" in cli("demo", "--db", cli.write("mine.db", ""), status=1).stderr
+
+
+def test_a_fixed_redshift_gives_the_richness_there(filled, sky):
+    free = astroclust.cluster(workers=1, db=filled.db)
+    right = abs(free["z_phot"] - free["z_known"]).filled(1) < 0.02
+    spoiled = int(np.argmax(np.where(right, free["richness"], 0)))
+    z = free["z_known"][spoiled] + 0.25
+    filled.rows("UPDATE candidates SET z_known = ? WHERE id = ?", z, spoiled + 1)
+    filled("cluster", "--fix-redshift", "--workers", 1)
+    fixed = astroclust.results(db=filled.db)
+    known = fixed[fixed["z_known"].filled(0) > 0]
+    assert known["z_best"].tolist() == known["z_richness"].tolist() == known["z_known"].tolist()
+    ratio = fixed["richness"] / free["richness"]
+    assert ratio[spoiled] < 0.4 and fixed["ambiguous"][spoiled] == 1
+    assert np.median(ratio[right].value) == pytest.approx(1, abs=0.1)
+    counted = "SELECT sum(is_member) FROM memberships WHERE run_id = 2"
+    assert filled.value(counted) == fixed["n_members"].sum()
+
+
+def test_a_notebook_method_goes_from_tables_to_verdicts(sky, tmp_path, monkeypatch):
+    class Bright(astroclust.Method):
+        def membership(self, field):
+            return (field.separation_arcmin < 1) & (field["mag_i"] < 21.5)
+
+    for name in ("TMPDIR", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    monkeypatch.chdir(tmp_path)
+    table = astroclust.measure(
+        sky.galaxies, sky.candidates, survey="sdss", method=Bright(), max_p_false=0.1, workers=1
+    )
+    assert list(table["candidate"]) == list(sky.candidates["name"])
+    assert list(table["status"] == "confirmed") == list(table["p_false"] <= 0.1)
+    assert "confirmed" in table["status"]
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+    with pytest.raises(astroclust.UsageError, match="no option 'db'"):
+        astroclust.measure(sky.galaxies, sky.candidates, db="kept.db")

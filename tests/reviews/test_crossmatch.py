@@ -8,7 +8,7 @@ from archive_tools import archives  # noqa: F401
 from astroclust import AstroclustError, UsageError
 from astroclust.api.crossmatch import crossmatch, remove_crossmatch
 from astroclust.api.review import review, undo_review
-from astroclust.engine import matching
+from astroclust.engine.reviewed import matching
 from astroclust.sky import geometry
 from review_tools import judged, result, run
 

@@ -7,8 +7,7 @@ import astroclust
 from astroclust.api.review import review
 from astroclust.api.targets import targets
 from astroclust.report.charts import write_charts
-from astroclust.reviews.targets import well_spaced
-from astroclust.reviews.targets import sexagesimal
+from astroclust.reviews.targets import sexagesimal, well_spaced
 from astroclust.sky import geometry
 from review_tools import judged, tables
 

@@ -131,7 +131,7 @@ def test_one_position_that_was_stored_but_not_judged_resumes(cli, galaxies, plac
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("astroclust.api.cluster.give_verdicts", interrupt)
+        patch.setattr("astroclust.api.cluster.run_confirm", interrupt)
         for seed in (1, 0):
             with pytest.raises(KeyboardInterrupt):
                 at(seed=seed)

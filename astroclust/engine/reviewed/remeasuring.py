@@ -17,12 +17,12 @@ from astroclust.catalog.detections import Row
 from astroclust.columns import Tables
 from astroclust.engine.measurement import COVERED_SHARE, Task, as_tables, covered_fraction
 from astroclust.engine.record import RunOptions, set_up
+from astroclust.engine.reviewed.refresh import refresh_run
+from astroclust.engine.reviewed.standing import OF_MEMBERS, OF_SPECTRA
 from astroclust.errors import AstroclustError
 from astroclust.field import Positions
 from astroclust.method import Method
 from astroclust.registry import blaming, make_method
-from astroclust.reviews.refresh import refresh_run
-from astroclust.reviews.standing import OF_MEMBERS, OF_SPECTRA
 from astroclust.sky import pixels
 
 UNCOUNTED = "Members and richness are unknown at the centre or redshift chosen in review."

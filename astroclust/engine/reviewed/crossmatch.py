@@ -8,7 +8,7 @@ from sqlite_utils import Database
 
 from astroclust.catalog import known, runs
 from astroclust.catalog.candidates import read_candidates
-from astroclust.engine import matching
+from astroclust.engine.reviewed import matching
 from astroclust.sky.cosmology import Cosmology
 
 if TYPE_CHECKING:

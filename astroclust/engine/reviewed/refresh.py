@@ -12,8 +12,8 @@ from astroclust.catalog.centrals import write_centrals
 from astroclust.catalog.decisions import replace_review
 from astroclust.catalog.physics import write_known_redshifts
 from astroclust.catalog.runs import Run, all_runs
-from astroclust.engine.crossmatch import match_run
-from astroclust.reviews.standing import decisions_by_number, resolve
+from astroclust.engine.reviewed.crossmatch import match_run
+from astroclust.engine.reviewed.standing import decisions_by_number, resolve
 
 
 def refresh_run(db: Database, run: Run, numbers: Collection[int] | None = None) -> None:

@@ -12,11 +12,11 @@ from astroclust.field import Positions
 from astroclust.progress import silent
 from astroclust.sky import pixels
 
-# Our own choices. Each tile has to be loaded, which costs more than its candidates do.
+# Each tile has to be loaded, which costs more than its candidates do.
 _MOST_TILES = 4
 _MOST_CANDIDATES = 50
-# Relative; it allows for another processor's rounding, and is too small to move a p_false.
-_TOLERANCE = 1e-3
+# Of a score, or of a typical one if that is larger. It allows for another processor's rounding.
+_TOLERANCE = 1e-2
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from astroclust.catalog import detections, remeasurements
 from astroclust.catalog.decisions import SAME_DETECTION_ARCMIN, Decision, standing
 from astroclust.catalog.detections import Row
 from astroclust.catalog.runs import Run
-from astroclust.engine.matching import same_candidate, same_detection
+from astroclust.engine.reviewed.matching import same_candidate, same_detection
+from astroclust.engine.reviewed.votes import tally
 from astroclust.ingest.spectra import read_spectra
-from astroclust.reviews.votes import tally
 from astroclust.science.redshifts import MAX_DZ_SPECTRA, differ
 from astroclust.science.repeats import distinct_spectra
 from astroclust.science.spectral_evidence import weigh_spectra
@@ -82,7 +82,12 @@ def resolve(db: Database, run: Run, number: int, decisions: list[Decision]) -> R
             changes.append(f"peak {peak['peak']}")
             if peak["peak"] > 1:
                 review |= _measure_peak(db, run, found, peak)
-                shown = found | peak | {key: review.get(key) for key in OF_SPECTRA}
+                shown = (
+                    found
+                    | peak
+                    | {"z_richness": None}
+                    | {key: review.get(key) for key in OF_SPECTRA}
+                )
         elif review["z"] is None:
             # The redshift that was chosen stands, although this run has no peak there.
             review |= {"z": peak_z, "z_err": decided["peak_z_err"]}
@@ -121,9 +126,8 @@ def resolve(db: Database, run: Run, number: int, decisions: list[Decision]) -> R
 def _measured_again(db: Database, shown: Row, z: float | None) -> Row:
     """Where members are to be counted, and what has been measured there so far."""
     ra, dec = ("ra", "dec") if shown["center_ra"] is None else ("center_ra", "center_dec")
-    place = dict(
-        zip(remeasurements.PLACE, (shown[ra], shown[dec], z or shown["z_phot"]), strict=True)
-    )
+    z_counted = z or shown["z_richness"] or shown["z_phot"]
+    place = dict(zip(remeasurements.PLACE, (shown[ra], shown[dec], z_counted), strict=True))
     # Until then, the spectra of the same cluster still hold, and those of another do not.
     same = z is None or not differ(_floats(shown, "z_spec")[0], z, MAX_DZ_SPECTRA)
     so_far = dict.fromkeys(OF_MEMBERS) | {key: shown[key] if same else None for key in OF_SPECTRA}
