@@ -156,11 +156,13 @@ def _read_file(path: Path) -> tuple[np.ndarray, np.ndarray]:
     if len(rows) < 2:
         raise UsageError(f"{path} is not a text table of wavelength (Å) and response.")
     wavelength, response = np.transpose(sorted(rows, key=lambda row: row[0]))
+    # A unit after a number, as in "FWHM 90 nm", is that number's.
+    header = re.sub(r"\d ?(nm|[uµμ]m|micron|Å)", "", header)
     stated = [scale for word, scale in _ANGSTROMS_IN.items() if re.search(word, header)]
     # A header that names two units, as in "converted from nm to Angstrom", settles nothing.
     if len(stated) == 1:
         wavelength = wavelength * stated[0]
-    if re.search(r"(?i)\benergy\b", header) and "photon" not in header.lower():
+    if re.search(r"(?i)(?<!dark.)\benergy\b", header) and "photon" not in header.lower():
         response = response / wavelength
     return wavelength, response
 

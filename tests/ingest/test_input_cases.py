@@ -207,3 +207,9 @@ def test_an_image_that_is_left_out_is_named(cli, cases):
     assert cli.value("SELECT count(*) FROM images") == 2
     astroclust.remove_image("a.fits", db=cli.db)
     assert cli.value("SELECT count(*) FROM images") == 0
+
+
+def test_a_title_gives_a_curve_no_unit_and_no_kind(tmp_path):
+    for name, title in (("a", ""), ("b", "# Dark Energy Survey r, 150 nm wide\n")):
+        (tmp_path / name).write_text(f"{title}5600 0\n5700 1\n7100 1\n7200 0\n")
+    assert read_band(tmp_path / "a").response == read_band(tmp_path / "b").response

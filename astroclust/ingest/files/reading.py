@@ -267,7 +267,7 @@ class Reading:
                 columns[name] = self._angles[name](parts)
             elif quantity := self._quantities.get(name):
                 value = self._parts(piece, name.replace("_err", ""))[0] if quantity.of else None
-                columns[name] = sum(quantity(part, value, unwanted) for part in parts) / len(parts)
+                columns[name] = np.mean([quantity(part, value, unwanted) for part in parts], axis=0)
                 columns[name][self._named.passing(choice.unless, piece)] = np.nan
                 if offset := self._named.first(choice.plus):
                     columns[name] += self._named.cells(piece, offset).numbers()
