@@ -154,4 +154,10 @@ def _migrate(db: Database, file: Path) -> None:
 
 
 def _run_script(db: Database, script: str) -> None:
-    db.executescript(script)
+    # sqlite3's executescript would commit, and that of sqlite-utils is quadratic in time.
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            db.execute(statement)
+            statement = ""

@@ -111,9 +111,9 @@ def update_by_id(db: Database, survey: str, columns: Mapping[str, np.ndarray]) -
     ).rowcount
 
 
-def delete_by_id(db: Database, survey: str, ids: np.ndarray) -> None:
+def delete_by_id(db: Database, survey: str, ids: np.ndarray) -> int:
     rows = as_rows({"id": ids, "survey": survey})
-    db.conn.executemany("DELETE FROM galaxies WHERE id = ? AND survey = ?", rows)
+    return db.conn.executemany("DELETE FROM galaxies WHERE id = ? AND survey = ?", rows).rowcount
 
 
 def ids_before(db: Database, survey: str, import_id: int, ranges: np.ndarray) -> set[str]:

@@ -4,7 +4,6 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,20 +13,28 @@ from sqlite_utils.db import quote_identifier as quoted
 if TYPE_CHECKING:
     from astropy.table import Column, Table
 
-#: Rows that are turned into Python values together, which bounds the memory.
-_ROWS_AT_ONCE = 50_000
-#: To insert so many rows with one statement takes two thirds of the time.
-_ROWS_A_STATEMENT = 32
+#: Rows that one statement inserts, in half the time of single ones. SQLite takes 32,766 values.
+_ROWS_A_STATEMENT, _MOST_VALUES = 128, 32_766
 _DTYPES = {"TEXT": str, "INTEGER": np.int64, "INT": np.int64}
 
 
-def as_rows(columns: Mapping[str, Any]) -> Iterator[tuple[Any, ...]]:
-    """Rows of Python values. A scalar stands for a whole column; SQLite stores NaN as NULL."""
-    arrays = np.broadcast_arrays(*(np.asarray(values) for values in columns.values()))
+def _in_chunks(columns: Mapping[str, Any], n_rows: int) -> Iterator[np.ndarray]:
+    """Python values, of shape (rows, columns). A scalar stands for a whole column."""
+    arrays = [np.asarray(values) for values in columns.values()]
     # sqlite3 binds an int far faster than a bool.
-    arrays = tuple(a.astype(np.int8) if a.dtype == bool else a for a in arrays)
-    for start in range(0, len(arrays[0]), _ROWS_AT_ONCE):
-        yield from zip(*(a[start : start + _ROWS_AT_ONCE].tolist() for a in arrays), strict=True)
+    arrays = [a.astype(np.int8) if a.dtype == bool else a for a in arrays]
+    [length] = np.broadcast_shapes(*(a.shape for a in arrays))
+    for start in range(0, length, n_rows):
+        chunk = np.empty((min(n_rows, length - start), len(arrays)), object)
+        for place, a in enumerate(arrays):
+            chunk[:, place] = a[start : start + n_rows] if a.size > 1 else a.item()
+        yield chunk
+
+
+def as_rows(columns: Mapping[str, Any]) -> Iterator[list[Any]]:
+    """Rows of Python values. A scalar stands for a whole column; SQLite stores NaN as NULL."""
+    for chunk in _in_chunks(columns, _ROWS_A_STATEMENT):
+        yield from chunk.tolist()
 
 
 def insert_sql(table: str, names: Iterable[str], n_rows: int = 1, verb: str = "INSERT") -> str:
@@ -51,11 +58,11 @@ def insert_columns(
     verb: str = "INSERT",
 ) -> int:
     """Insert rows, and say how many were added or changed."""
-    rows, changed = as_rows(columns), 0
     sql = cache(lambda n_rows: f"{insert_sql(table, columns, n_rows, verb)} {on_conflict}")
-    while some := list(islice(rows, _ROWS_A_STATEMENT)):
-        changed += db.conn.execute(sql(len(some)), list(chain.from_iterable(some))).rowcount
-    return changed
+    return sum(
+        db.conn.execute(sql(len(chunk)), chunk.ravel().tolist()).rowcount
+        for chunk in _in_chunks(columns, min(_ROWS_A_STATEMENT, _MOST_VALUES // len(columns)))
+    )
 
 
 def update_columns(

@@ -5,18 +5,20 @@ from typing import Protocol
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import candidates, galaxies, surveys
+from astroclust.catalog import blocks, candidates, galaxies, replaced, surveys
 from astroclust.catalog.rows import to_json
 from astroclust.columns import ReadColumns
 from astroclust.errors import AstroclustError
 from astroclust.ingest.candidate_index import CandidateIndex
 from astroclust.ingest.files import Batch
-from astroclust.ingest.repeats import merge_new_galaxies
 from astroclust.ingest.transaction import Tally
-from astroclust.science.repeats import GALAXY_REACH_ARCSEC, counterparts
+from astroclust.science.repeats import GALAXY_REACH_ARCSEC, counterparts, merge_repeats
 from astroclust.sky import geometry, pixels
 
-# The limits and tolerances here are our own choices.
+#: The sky is searched for repeats in pieces of about this many galaxies, to bound the memory.
+_MERGED_AT_ONCE = 250_000
+#: A piece gets a rim of these pixels, 7 arcmin wide.
+_RIM_ORDER = 9
 #: The whole list is held in memory when names are compared.
 MOST_CANDIDATES = 2_000_000
 #: A name that comes again up to this far away has a revised position. Beyond, it is a namesake.
@@ -90,13 +92,39 @@ def store_galaxy_rows(
     tally.skipped["already stored, under the same id or position"] += len(ids) - added - updated
 
 
-def merge_galaxy_rows(db: Database, survey: str, import_id: int, tally: Tally) -> None:
-    """Merge the galaxies that the batches stored so far have listed twice."""
-    if tally.cells:
-        merged = merge_new_galaxies(db, survey, import_id, np.array(sorted(tally.cells)))
+def merge_galaxy_rows(db: Database, name: str, import_id: int, tally: Tally) -> None:
+    """Merge the galaxies that the batches stored so far have listed twice under other ids.
+
+    This follows the storing, so that it finds them however far apart they lie in the input.
+    """
+    if not tally.cells:
+        return
+    cells = np.array(sorted(tally.cells))
+    tally.cells.clear()
+    was_empty = not len(surveys.cells_of(db, name))
+    blocks.catch_up(db)
+    survey = surveys.all_surveys(db)[name]
+    n_galaxies = survey.n_galaxies * len(cells) // len(surveys.cells_of(db, name))
+    for piece in filter(len, np.array_split(cells, 1 + n_galaxies // _MERGED_AT_ONCE)):
+        # A pair may straddle the edge of a piece.
+        inside = pixels.children(piece, pixels.CELL_ORDER, _RIM_ORDER)
+        ranges = pixels.index_ranges(pixels.with_neighbours(inside, _RIM_ORDER), _RIM_ORDER)
+        near = blocks.read_galaxies(db, survey, ranges)
+        found = {column: np.asarray(near[column]) for column in survey.columns}
+        earlier = None if was_empty else galaxies.ids_before(db, name, import_id, ranges)
+        filled, kept_as = merge_repeats(
+            found,
+            velocity_list=survey.kind == "velocities",
+            settled=np.array([each in earlier for each in found["id"]]) if earlier else None,
+        )
+        repeats = kept_as != np.arange(len(kept_as))
+        takers = np.unique(kept_as[repeats])
+        if gained := [column for column in found if filled[column] is not found[column]]:
+            with replaced.remembering(db, "galaxies", import_id):
+                galaxies.update_by_id(db, name, {k: filled[k][takers] for k in ("id", *gained)})
+        merged = galaxies.delete_by_id(db, name, found["id"][repeats])
         tally.added -= merged
         tally.merged += merged
-        tally.cells.clear()
 
 
 def store_candidate_rows(
