@@ -192,6 +192,8 @@ PHYSICAL = {
                             ".2e", r"$M_{500}(\lambda)$", shown=".3g"),
     "m500_sigma_msun": M("M500c from the velocities, for an NFW halo", "phys.mass", "solMass",
                          ".2e", r"$M_{500}(\sigma)$", shown=".3g"),
+    "m500_best_msun": M("M500c from all the proxies that the cluster has", "phys.mass", "solMass",
+                        ".2e", "$M_{500}$", shown=".3g"),
 }
 _VALUES |= PHYSICAL
 

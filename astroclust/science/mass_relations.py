@@ -1,7 +1,9 @@
-"""Published relations from an observable to a cluster's mass, and masses at one overdensity."""
+"""Published relations between a cluster's mass and an observable, and the mass that they imply."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -22,8 +24,16 @@ _RICHNESS_MASS_SCATTER = 0.25
 _DISPERSION_SCATTER = 0.12
 #: c = A (M h / 2e12 solar masses)^B (1 + z)^C: A, B and C of Duffy et al. (2008), for all halos.
 _CONCENTRATION = {"200c": (5.71, -0.084, -0.47), "200m": (10.14, -0.081, -1.01)}
-#: Enough to solve for R500c to a part in a million. Our own choice.
+#: Enough to solve for R500c to a part in a million.
 _ITERATIONS = 12
+
+TINKER_2008 = "Tinker et al. 2008, ApJ, 688, 709"
+#: Where the mass function is tabulated: redshift, and ln M500c in solar masses / h.
+_Z = np.linspace(0, 3, 31)
+_LN_MASS = np.linspace(np.log(1e10), np.log(3e16), 150)
+#: Where a posterior is summed, in sigma of the likelihood. The mass function moves it down.
+_SIGMAS = np.arange(-9, 4.1, 0.5)
+_COLOSSUS = threading.Lock()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,8 +45,11 @@ class MassRelation:
     #: Solar masses from the observable, the redshift and the cosmology: M500c from L_X at
     #: 0.1-2.4 keV, M200m from richness, and M200c from the velocity dispersion.
     mass_msun: Callable[[ArrayLike, ArrayLike, Cosmology], np.ndarray]
-    #: The intrinsic scatter of ln M at one value of the observable.
+    #: The intrinsic scatter, in ln M.
     scatter: float
+    #: True if it was fitted as the observable at a given mass. `mass_msun` is then its inverse,
+    #: which is only the peak of a likelihood: see `posterior`.
+    is_inverted: bool = False
 
 
 def _chiu_2022(lx_erg_s: ArrayLike, z: ArrayLike, cosmology: Cosmology) -> np.ndarray:
@@ -64,7 +77,9 @@ RELATIONS = {
         source="Chiu et al. 2022, A&A 661, A11",
         mass_msun=_chiu_2022,
         scatter=_LUMINOSITY_SCATTER / 1.44,
+        is_inverted=True,
     ),
+    # An orthogonal fit to hydrostatic masses, which that catalog takes as its definition of mass.
     "mcxc": MassRelation(
         observable="luminosity",
         source="Piffaretti et al. 2011, A&A 534, A109",
@@ -88,6 +103,7 @@ RELATIONS = {
         source=scaling.EVRARD_2008,
         mass_msun=scaling.m200_from_dispersion,
         scatter=_DISPERSION_SCATTER * scaling.DISPERSION_SLOPE,
+        is_inverted=True,
     ),
 }
 #: Those for luminosity and richness are calibrated by weak lensing.
@@ -96,6 +112,65 @@ DEFAULT_RELATIONS = {
     "richness": "mcclintock2019",
     "dispersion": "evrard2008",
 }
+
+
+def posterior(
+    m500_msun: np.ndarray, width: np.ndarray, z: np.ndarray, cosmology: Cosmology
+) -> tuple[np.ndarray, np.ndarray]:
+    """Weigh a log-normal likelihood of M500c by the halo mass function.
+
+    Light haloes outnumber heavy ones, so more scatter up to an observed value than down to it.
+
+    Parameters
+    ----------
+    m500_msun, width, z
+        The likelihood's peak, its sigma in ln M, and the redshift: shape (n,), NaN for unknown.
+
+    Returns
+    -------
+    m500_msun, width
+        The exponential of the posterior mean of ln M, and the standard deviation of ln M.
+    """
+    from scipy.ndimage import map_coordinates
+
+    rows = np.isfinite(m500_msun * width * z)
+    mean, spread = np.full((2, len(z)), np.nan)
+    if rows.any():
+        ln_mass = np.log(m500_msun[rows, None] * cosmology.h0 / 100) + width[rows, None] * _SIGMAS
+        place = np.broadcast_arrays(
+            z[rows, None] / _Z[1], (ln_mass - _LN_MASS[0]) / (_LN_MASS[1] - _LN_MASS[0])
+        )
+        ln_weight = map_coordinates(_ln_abundance(), place, order=1, mode="nearest")
+        ln_weight -= _SIGMAS**2 / 2
+        weight = np.exp(ln_weight - ln_weight.max(axis=1, keepdims=True))
+        weight /= weight.sum(axis=1, keepdims=True)
+        mean[rows] = np.sum(weight * _SIGMAS, axis=1)
+        spread[rows] = np.sqrt(np.sum(weight * (_SIGMAS - mean[rows, None]) ** 2, axis=1))
+    return m500_msun * np.exp(mean * width), spread * width
+
+
+@cache
+def _ln_abundance() -> np.ndarray:
+    """ln dn / d ln M500c over `_Z` and `_LN_MASS`.
+
+    It is that of Planck 2018 for every run, whose own H0 and Omega_m only set its distances.
+    """
+    from colossus.cosmology import cosmology
+    from colossus.lss.mass_function import massFunction
+
+    # Colossus works in one global cosmology, which may be the user's, and would cache in $HOME.
+    planck = cosmology.Cosmology("planck18", **cosmology.cosmologies["planck18"], persistence="")
+    with _COLOSSUS:
+        users = cosmology.current_cosmo
+        cosmology.setCurrent(planck)
+        try:
+            counts = [
+                massFunction(np.exp(_LN_MASS), z, mdef="500c", model="tinker08", q_out="dndlnM")
+                for z in _Z
+            ]
+        finally:
+            cosmology.setCurrent(users)
+    return np.asarray(np.log(counts))
 
 
 def to_m500c(

@@ -1,14 +1,14 @@
-"""How well the optical centres agree with the sources' positions. See docs/centrals.md."""
+"""How well the optical centres agree with the sources' positions. See docs/physical.md."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-#: With fewer offsets, three numbers cannot be told apart. Our own choice.
+#: With fewer offsets, three numbers cannot be told apart.
 FEWEST_OFFSETS = 10
-# The clusters that a component needs for its scale to be given. Our own choice.
+# The clusters that a component needs for its scale to be given.
 _FEWEST_FOR_A_SCALE = 4
-# The flat priors: the well-centred share, and the two scales in kpc. Our own choice.
+# The flat priors: the well-centred share, and the two scales in kpc.
 _LIMITS = np.array([[0.0, 1.0], [0.0, 300.0], [100.0, 1500.0]])
 # The posterior is taken on a grid of this many points a side, which then closes in on it so often.
 _GRID, _ZOOMS = 24, 3

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,14 +10,21 @@ import numpy as np
 from astroclust.column_table import PHYSICAL, RESULTS, describe
 from astroclust.science import scaling
 from astroclust.science.columns import numbers, texts
-from astroclust.science.mass_relations import DEFAULT_RELATIONS, RELATIONS, MassRelation, to_m500c
+from astroclust.science.mass_relations import (
+    DEFAULT_RELATIONS,
+    RELATIONS,
+    TINKER_2008,
+    MassRelation,
+    posterior,
+    to_m500c,
+)
 from astroclust.science.redshifts import MAX_DZ, MAX_DZ_SPECTRA, differ
 from astroclust.sky.cosmology import Cosmology
 
 if TYPE_CHECKING:
     from astropy.table import Table
 
-# Where a relation is used. The limits are our own choice, well beyond the range of each fit.
+# Where a relation is used: well beyond the range of each fit, but not without limit.
 # McClintock et al. fitted richnesses from 20 up, at redshifts of 0.2-0.65.
 _RICHNESS_RANGE = (5.0, 400.0)
 _RICHNESS_Z_RANGE = (0.0, 1.3)
@@ -24,19 +32,19 @@ _RICHNESS_Z_RANGE = (0.0, 1.3)
 _M500_RANGE_MSUN = (1e13, 4e15)
 # Evrard et al. fitted halos above 1e14 / h solar masses, or about 500 km/s.
 _SIGMA_RANGE_KM_S = (200.0, scaling.HIGHEST_SIGMA_KM_S)
-# Our own choice: a redshift that is off by this share changes a luminosity about twofold.
+# A redshift that is off by this share changes a luminosity about twofold.
 _LARGEST_Z_SHARE = 0.3
-# Our own choice: one or two stray spectra are worth a look, but are no conflict.
+# One or two stray spectra are worth a look, but are no conflict.
 _FEWEST_RIVAL_SPECTRA = 3
 
 # The relative step by which slopes are measured.
 _STEP = 1e-3
 _ARNAUD_2005 = "Arnaud et al. 2005, A&A 441, 893"
-#: The observable behind each mass and radius.
-_OBSERVABLES = {
-    **dict.fromkeys(("m500_lx_msun", "r500_kpc"), "luminosity"),
-    **dict.fromkeys(("m200m_richness_msun", "m500_richness_msun"), "richness"),
-    **dict.fromkeys(("m200_sigma_msun", "m500_sigma_msun"), "dispersion"),
+#: The columns that each observable gives, with M500c first.
+PROXIES = {
+    "luminosity": ["m500_lx_msun", "r500_kpc"],
+    "richness": ["m500_richness_msun", "m200m_richness_msun"],
+    "dispersion": ["m500_sigma_msun", "m200_sigma_msun"],
 }
 
 #: Values, and their relative errors.
@@ -46,7 +54,11 @@ Reason = tuple[np.ndarray, str, list[np.ndarray]]
 
 
 def add_physics(
-    results: "Table", cosmology: Cosmology, chosen: Mapping[str, str], *, redmapper_richness: bool
+    results: "Table",
+    cosmology: Cosmology,
+    chosen: Mapping[str, str],
+    *,
+    redmapper_richness: np.ndarray | bool,
 ) -> None:
     """Add each of `PHYSICAL` at `z_best`, with an `_err` that includes the relation's scatter.
 
@@ -56,30 +68,67 @@ def add_physics(
     from astropy.table import MaskedColumn
 
     used = {key: RELATIONS[chosen.get(key, name)] for key, name in DEFAULT_RELATIONS.items()}
-    measured = _measure(results, cosmology, used, redmapper_richness)
+    z = np.where(doubted(results), np.nan, _numbers(results, "z_best"))
+    measured, proxies = _measure(results, z, cosmology, used, redmapper_richness)
     withheld = np.full(len(results), "", object)
-    for names, (rows, text, values) in _objections(results, measured["m500_lx_msun"][0]):
+    for names, (rows, text, values) in _objections(results, measured):
         rows = rows & np.isfinite([measured[name][0] for name in names]).any(axis=0)
         for name in names:
             measured[name][0][rows] = np.nan
         for row in np.flatnonzero(rows):
             reason = text.format(*(column[row] for column in values))
             withheld[row] += f"; {reason}" if withheld[row] else reason
-    columns = {}
-    for name, (value, share) in measured.items():
-        source = used[_OBSERVABLES[name]].source if name in _OBSERVABLES else _ARNAUD_2005
-        columns[name] = MaskedColumn(
-            value, mask=np.isnan(value), fill_value=np.nan, meta={"source": source}
-        )
-        error = value * share
-        columns[f"{name}_err"] = MaskedColumn(error, mask=np.isnan(error), fill_value=np.nan)
-    results.add_columns(list(columns.values()), names=list(columns), copy=False)
-    describe(results, {name: RESULTS[name] for name in columns})
+    for key, (m500, _) in proxies.items():
+        m500[np.isnan(measured[PROXIES[key][0]][0])] = np.nan
+    measured["m500_best_msun"] = _combined(proxies, used, z, cosmology)
+
+    sources = {"lx_erg_s": [_ARNAUD_2005]}
+    for key, relation in used.items():
+        papers = [relation.source, TINKER_2008] if relation.is_inverted else [relation.source]
+        sources |= dict.fromkeys(PROXIES[key], papers)
+    given = [names[0] for names in PROXIES.values() if np.isfinite(measured[names[0]][0]).any()]
+    sources["m500_best_msun"] = [paper for name in given for paper in sources[name]]
+    floats: dict[str, np.ndarray] = {}
+    for name in PHYSICAL:
+        value, share = measured[name]
+        floats |= {name: value, f"{name}_err": value * share}
+    floats["m500_tension"] = _tension(proxies)
+    columns = [MaskedColumn(v, mask=np.isnan(v), fill_value=np.nan) for v in floats.values()]
+    results.add_columns(columns, names=list(floats), copy=False)
+    for name, papers in sources.items():
+        results[name].meta["source"] = "; ".join(dict.fromkeys(papers))
+    describe(results, {name: RESULTS[name] for name in floats})
     results["withheld"] = MaskedColumn(withheld.astype(str), mask=withheld == "", fill_value="")
 
 
+def _combined(
+    proxies: Mapping[str, _Measured],
+    used: Mapping[str, MassRelation],
+    z: np.ndarray,
+    cosmology: Cosmology,
+) -> _Measured:
+    """The product of the proxies' log-normals in M500c, with the mass function counted once.
+
+    A relation of mass given an observable has it built in.
+    """
+    masses, widths = np.array(list(proxies.values())).swapaxes(0, 1)
+    weights = np.where(np.isfinite(masses), widths**-2, 0)
+    total = np.where(weights.any(axis=0), weights.sum(axis=0), np.nan)
+    mass, width = np.exp(np.nansum(weights * np.log(masses), axis=0) / total), total**-0.5
+    rows = ~weights[[not used[key].is_inverted for key in proxies]].any(axis=0)
+    mass[rows], width[rows] = posterior(mass[rows], width[rows], z[rows], cosmology)
+    return mass, width
+
+
+def _tension(proxies: Mapping[str, _Measured]) -> np.ndarray:
+    """In sigma, the widest gap between two proxies. The mass function would move both alike."""
+    pairs = combinations(proxies.values(), 2)
+    gaps = [abs(np.log(a / b)) / np.hypot(a_width, b_width) for (a, a_width), (b, b_width) in pairs]
+    return np.asarray(np.fmax.reduce(gaps))
+
+
 def relations(table: "Table") -> dict[str, str]:
-    """The publication behind each of a table's physical columns that has a value."""
+    """The publications, joined by "; ", behind each physical column that has a value."""
     return {
         name: table[name].meta["source"]
         for name in PHYSICAL
@@ -125,7 +174,9 @@ def _conflicts(results: "Table") -> Iterator[Reason]:
         )
 
 
-def _objections(results: "Table", m500_msun: np.ndarray) -> Iterator[tuple[list[str], Reason]]:
+def _objections(
+    results: "Table", measured: Mapping[str, _Measured]
+) -> Iterator[tuple[list[str], Reason]]:
     """Each reason to withhold values, with the quantities that it bears on."""
     number = partial(_numbers, results)
 
@@ -135,41 +186,46 @@ def _objections(results: "Table", m500_msun: np.ndarray) -> Iterator[tuple[list[
         return (value < low) | (value > high), text, [value]
 
     for conflict in _conflicts(results):
-        yield list(PHYSICAL), conflict
-    yield (
-        ["m500_lx_msun", "r500_kpc"],
-        outside("no mass from L_X: M500", m500_msun, _M500_RANGE_MSUN),
-    )
+        yield list(measured), conflict
+    m500_msun = measured["m500_lx_msun"][0].copy()
+    yield PROXIES["luminosity"], outside("no mass from L_X: M500", m500_msun, _M500_RANGE_MSUN)
 
     # Measured at another redshift than z_best, a richness or dispersion is another structure's.
-    z, z_phot, z_spec = map(number, ("z_best", "z_phot", "z_spec"))
-    off_spectra = differ(z_spec, z, MAX_DZ_SPECTRA)
-    elsewhere = differ(z_phot, z) | (off_spectra & (abs(z_spec - z_phot) < abs(z - z_phot)))
+    z, counted_at, z_spec, z_max = map(number, ("z_best", "z_richness", "z_spec", "z_max"))
     origin = _texts(results, "z_best_origin")
     unconfirmed = (_texts(results, "status") == "unconfirmed") & (origin == "known")
+    # At z_max a survey ends at m* + 0.5, and holds a third of the galaxies that richness counts.
+    extrapolated = counted_at > z_max
+    reason: Reason
     for reason in (
-        (elsewhere, "no mass from richness: it was counted at z = {:.3f}", [z_phot]),
+        (
+            differ(counted_at, z),
+            "no mass from richness: it was counted at z = {:.3f}",
+            [counted_at],
+        ),
         (unconfirmed, "no mass from richness: the galaxies do not confirm the cluster", []),
+        (extrapolated, "no mass from richness: most is extrapolated, past z_max {:.2f}", [z_max]),
         outside("no mass from richness:", number("richness"), _RICHNESS_RANGE),
         outside("no mass from richness: z_best", z, _RICHNESS_Z_RANGE),
     ):
-        yield ["m200m_richness_msun", "m500_richness_msun"], reason
+        yield PROXIES["richness"], reason
+    off_spectra = differ(z_spec, z, MAX_DZ_SPECTRA)
     for reason in (
         (off_spectra, "no mass from sigma_v: it was measured at z = {:.3f}", [z_spec]),
         outside("no mass from sigma_v:", number("sigma_v"), _SIGMA_RANGE_KM_S),
     ):
-        yield ["m200_sigma_msun", "m500_sigma_msun"], reason
+        yield PROXIES["dispersion"], reason
 
 
 def _measure(
     results: "Table",
+    z: np.ndarray,
     cosmology: Cosmology,
     used: Mapping[str, MassRelation],
-    redmapper_richness: bool,
-) -> dict[str, _Measured]:
-    """Each quantity, and its relative error."""
+    redmapper_richness: np.ndarray | bool,
+) -> tuple[dict[str, _Measured], dict[str, _Measured]]:
+    """Each proxy's columns; and its M500c as the relation gives it, before the mass function."""
     number = partial(_numbers, results)
-    z = np.where(doubted(results), np.nan, number("z_best"))
 
     def positive(name: str, holds: np.ndarray | bool = True) -> _Measured:
         value = np.where(holds & (number(name) > 0), number(name), np.nan)
@@ -185,25 +241,30 @@ def _measure(
         return masses[0], np.hypot(slope * share, relation.scatter)
 
     lx, lx_share = _luminosity(results, z, cosmology)
-    m500, m500_share = mass("luminosity", lx, np.nan_to_num(lx_share))
-    by_richness = mass("richness", *positive("richness", redmapper_richness))
+    m200m, m200m_share = mass("richness", *positive("richness", redmapper_richness))
     # A fit to velocities, which alone fills cz, gives its own mass in m200_msun.
+    by_sigma, sigma_share = mass("dispersion", *positive("sigma_v", np.isnan(number("cz"))))
     fitted, fitted_share = positive("m200_msun")
-    by_sigma = mass("dispersion", *positive("sigma_v", np.isnan(number("cz"))))
-    m200 = np.where(np.isnan(fitted), by_sigma[0], fitted)
-    fitted_share = np.hypot(fitted_share, used["dispersion"].scatter)
+    fitted_share = np.fmax(fitted_share, used["dispersion"].scatter)
+    m200, m200_share = np.where(np.isnan(fitted), [by_sigma, sigma_share], [fitted, fitted_share])
+    proxies = {
+        "luminosity": mass("luminosity", lx, np.nan_to_num(lx_share)),
+        "richness": (to_m500c(m200m, "200m", z, cosmology), m200m_share),
+        "dispersion": (to_m500c(m200, "200c", z, cosmology), m200_share),
+    }
+    m500 = {
+        key: posterior(value, width, z, cosmology) if used[key].is_inverted else (value, width)
+        for key, (value, width) in proxies.items()
+    }
+    by_lx, by_velocities = m500["luminosity"], m500["dispersion"]
+    lowered = by_velocities[0] / proxies["dispersion"][0]
     return {
         "lx_erg_s": (lx, lx_share),
-        "m500_lx_msun": (m500, m500_share),
-        "r500_kpc": (scaling.r500_kpc(m500, z, cosmology), m500_share / 3),
-        "m200m_richness_msun": by_richness,
-        "m200_sigma_msun": by_sigma,
-        "m500_richness_msun": (to_m500c(by_richness[0], "200m", z, cosmology), by_richness[1]),
-        "m500_sigma_msun": (
-            to_m500c(m200, "200c", z, cosmology),
-            np.where(np.isnan(fitted), by_sigma[1], fitted_share),
-        ),
-    }
+        **{names[0]: m500[key] for key, names in PROXIES.items()},
+        "r500_kpc": (scaling.r500_kpc(by_lx[0], z, cosmology), by_lx[1] / 3),
+        "m200m_richness_msun": (m200m, m200m_share),
+        "m200_sigma_msun": (by_sigma * lowered, by_velocities[1]),
+    }, proxies
 
 
 def _luminosity(results: "Table", z: np.ndarray, cosmology: Cosmology) -> _Measured:

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-# The range of gas temperature, and the grid of the table below, are our own choices.
+# Gas temperatures from groups to the hottest mergers; the bands set apart the iron lines.
 COOLEST_KEV = 0.5
 HOTTEST_KEV = 25.0
 BAND_EDGES_KEV = (0.05, 0.2, 0.5, 0.7, 0.85, 1.0, 1.2, 1.5, 2.4, 6.0, 7.0, 100.0)

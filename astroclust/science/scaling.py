@@ -29,13 +29,13 @@ LUMINOSITY_BAND_KEV = (0.1, 2.4)
 RICHNESS_SLOPE = 1.356
 #: d ln M / d ln sigma (Evrard et al. 2008).
 DISPERSION_SLOPE = 1 / 0.3361
-#: A higher dispersion is that of several structures along the line of sight. Our own choice.
+#: A higher dispersion is that of several structures along the line of sight.
 HIGHEST_SIGMA_KM_S = 2000.0
 #: The gravitational constant, in Mpc (km/s)² per solar mass (CODATA 2018, IAU 2015).
 G = 4.30091727e-9
 #: From the IAU's definition of the parsec.
 _CM_PER_MPC = 3.0856775814913673e24
-#: Halvings of the range of temperature, before a last linear step. Our own choice.
+#: Halvings of the range of temperature, before a last linear step: good to 1% in a flux.
 _BISECTIONS = 7
 
 
