@@ -23,7 +23,7 @@ from astroclust.progress import Progress, silent
 if TYPE_CHECKING:
     from astropy.table import Table
 
-# Our own limit: more would not fit in memory.
+# More would not fit in memory.
 _MOST_INJECTIONS = 2_000_000
 _PICTURES = (".png", ".pdf", ".svg")
 _Path = str | os.PathLike[str] | None
@@ -32,7 +32,7 @@ _Path = str | os.PathLike[str] | None
 def completeness(
     run: int | None = None,
     *,
-    injections: int = 10_000,
+    injections: int | None = None,
     richness: Sequence[float] = (),
     redshifts: Sequence[float] = (),
     miscentered_share: float = 0.0,
@@ -53,9 +53,10 @@ def completeness(
     Parameters
     ----------
     run
-        A `cluster` run; by default, the latest run.
+        A `cluster` or `search` run; by default, the latest run.
     injections
-        How many clusters, shared among the pairs of richness and redshift.
+        How many clusters, shared among the pairs of richness and redshift. By default, 10,000;
+        for a search, which must find them blindly, 200 in each square degree.
     richness, redshifts
         The values to inject. By default, 5 to 100, and steps of 0.1 to past the survey's depth.
     miscentered_share
@@ -74,16 +75,18 @@ def completeness(
     astropy.table.Table
         What `selection_function` gives.
     """
-    if not 1 <= injections <= _MOST_INJECTIONS:
+    if injections is not None and not 1 <= injections <= _MOST_INJECTIONS:
         raise UsageError(f"The number of injections must be 1 to {_MOST_INJECTIONS:,}.")
     _check_files(out, plot, overwrite)
     with open_catalog(db) as catalog:
         record = runs.find_run(catalog, run)
         calibrated = read_null_summary(catalog, record) is not None
-    if record.kind.null_sample != "randoms":
+    if record.kind.is_blind and miscentered_share:
+        raise UsageError("A search has no sources, so none can be miscentred.")
+    if record.kind.null_sample is None:
         raise UsageError(
             f"Run {record.id} is a `{record.command}` run; clusters are injected only for a "
-            "`cluster` run. Choose one with --run."
+            "`cluster` or `search` run. Choose one with --run."
         )
     seed = record.seed if seed is None else seed
     check_seed(seed)

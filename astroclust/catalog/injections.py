@@ -5,9 +5,9 @@ from typing import Any
 
 from sqlite_utils import Database
 
-from astroclust.catalog.rows import insert_row, update_columns
+from astroclust.catalog.rows import insert_row, to_columns, update_columns
 from astroclust.catalog.runs import add_rows
-from astroclust.columns import ReadColumns
+from astroclust.columns import Columns, ReadColumns
 
 
 def injection_set(db: Database, run_id: int) -> dict[str, Any] | None:
@@ -15,11 +15,16 @@ def injection_set(db: Database, run_id: int) -> dict[str, Any] | None:
 
 
 def replace_injections(
-    db: Database, run_id: int, record: Mapping[str, Any], injections: ReadColumns
+    db: Database, run_id: int, record: Mapping[str, Any], tables: Mapping[str, ReadColumns]
 ) -> None:
     db.execute("DELETE FROM injection_sets WHERE run_id = ?", [run_id])
     insert_row(db, "injection_sets", {"run_id": run_id, **record})
-    add_rows(db, run_id, {"injections": injections})
+    add_rows(db, run_id, tables)
+
+
+def read_searched_sky(db: Database, run_id: int) -> Columns:
+    sql = "SELECT pixel, covered, z_complete FROM searched_sky WHERE run_id = ? ORDER BY pixel"
+    return to_columns(db.execute(sql, [run_id]), text=["covered"])
 
 
 def replace_selection(

@@ -11,7 +11,10 @@ from astroclust.errors import UsageError
 
 def command(
     run: options.Run = None,
-    injections: Annotated[int, Option(help="How many clusters to inject.")] = 10_000,
+    injections: Annotated[
+        int | None,
+        Option(help="How many clusters to inject.  [default: 10000; for a search, 200 a deg²]"),
+    ] = None,
     richness: Annotated[
         str, Option(metavar="A,B", help="The richnesses to inject.  [default: 5 to 100]")
     ] = "",

@@ -1,7 +1,8 @@
-"""Injecting clusters into a calibrated run's survey, and storing what its method makes of them."""
+"""Injecting clusters into a run's survey, and storing what its method makes of them."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from astroclust.engine.null_samples import read_null_sample
 from astroclust.engine.observing import Observing
 from astroclust.engine.record import RunOptions, Setup, keep_fits
 from astroclust.engine.resuming import resumable_jobs
+from astroclust.engine.search_run import require_same_scores
+from astroclust.engine.searched_sky import SearchedSky
 from astroclust.engine.selection import judge_injections
 from astroclust.engine.spot_check import Repeats
 from astroclust.errors import AstroclustError, UsageError
@@ -22,19 +25,24 @@ from astroclust.registry import blaming, make_method
 from astroclust.simulation.injected import radius_arcmin
 from astroclust.sky.cosmology import Cosmology
 
-# The figures below are our own choices.
 _RICHNESSES = (5, 7, 10, 14, 20, 30, 50, 100)
 _LARGEST_RICHNESS = 500
 _Z_STEP = 0.1
 # The default redshifts end where m* is this many mag beyond the survey's faintest galaxies.
 _LAST_M_STAR_MAG = 1.0
+_USUAL_COUNT = 10_000
+# A search is repeated on copies of the sky with this many clusters in each, which then seldom
+# overlap. So many copies cost about twice the search, which is itself done twice.
+_BLIND_PER_DEG2 = 50
+_USUAL_COPIES = 4
+_FEWEST_A_CELL = 4
 
 
 @dataclass(frozen=True)
 class Grid:
-    """What to inject. Where no richnesses or redshifts are given, they suit the survey."""
+    """What to inject. What is not given is chosen to suit the survey."""
 
-    count: int
+    count: int | None
     richnesses: Sequence[float]
     redshifts: Sequence[float]
     miscentered_share: float
@@ -53,25 +61,36 @@ def inject(run: runs.Run, found: Columns, options: RunOptions, setup: Setup, gri
     """Measure the injections and store them. The first four are what `set_up_again` gives."""
     model = _red_sequence(run, options, setup)
     observing = Observing.of(setup.survey.sample().columns, model)
-    with open_catalog(options.db) as catalog:
-        randoms = read_null_sample(catalog, run, ["ra", "dec", "position_err_arcsec", "depth_mag"])
-    clusters = _clusters(grid, observing, randoms, run.cosmology)
-    injector = Injector(setup.task, observing, grid.miscentered_share, grid.seed)
+    z, richness = _cells(grid, observing, blind=run.kind.is_blind)
     record = {
-        "n_injections": grid.count,
         "seed": grid.seed,
         "color_model": model.name,
         "color_model_hash": model.fingerprint(),
         "miscentered_share": grid.miscentered_share,
     }
+    rng, tables, copies = np.random.default_rng(grid.seed), {}, None
     with resumable_jobs(setup, options, (record, grid)) as runner:
-        Repeats.of(run, found).measure_and_check(setup.task, options.scheduler)
-        measured = measure_injections(injector, clusters, runner)
+        if run.kind.is_blind:
+            require_same_scores(setup.task, run.id, found, runner)
+            sky = SearchedSky.measure(setup.task, runner)
+            tables["searched_sky"] = asdict(sky)
+            a_copy = math.ceil(_BLIND_PER_DEG2 * sky.area_deg2.sum())
+            count = grid.count or max(_USUAL_COPIES * a_copy, _FEWEST_A_CELL * z.size)
+            places = sky.draw(rng, count) | {"position_err_arcsec": np.zeros(count)}
+            copies = math.ceil(count / a_copy)
+            del places["z_complete"]
+        else:
+            Repeats.of(run, found).measure_and_check(setup.task, options.scheduler)
+            count = grid.count or _USUAL_COUNT
+            places = _at_randoms(rng, run, options, count)
+        clusters = places | _clusters(count, z, richness, run.cosmology)
+        injector = Injector(setup.task, observing, grid.miscentered_share, grid.seed, copies)
+        tables["injections"] = clusters | measure_injections(injector, clusters, runner)
         with open_catalog(options.db) as catalog, writing(catalog):
             # Another command may have deleted the run meanwhile.
             runs.find_run(catalog, run.id)
             keep_fits(catalog, setup)
-            injections.replace_injections(catalog, run.id, record, clusters | measured)
+            injections.replace_injections(catalog, run.id, record | {"n_injections": count}, tables)
             judge_injections(catalog, run.id)
 
 
@@ -93,29 +112,35 @@ def _red_sequence(run: runs.Run, options: RunOptions, setup: Setup) -> ColorMode
     return with_total_band(model.for_bands(setup.survey.bands), setup.survey)
 
 
-def _clusters(grid: Grid, observing: Observing, randoms: Columns, cosmology: Cosmology) -> Columns:
-    """Clusters of each richness and redshift, at the run's random positions.
+def _at_randoms(
+    rng: np.random.Generator, run: runs.Run, options: RunOptions, count: int
+) -> Columns:
+    """The run's random positions have data, and have the list's position errors."""
+    with open_catalog(options.db) as catalog:
+        randoms = read_null_sample(catalog, run, ["ra", "dec", "position_err_arcsec", "depth_mag"])
+    n_randoms = len(randoms["ra"])
+    return take_rows(randoms, rng.permutation(max(count, n_randoms))[:count] % n_randoms)
 
-    Those have data, and have the list's position errors.
-    """
+
+def _cells(grid: Grid, observing: Observing, *, blind: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Every pair of redshift and richness. With no source to point the way, less can be seen."""
     steps = np.round(np.arange(_Z_STEP, REDSHIFTS[-1] + 1e-6, _Z_STEP), 6)
-    visible = observing.model.m_star(steps) < observing.faintest_mag + _LAST_M_STAR_MAG
+    last_mag = observing.faintest_mag + (0 if blind else _LAST_M_STAR_MAG)
     z, richness = np.meshgrid(
-        np.unique(grid.redshifts or steps[: max(1, visible.sum())]),
+        np.unique(grid.redshifts or steps[: max(1, sum(observing.model.m_star(steps) < last_mag))]),
         np.unique(grid.richnesses or _RICHNESSES).astype(float),
     )
-    if grid.count < z.size:
+    if grid.count and grid.count < z.size:
         raise UsageError(f"These redshifts and richnesses need {z.size:,} injections or more.")
+    return z.ravel(), richness.ravel()
+
+
+def _clusters(count: int, z: np.ndarray, richness: np.ndarray, cosmology: Cosmology) -> Columns:
     # Clusters that are large on the sky are costly and seldom missed, so fewer are injected.
-    weight = np.cumsum(1 / radius_arcmin(z.ravel(), richness.ravel(), cosmology))
-    counts = 1 + np.diff(np.rint((grid.count - z.size) * weight / weight[-1]), prepend=0).astype(
-        int
-    )
-    rng, n_randoms = np.random.default_rng(grid.seed), len(randoms["ra"])
-    rows = rng.permutation(max(grid.count, n_randoms))[: grid.count] % n_randoms
+    weight = np.cumsum(1 / radius_arcmin(z, richness, cosmology))
+    counts = 1 + np.diff(np.rint((count - z.size) * weight / weight[-1]), prepend=0).astype(int)
     return {
-        "number": np.arange(grid.count),
-        **take_rows(randoms, rows),
+        "number": np.arange(count),
         "z_true": np.repeat(z, counts),
         "richness_true": np.repeat(richness, counts),
     }

@@ -12,7 +12,6 @@ from astroclust.photometry import bands_in
 from astroclust.sky import geometry
 
 _MAG_PER_LN_FLUX = 2.5 / np.log(10)
-# The rest are our own choices.
 _FEWEST_GALAXIES = 200
 # The median error is tabulated in this many bins of equal numbers, and a few more of bright ones.
 _ERROR_QUANTILES = np.r_[0, 0.005, 0.02, np.linspace(0.05, 0.95, 10)]
@@ -143,13 +142,18 @@ class Observing:
 
     def _extra_depth(self, tile: Tile, places: np.ndarray) -> np.ndarray:
         """How much further than usual the galaxies go at each place, in mag."""
-        mag = tile.columns[self.cut_column]
-        rows = np.flatnonzero(np.isfinite(mag))
-        if len(rows) < _LIMIT_NEIGHBOURS:
-            return np.zeros(len(places))
-        near = mag[_nearest(tile, rows, places, _LIMIT_NEIGHBOURS)]
-        extra = np.quantile(near, _LIMIT_QUANTILE, axis=1) - self.limit_mag
-        return extra - extra.clip(-_LIMIT_NOISE_MAG, _LIMIT_NOISE_MAG)
+        extra = np.nan_to_num(local_limit_mag(tile, self.cut_column, places) - self.limit_mag)
+        return np.asarray(extra - extra.clip(-_LIMIT_NOISE_MAG, _LIMIT_NOISE_MAG))
+
+
+def local_limit_mag(tile: Tile, column: str, places: np.ndarray) -> np.ndarray:
+    """Nearly the faintest magnitude round each place, east + i north; NaN with few galaxies."""
+    mag = tile.columns.get(column, np.empty(0))
+    rows = np.flatnonzero(np.isfinite(mag))
+    if len(rows) < _LIMIT_NEIGHBOURS:
+        return np.full(len(places), np.nan)
+    near = mag[_nearest(tile, rows, places, _LIMIT_NEIGHBOURS)]
+    return np.asarray(np.quantile(near, _LIMIT_QUANTILE, axis=1))
 
 
 def _median(values: np.ndarray) -> float:

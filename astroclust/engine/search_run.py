@@ -11,20 +11,26 @@ from astroclust.engine.candidate_run import better_claim
 from astroclust.engine.driver import Findings, Plan
 from astroclust.engine.jobs import Parts, Runner
 from astroclust.engine.measurement import COVERED_SHARE, Task, as_tables, covered_fraction
+from astroclust.engine.observing import local_limit_mag
 from astroclust.engine.plugin_output import checked_search
 from astroclust.engine.record import Setup
 from astroclust.engine.sampling import covered_area_arcmin2
+from astroclust.errors import AstroclustError
 from astroclust.field import Tile
 from astroclust.galaxy_ids import unread
 from astroclust.ingest.rows import position_names
+from astroclust.photometry import reference_band
 from astroclust.registry import blaming
 from astroclust.run_kinds import SEARCH
+from astroclust.science.depth import local_depth_mag
 from astroclust.science.significance import false_detection_rate
 from astroclust.sky import pixels
 
-# Arcmin; our own choice. Clusters just over a tile's border take galaxies from those inside it,
-# and need their own.
-_EXTRA_MARGIN_ARCMIN = 5.0
+#: Clusters just over a tile's border take galaxies from those inside it, and need their own.
+EXTRA_MARGIN_ARCMIN = 5.0
+# Photometry is shuffled among places whose depth, read in pixels of this order, is this alike.
+_DEPTH_ORDER = 10
+_LIKE_DEPTH_MAG = 0.1
 _SHUFFLED_COLUMNS = ("ra", "dec", "score", "z_phot", "richness")
 
 
@@ -33,11 +39,35 @@ def plan_search() -> Plan:
     return Plan(SEARCH, _measure)
 
 
+def tiles_of(task: Task) -> dict[int, int]:
+    """The survey's tiles in rising order, each with its number of cells that hold galaxies."""
+    tiles = pixels.coarsen(task.store.cells(), pixels.CELL_ORDER, pixels.TILE_ORDER)
+    return Counter(np.sort(tiles).tolist())
+
+
+def is_searched(tile: Tile, ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
+    """Whether a detection with this centre is kept."""
+    return covered_fraction(tile, ra, dec) >= COVERED_SHARE
+
+
+def require_same_scores(task: Task, run_id: int, found: Columns, runner: Runner) -> None:
+    """Search one small tile again, and refuse if its best detection has changed."""
+    tile_of = pixels.pixel_of(found["ra"], found["dec"], pixels.TILE_ORDER)
+    if not len(tile_of):
+        return
+    pixel = min(np.unique(tile_of).tolist(), key=tiles_of(task).__getitem__)
+    [tables] = runner.run(partial(_search_tile, task, shuffle=False), [pixel], title="Checking")
+    now = tables.get("detections", {}).get("score", np.empty(0))
+    if not np.isclose(now, found["score"][tile_of == pixel].max(), rtol=1e-3).any():
+        raise AstroclustError(
+            f"The method {task.method_name!r} no longer gives the scores of run {run_id}. Its "
+            "code, version or model has changed. Run `astroclust search` again."
+        )
+
+
 def _measure(setup: Setup, runner: Runner) -> Findings:
-    tile_of_cell = pixels.coarsen(setup.task.store.cells(), pixels.CELL_ORDER, pixels.TILE_ORDER)
-    tiles, n_cells = np.unique(tile_of_cell, return_counts=True)
-    work = partial(_search_tile, setup.task)
-    parts = runner.run(work, tiles.tolist(), title="Search", costs=n_cells.tolist())
+    tiles, work = tiles_of(setup.task), partial(_search_tile, setup.task)
+    parts = runner.run(work, list(tiles), title="Search", costs=list(tiles.values()))
 
     # Each tile numbers its detections from 0.
     by_tile = [part.get("detections", {}) for part in parts.only("detections")]
@@ -66,20 +96,20 @@ def _joined(parts: Parts, table: str) -> Columns:
     return concatenate([part.get(table, {}) for part in parts.only(table)])
 
 
-def _search_tile(task: Task, pixel: int, threads: int) -> Tables:
-    tile, spectra = task.load(pixel, threads, _EXTRA_MARGIN_ARCMIN)
+def _search_tile(task: Task, pixel: int, threads: int, *, shuffle: bool = True) -> Tables:
+    tile, spectra = task.load(pixel, threads, EXTRA_MARGIN_ARCMIN)
 
     def owns(ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
         inside = pixels.pixel_of(ra, dec, pixels.TILE_ORDER) == pixel
-        return inside & (covered_fraction(tile, ra, dec) >= COVERED_SHARE)
+        return inside & is_searched(tile, ra, dec)
 
     tables = {
         "sky": {"area_arcmin2": np.array([covered_area_arcmin2(tile, pixel, pixels.TILE_ORDER)])}
     }
     with blaming(task.method_name):
         real = checked_search(task.method.search(tile, owns))
-        shuffled = _shuffled(tile, np.random.default_rng([task.seed, pixel]))
-        false = checked_search(task.method.search(shuffled, owns))
+        rng = np.random.default_rng([task.seed, pixel])
+        false = shuffle and checked_search(task.method.search(_shuffled(tile, rng), owns))
     if real:
         tables |= as_tables(task, tile, spectra, real[0], np.arange(len(real[0])), real[1])
     if false:
@@ -91,8 +121,18 @@ def _search_tile(task: Task, pixel: int, threads: int) -> Tables:
 
 
 def _shuffled(tile: Tile, rng: np.random.Generator) -> Tile:
-    """Permute photometry among galaxy positions to build the null catalog."""
-    order = rng.permutation(len(tile))
+    """The null catalog: each galaxy takes the photometry of another at like depth."""
+    pixel = pixels.pixel_of(tile.columns["ra"], tile.columns["dec"], _DEPTH_ORDER)
+    _, first, pixel = np.unique(pixel, return_index=True, return_inverse=True)
+    east, north = (offsets[first] for offsets in tile.offsets_arcmin)
+    # Depth shows in the errors, in where the catalog ends, or in both.
+    column = f"mag_{reference_band(tile.columns)}"
+    signs = [local_depth_mag(tile, east, north), local_limit_mag(tile, column, east + 1j * north)]
+    depth = np.nansum(signs, axis=0)[pixel]
+    # Two rankings by depth, each blurred by chance, pair the galaxies off.
+    takers, givers = np.argsort(rng.normal(depth, _LIKE_DEPTH_MAG, (2, len(tile))))
+    order = np.empty(len(tile), int)
+    order[takers] = givers
     moved = {k: v[order] for k, v in unread(tile.columns).items() if k not in ("ra", "dec")}
     return tile.with_photometry(moved)
 

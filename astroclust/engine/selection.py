@@ -8,7 +8,7 @@ from sqlite_utils import Database
 from astroclust import defaults
 from astroclust.catalog import injections, runs
 from astroclust.catalog.queries import rows_of_run
-from astroclust.columns import Columns
+from astroclust.columns import Columns, take_rows
 from astroclust.engine.null_samples import read_null_sample, read_null_summary
 from astroclust.engine.probabilities import COMPARED
 from astroclust.engine.verdicts import by_density
@@ -23,7 +23,7 @@ _READ = [
     *("number", "z_true", "richness_true", "z_phot", "richness", *COMPARED),
     *("density_500kpc", "density_1arcmin"),
 ]
-# Our own choice: fewer clusters give no bias or scatter.
+# Fewer clusters give no bias or scatter.
 _FEWEST_FOR_SCATTER = 10
 
 
@@ -34,6 +34,9 @@ def judge_injections(catalog: Database, run_id: int) -> None:
     if summary is None or injections.injection_set(catalog, run_id) is None:
         return
     found = runs.read_rows(catalog, "injections", run_id, _READ)
+    if run.kind.is_blind:
+        _judge_search(catalog, run, found)
+        return
     randoms = read_null_sample(catalog, run, COMPARED)
     p_false, _ = significance.false_match_probability(found, randoms, summary["area_deg2"] * 3600)
     if run.rule == "density":
@@ -44,6 +47,40 @@ def judge_injections(catalog: Database, run_id: int) -> None:
     verdicts = {"p_false": p_false, "confirmed": confirmed}
     selection = _summarise(found | verdicts)
     injections.replace_selection(catalog, run_id, found["number"], verdicts, selection)
+
+
+def _judge_search(catalog: Database, run: runs.Run, injected: Columns) -> None:
+    names = ["score", "z_phot", "richness"]
+    real = runs.read_rows(catalog, "detections", run.id, [*names, "p_false"])
+    least, order = least_score(run, real), np.argsort(real["score"])
+    # An injected cluster has the p_false of the best real detection that it matches in score.
+    beaten = np.searchsorted(real["score"][order], injected["score"], "right")
+    p_false = np.append(1.0, real["p_false"][order])[beaten]
+    verdicts = {
+        "p_false": np.where(np.isfinite(injected["score"]), p_false, np.nan),
+        "confirmed": injected["score"] >= least,
+    }
+    selection = _summarise(injected | verdicts)
+    n_real, n_false = (
+        _count_by_cell(selection, take_rows(sample, sample["score"] >= least))
+        for sample in (real, read_null_sample(catalog, run, names))
+    )
+    purity = (1 - n_false / np.where(n_real > 0, n_real, np.nan)).clip(0)
+    selection |= {"n_detected": n_real, "purity": purity}
+    injections.replace_selection(catalog, run.id, injected["number"], verdicts, selection)
+
+
+def least_score(run: runs.Run, detections: Columns) -> float:
+    """The score from which a search's detections pass its cut; infinite if none does."""
+    return float(detections["score"][detections["p_false"] <= _cut(run)].min(initial=np.inf))
+
+
+def _count_by_cell(cells: Columns, found: Columns) -> np.ndarray:
+    """How many detections lie nearest to each injected redshift and richness."""
+    z, richness = np.unique(cells["z_true"]), np.unique(cells["richness_true"])
+    z_edges = np.r_[-np.inf, (z[1:] + z[:-1]) / 2, np.inf]
+    richness_edges = np.r_[0, np.sqrt(richness[1:] * richness[:-1]), np.inf]
+    return np.histogram2d(found["z_phot"], found["richness"], [z_edges, richness_edges])[0].ravel()
 
 
 def _cut(run: runs.Run) -> float:
@@ -92,6 +129,8 @@ def read_selection(catalog: Database, run: runs.Run) -> "Table":
         raise AstroclustError(f"Run {run.id} has no injections: run `astroclust completeness`.")
     table = rows_of_run(catalog, "completeness", run.id, "z_true, richness_true")
     del table["run_id"], record["run_id"], record["created_at"]
+    if not run.kind.is_blind:
+        del table["n_detected"], table["purity"]
     cut = {"rule": "density"} if run.rule == "density" else {"rule": "p_false", "p_cut": _cut(run)}
     table.meta.update(run=run.id, method=run.method, survey=run.survey, **cut, **record)
     return table

@@ -10,7 +10,9 @@ from matplotlib.figure import Figure
 from sqlite_utils import Database
 
 from astroclust.catalog.injections import injection_set
+from astroclust.columns import Columns, take_rows
 from astroclust.engine.null_samples import read_null_summary
+from astroclust.engine.search_tables import SearchSelection
 from astroclust.engine.selection import read_selection
 from astroclust.errors import AstroclustError
 from astroclust.report.contents import Contents
@@ -32,14 +34,16 @@ _PANELS = {
 
 def drawings(catalog: Database, contents: Contents) -> list[Drawing]:
     run = contents.run
-    if run.kind.null_sample != "randoms":
+    if run.kind.null_sample is None:
         return []
-    summary = read_null_summary(catalog, run) or {}
     table = read_selection(catalog, run) if injection_set(catalog, run.id) else None
-    return [
-        Drawing("p_real", "Probability of being real", partial(_p_real, contents, summary)),
-        Drawing("completeness", "Selection function", partial(_completeness, table)),
-    ]
+    if run.kind.is_blind:
+        counts = None if table is None else SearchSelection.read(catalog, run).counts()
+        first = Drawing("density", "Comoving density", partial(_density, counts))
+    else:
+        summary = read_null_summary(catalog, run) or {}
+        first = Drawing("p_real", "Probability of being real", partial(_p_real, contents, summary))
+    return [first, Drawing("completeness", "Selection function", partial(_completeness, table))]
 
 
 def save_completeness(table: "Table", path: Path) -> None:
@@ -67,8 +71,27 @@ def _p_real(contents: Contents, summary: dict, figure: Figure) -> str:
     right.set(xlabel="Candidates kept, by falling p_real", ylabel="Share", ylim=(-0.03, 1.03))
     legend(figure, right)
     return (
-        f"The list holds about {ranked.sum():,.0f} real clusters with the right counterpart. Its "
-        f"fitted false share is {summary['false_share']:.1%} ± {summary['false_share_err']:.1%}."
+        f"The list holds about {ranked.sum():,.0f} real clusters with the right counterpart. Of "
+        f"its candidates, {summary['false_share']:.1%} ± {summary['false_share_err']:.1%} are "
+        "spurious or too faint for these galaxies."
+    )
+
+
+def _density(counts: Columns | None, figure: Figure) -> str:
+    need(counts is not None, "`astroclust completeness` measures the volume that it needs.")
+    assert counts is not None
+    need(bool(np.any(counts["density"] > 0)), "No bin has both clusters and injections.")
+    axes = figure.subplots()
+    for least, color in zip(np.unique(counts["richness_min"]), (GREY, GREEN, INK), strict=True):
+        own = take_rows(counts, (counts["richness_min"] == least) & (counts["density"] > 0))
+        z = (own["z_min"] + own["z_max"]) / 2
+        label = f"richness ≥ {least:g}"
+        axes.errorbar(z, own["density"], own["density_err"], color=color, marker="o", label=label)
+    axes.set(yscale="log", xlabel="Redshift", ylabel="Clusters per comoving Mpc³")
+    legend(figure, axes)
+    return (
+        "The volume-limited sample, corrected for false detections, for missed clusters and for "
+        "the errors of richness. The bars leave out cosmic variance."
     )
 
 
@@ -80,7 +103,11 @@ def _completeness(table: "Table | None", figure: Figure) -> str:
     levels = np.unique(richness)
     colors = matplotlib.colormaps["viridis"](np.linspace(0.9, 0, len(levels)))
     panels = figure.subplots(2, 3, sharex=True)
-    for axes, (name, label) in zip(panels.flat, _PANELS.items(), strict=True):
+    # A search must find a cluster's own galaxies, so nearly all are at the right redshift.
+    shown = list(_PANELS.items())
+    if "purity" in table.colnames:
+        shown[3] = ("purity", "Purity, at the measured values")
+    for axes, (name, label) in zip(panels.flat, shown, strict=True):
         errors = numbers(table, "completeness_err") if name == "completeness" else np.nan * z
         for level, color in zip(levels, colors, strict=True):
             rows = richness == level

@@ -15,7 +15,6 @@ _CORE_RADIUS = 0.1
 _CENTRAL_DMAG = -1.3
 _CENTRAL_TREND = -0.3
 _CENTRAL_SCATTER = 0.45
-# The rest are our own choices.
 #: Members reach this many richness radii.
 EXTENT = 1.25
 # The range of the satellites' m - m*.

@@ -51,7 +51,7 @@ NOT_RUN = {
 QUICKER = {
     "fetch": ["--randoms", "3", "--radius", "5"],
     "calibrate": ["--randoms", "200"],
-    "completeness": ["--injections", "40"],
+    "completeness": ["--injections", "80"],
     "report": ["--max-sheets", "1"],
 }
 

@@ -1,0 +1,186 @@
+"""What counts and clustering need of a search: its mask, area, randoms and corrected counts."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from sqlite_utils import Database
+
+from astroclust.catalog import injections, runs
+from astroclust.column_table import Meaning
+from astroclust.columns import Columns, take_rows
+from astroclust.engine import searched_sky
+from astroclust.engine.null_samples import read_null_sample
+from astroclust.engine.searched_sky import SearchedSky
+from astroclust.engine.selection import least_score
+from astroclust.sky import pixels
+from astroclust.sky.cosmology import Cosmology
+
+#: The cuts in richness, and the width in redshift, of the counts.
+_LEAST_RICHNESSES = (10, 20, 40)
+_Z_BIN = 0.1
+#: -d ln N(> richness) / d ln richness is fitted, with this as a prior worth so many clusters.
+_USUAL_SLOPE, _PRIOR_CLUSTERS = 2.5, 10
+#: The depths over which a cluster's chance of detection is averaged.
+_DEPTH_QUANTILES = (np.arange(50) + 0.5) / 50
+
+# fmt: off
+MEANINGS = {
+    "pixel": Meaning("Nested HEALPix pixel of NSIDE 1024", "pos.healpix"),
+    "ra": Meaning("Right ascension (ICRS)", "pos.eq.ra;meta.main", "deg", ".6f"),
+    "dec": Meaning("Declination (ICRS)", "pos.eq.dec;meta.main", "deg", ".6f"),
+    "fracgood": Meaning("Share of the pixel that was searched", "arith.ratio", "", ".3f"),
+    "zmax": Meaning("Redshift to which it is volume-limited", "src.redshift;stat.max", "", ".3f"),
+    "z": Meaning("Redshift", "src.redshift", "", ".2f"),
+    "area": Meaning("Area that is volume-limited at z", "phys.angArea", "deg2", ".3f"),
+    "ztrue": Meaning("Redshift of the cluster that was moved here", "src.redshift", "", ".4f"),
+    "lambda_in": Meaning("Its richness", "src.density", "", ".1f"),
+    "avg_lambdaout": Meaning("Richness measured for such injections", "src.density", "", ".1f"),
+    "weight": Meaning("Its chance of detection here, over its mean", "stat.weight", "", ".3f"),
+    "volume_limited": Meaning("1 if ztrue is within the local zmax", "meta.code.qual"),
+    "richness_min": Meaning("Least richness counted", "src.density;stat.min"),
+    "z_min": Meaning("Lower edge of the bin", "src.redshift;stat.min", "", ".2f"),
+    "z_max": Meaning("Upper edge of the bin", "src.redshift;stat.max", "", ".2f"),
+    "n": Meaning("Volume-limited detections that pass the cut", "meta.number"),
+    "n_false": Meaning("The same among shuffled galaxies", "meta.number"),
+    "recovery": Meaning("Detections for each true cluster", "arith.ratio", "", ".3f"),
+    "volume_mpc3": Meaning("Comoving volume that is volume-limited", "phys.volume", "Mpc3", ".3e"),
+    "density": Meaning("(n - n_false) / recovery / volume", "src.density", "Mpc-3", ".2e"),
+    "density_err": Meaning("Its Poisson and injection error", "stat.error", "Mpc-3", ".2e"),
+}
+# fmt: on
+
+
+@dataclass(frozen=True)
+class SearchSelection:
+    """A search that `completeness` has been run on."""
+
+    run: runs.Run
+    sky: SearchedSky
+    #: The injected clusters, and the detections on the real and on the shuffled sky.
+    injected: Columns
+    found: Columns
+    shuffled: Columns
+
+    @classmethod
+    def read(cls, catalog: Database, run: runs.Run) -> "SearchSelection":
+        sky = SearchedSky(**injections.read_searched_sky(catalog, run.id))
+        names = ["ra", "dec", "z_phot", "richness", "score"]
+        truth = ["z_true", "richness_true", "confirmed"]
+        samples = [
+            runs.read_rows(catalog, "injections", run.id, names + truth),
+            runs.read_rows(catalog, "detections", run.id, [*names, "p_false"]),
+            read_null_sample(catalog, run, names),
+        ]
+        for sample in samples:
+            sample["z_complete"] = sky.z_complete_at(sample["ra"], sample["dec"])
+        return cls(run, sky, *samples)
+
+    def zmask(self) -> Columns:
+        pixel = self.sky.pixel.astype(np.int64)
+        ra, dec = pixels.position_of(pixel, searched_sky.ORDER)
+        mask = {"fracgood": self.sky.covered_share, "zmax": self.sky.z_complete}
+        return {"pixel": pixel, "ra": ra, "dec": dec, **mask}
+
+    def area(self) -> Columns:
+        z = np.arange(0, np.nanmax(self.sky.z_complete, initial=0) + _Z_BIN, 0.01).round(2)
+        return {"z": z, "area": self.sky.limited_area_deg2(z)}
+
+    def randoms(self, z: np.ndarray, richness: np.ndarray, each: int, *, cut: bool) -> Columns:
+        """Take each cluster to random places, weighted by its chance of being detected there.
+
+        With `cut`, a detection must be confirmed too. A cluster's weights average 1 over the sky.
+        """
+        from sklearn.linear_model import LogisticRegression, Ridge
+
+        rng, injected = np.random.default_rng(self.run.seed), self.injected
+        points = self.sky.draw(rng, each * len(z))
+        cluster = np.repeat(np.arange(len(z)), each)
+        at_points = _features(z[cluster], richness[cluster], points["z_complete"])
+        tried = _features(injected["z_true"], injected["richness_true"], injected["z_complete"])
+        seen = injected["confirmed"] > 0 if cut else np.isfinite(injected["score"])
+        weight, ln_ratio = np.ones(len(cluster)), np.full(len(cluster), np.nan)
+        if len(z) and 0 < seen.mean() < 1:
+            chance = LogisticRegression(C=100, max_iter=1000).fit(tried, seen).predict_proba
+            depths = np.quantile(points["z_complete"], _DEPTH_QUANTILES)
+            usual = np.mean([chance(_features(z, richness, d))[:, 1] for d in depths], axis=0)
+            weight = chance(at_points)[:, 1] / usual[cluster]
+        if len(z) and (counted := seen & (injected["richness"] > 0)).any():
+            measured = np.log(injected["richness"][counted] / injected["richness_true"][counted])
+            ln_ratio = Ridge().fit(tried[counted], measured).predict(at_points)
+        return {
+            "ra": points["ra"],
+            "dec": points["dec"],
+            "ztrue": z[cluster],
+            "lambda_in": richness[cluster],
+            "avg_lambdaout": richness[cluster] * np.exp(ln_ratio),
+            "weight": weight,
+            "volume_limited": z[cluster] <= points["z_complete"],
+        }
+
+    def counts(self) -> Columns:
+        """The comoving density of the volume-limited sample, in bins about the injected z."""
+        cut = least_score(self.run, self.found)
+        found, shuffled = (
+            take_rows(each, (each["score"] >= cut) & (each["z_phot"] <= each["z_complete"]))
+            for each in (self.found, self.shuffled)
+        )
+        last = np.nanmax(self.sky.z_complete, initial=0)
+        rows = []
+        for least in _LEAST_RICHNESSES:
+            excess = np.log(found["richness"][found["richness"] >= least] / least)
+            slope = (len(excess) + _PRIOR_CLUSTERS) / (
+                excess.sum() + _PRIOR_CLUSTERS / _USUAL_SLOPE
+            )
+            for low, high in pairwise(np.arange(_Z_BIN / 2, last + _Z_BIN, _Z_BIN).round(2)):
+                n, n_false = (
+                    np.count_nonzero(
+                        (s["richness"] >= least) & (s["z_phot"] >= low) & (s["z_phot"] < high)
+                    )
+                    for s in (found, shuffled)
+                )
+                z, limit = self.injected["z_true"], self.injected["z_complete"]
+                alike = take_rows(self.injected, (z >= low) & (z < high) & (limit >= low))
+                recovery, recovery_err = _recovery(alike, least, slope)
+                volume = _volume_mpc3(self.sky, low, high, self.run.cosmology)
+                per_cluster = 1 / (recovery * volume) if recovery * volume > 0 else np.nan
+                density = max(n - n_false, 0) * per_cluster
+                poisson = np.sqrt(max(n + n_false, 1)) * per_cluster
+                error = np.hypot(poisson, density * recovery_err * per_cluster * volume)
+                rows.append((least, low, high, n, n_false, recovery, volume, density, error))
+        names = "richness_min z_min z_max n n_false recovery volume_mpc3 density density_err"
+        return {name: np.array([row[k] for row in rows]) for k, name in enumerate(names.split())}
+
+
+def _features(z: np.ndarray, richness: np.ndarray, z_complete: np.ndarray) -> np.ndarray:
+    """What the chance of a detection rests on. It falls ever faster past the local limit."""
+    depth = np.nan_to_num(np.log(z / np.maximum(z_complete, 0.01)))
+    past = (np.maximum(depth - knot, 0) for knot in (0, 0.2, 0.4))
+    return np.column_stack([np.log(richness), z, depth, *past])
+
+
+def _recovery(injected: Columns, least: float, slope: float) -> tuple[float, float]:
+    """Detections above a richness, for each cluster that is truly above it; and the error.
+
+    Each injected richness stands for those round it, which follow a power law. So this holds the
+    clusters that are missed, the bias of the richness, and its scatter across the cut.
+    """
+    levels = np.unique(injected["richness_true"])
+    # A far poorer cluster passes only on top of a real one, which is counted already.
+    levels = levels[levels >= least / 2]
+    if len(levels) < 2 or not levels[0] < least <= levels[-1]:
+        return np.nan, np.nan
+    middles = np.sqrt(levels[1:] * levels[:-1])
+    edges = np.r_[levels[0] ** 2 / middles[0], middles, np.inf] / least
+    total = variance = 0.0
+    for level, (low, high) in zip(levels, pairwise(edges), strict=True):
+        own = take_rows(injected, injected["richness_true"] == level)
+        ratio = np.where(own["confirmed"] > 0, np.nan_to_num(own["richness"]) / level, 0)
+        passing = np.clip(ratio**slope, high**-slope, low**-slope) - high**-slope
+        total, variance = total + passing.mean(), variance + passing.var() / len(passing)
+    return total, np.sqrt(variance)
+
+
+def _volume_mpc3(sky: SearchedSky, low: float, high: float, cosmology: Cosmology) -> float:
+    near, far = (cosmology.comoving_distance_mpc(z) for z in (low, sky.z_complete.clip(low, high)))
+    return float(np.nansum(sky.area_deg2 * np.radians(1) ** 2 * (far**3 - near**3) / 3))
