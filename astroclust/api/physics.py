@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from astroclust.catalog import fluxes, runs
 from astroclust.catalog import physics as stored
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
+from astroclust.catalog.queries import cluster_rows
+from astroclust.catalog.runs import chosen_runs
 from astroclust.column_table import RESULTS, describe
-from astroclust.engine.results import read_results
 from astroclust.engine.reviewed.refresh import refresh_all_runs
 from astroclust.errors import AstroclustError, UsageError
+from astroclust.exports.methods_paragraph import read_chosen
 from astroclust.science.mass_relations import RELATIONS
 from astroclust.science.physics import add_physics
 from astroclust.sky.cosmology import Cosmology
@@ -18,7 +19,7 @@ from astroclust.sky.cosmology import Cosmology
 if TYPE_CHECKING:
     from astropy.table import Table
 
-# A band outside these limits was given in another unit. Our choice.
+# A band outside these limits was given in another unit.
 _LOWEST_KEV = 0.05
 _HIGHEST_KEV = 20.0
 
@@ -44,7 +45,7 @@ def set_flux_band(
     """
     check_band(min_kev, max_kev)
     with open_catalog(db) as catalog, writing(catalog):
-        sources = fluxes.sources_with_fluxes(catalog)
+        sources = stored.sources_with_fluxes(catalog)
         if not sources:
             raise AstroclustError(
                 "No candidate has a flux. Import the candidates again with --column flux=NAME."
@@ -54,7 +55,7 @@ def set_flux_band(
             raise UsageError(
                 f"The fluxes came from {', '.join(sources)}. Say with --source which has this band."
             )
-        return fluxes.store_band(catalog, meant[0], min_kev, max_kev)
+        return stored.store_flux_band(catalog, meant[0], min_kev, max_kev)
 
 
 def set_luminosity_band(min_kev: float, max_kev: float, *, db: CatalogPath = None) -> int:
@@ -110,7 +111,7 @@ def physics(
     Parameters
     ----------
     run : int, optional
-        The default is the latest. If the catalog has none, each candidate is taken at `z_known`.
+        By default, as in `export`. With no run at all, each candidate is taken at `z_known`.
     cosmology : Cosmology, optional
         For a catalog with no run. A run has its own.
     db : path, optional
@@ -122,17 +123,14 @@ def physics(
         One row for each candidate. Unknown values are masked.
     """
     with open_catalog(db) as catalog:
-        if run is None and not runs.all_runs(catalog):
-            table, chosen = (
-                stored.candidates_at_known_redshifts(catalog),
-                stored.read_settings(catalog),
-            )
+        runs = chosen_runs(catalog, run)
+        if not runs:
+            table, chosen = cluster_rows(catalog, None), stored.read_settings(catalog)
             add_physics(table, cosmology or Cosmology(), chosen, redmapper_richness=False)
             return describe(table, RESULTS)
-        record = runs.find_run(catalog, run)
-    if cosmology not in (None, record.cosmology):
-        raise UsageError(f"Run {record.id} has a cosmology of its own, which cannot be changed.")
-    return read_results(record.id, db=db)
+    if cosmology not in (None, runs[0].cosmology):
+        raise UsageError(f"Run {runs[0].id} has a cosmology of its own, which cannot be changed.")
+    return read_chosen(runs, db)
 
 
 def check_band(min_kev: float, max_kev: float) -> None:

@@ -1,15 +1,17 @@
-"""What luminosities and masses rest on: the catalog's settings, and the candidates' redshifts."""
+"""What luminosities and masses rest on: the catalog's settings, the energy bands, and z_known."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlite_utils import Database
 
-from astroclust.catalog.rows import insert_columns, to_columns, to_table
+from astroclust.catalog.rows import insert_columns, to_columns
 from astroclust.catalog.runs import Run
 
-if TYPE_CHECKING:
-    from astropy.table import Table
+_FLUXES = (
+    "FROM candidates AS c JOIN imports AS i ON i.id = coalesce(c.flux_import_id, c.import_id) "
+    "WHERE c.flux IS NOT NULL"
+)
 
 
 def read_settings(db: Database) -> dict[str, Any]:
@@ -21,6 +23,18 @@ def write_settings(db: Database, settings: Mapping[str, Any]) -> None:
     db.conn.executemany("INSERT OR REPLACE INTO physics_settings VALUES (?, ?)", settings.items())
 
 
+def sources_with_fluxes(db: Database) -> list[str]:
+    return [row[0] for row in db.execute(f"SELECT DISTINCT i.source {_FLUXES} ORDER BY 1")]
+
+
+def store_flux_band(db: Database, source: str, min_kev: float, max_kev: float) -> int:
+    """State the band of the fluxes that came from a source, and say how many they are."""
+    query = (
+        f"INSERT OR REPLACE INTO flux_bands SELECT c.id, c.flux, ?, ? {_FLUXES} AND i.source = ?"
+    )
+    return db.execute(query, [min_kev, max_kev, source]).rowcount
+
+
 def store_luminosity_band(db: Database, min_kev: float, max_kev: float) -> int:
     """State the band of the luminosities, and say how many they are."""
     query = (
@@ -28,19 +42,6 @@ def store_luminosity_band(db: Database, min_kev: float, max_kev: float) -> int:
         "WHERE luminosity IS NOT NULL"
     )
     return db.execute(query, [min_kev, max_kev]).rowcount
-
-
-def candidates_at_known_redshifts(db: Database) -> "Table":
-    """The candidates with their X-ray values, and `z_known` as their `z_best`."""
-    query = (
-        "SELECT name AS candidate, ra, dec, z_known AS z_best, "
-        "iif(z_known IS NULL, NULL, 'known') AS z_best_origin, z_known, z_known_kind, x.* "
-        "FROM candidates JOIN xray AS x USING (id) ORDER BY id"
-    )
-    text = dict.fromkeys(("z_best_origin", "z_known_kind", "lx_origin"), "TEXT")
-    table = to_table(db.execute(query), text)
-    del table["id"]
-    return table
 
 
 def write_known_redshifts(db: Database, run: Run) -> None:

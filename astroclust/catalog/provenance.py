@@ -1,15 +1,11 @@
 """What a run rests on, beyond its own record."""
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlite_utils import Database
 
-from astroclust.catalog.rows import to_table
 from astroclust.catalog.runs import Run
-
-if TYPE_CHECKING:
-    from astropy.table import Table
 
 
 def inputs_of(db: Database, run: Run) -> list[dict[str, Any]]:
@@ -30,9 +26,13 @@ def known_catalogs(db: Database) -> list[dict[str, Any]]:
     return list(db.table("known_catalogs").rows)
 
 
-def has_spectroscopy(db: Database, run: Run) -> bool:
-    sql = "SELECT 1 FROM detections WHERE run_id = ? AND z_spec IS NOT NULL LIMIT 1"
-    return db.execute(sql, [run.id]).fetchone() is not None
+def candidate_lists(db: Database) -> list[dict[str, Any]]:
+    """The imports that the candidates came from."""
+    query = (
+        "SELECT id, kind, source, sha256, query, citation, created_at FROM imports "
+        "WHERE kind = 'candidates' AND removed_at IS NULL ORDER BY id"
+    )
+    return list(db.query(query))
 
 
 def candidate_extras(db: Database) -> dict[int, dict[str, Any]]:
@@ -40,9 +40,3 @@ def candidate_extras(db: Database) -> dict[int, dict[str, Any]]:
     rows = db.execute("SELECT id, extra FROM candidates WHERE extra != '{}'").fetchall()
     parsed = json.loads(f"[{','.join(extra for _, extra in rows)}]")
     return {key: extra for (key, _), extra in zip(rows, parsed, strict=True)}
-
-
-def verdicts(db: Database, run: Run) -> "Table":
-    """Each candidate's status, and what was decided about it by eye, by rising `number`."""
-    sql = "SELECT number, status, review FROM results WHERE run_id = ? ORDER BY number"
-    return to_table(db.execute(sql, [run.id]), {"status": "TEXT", "review": "TEXT"})

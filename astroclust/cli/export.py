@@ -5,7 +5,7 @@ from typer import Option
 
 import astroclust
 from astroclust.cli._options import Db, Run
-from astroclust.cli._output import say
+from astroclust.cli._output import progress_bars, say
 
 
 def command(
@@ -27,9 +27,14 @@ def command(
         Option(
             metavar="NAME",
             help="table1, table2 or table3 of Mahmoud et al. (2016); "
-            "or full, for every column in .tex and .mrt.",
+            "redmapper or clevar; or full, for every column.",
         ),
     ] = None,
+    table: Annotated[
+        str | None,
+        Option(metavar="NAME", help="For a search: zmask (to a .hsp), area, randoms or counts."),
+    ] = None,
+    randoms: Annotated[int, Option(help="Random points for each cluster.")] = 50,
     title: Annotated[str | None, Option(metavar="TEXT", help="Your paper's title.")] = None,
     authors: Annotated[str | None, Option(metavar="TEXT", help="Your paper's authors.")] = None,
     caption: Annotated[str | None, Option(metavar="TEXT", help="The table's caption.")] = None,
@@ -38,22 +43,30 @@ def command(
     ] = False,
     db: Db = None,
 ) -> None:
-    """Write a run's results or members to a file, with provenance and citations."""
-    table = astroclust.export(
-        out,
-        run=run,
-        members=members,
-        status=status or (),
-        columns=columns or (),
-        layout=layout,
-        title=title,
-        authors=authors,
-        caption=caption,
-        overwrite=overwrite,
-        db=db,
-    )
-    rows = "1 row" if len(table) == 1 else f"{len(table):,} rows"
+    """Write the clusters or their members to a file, with provenance and citations."""
+    with progress_bars() as progress:
+        written = astroclust.export(
+            out,
+            run=run,
+            members=members,
+            status=status or (),
+            columns=columns or (),
+            layout=layout,
+            table=table,
+            randoms=randoms,
+            title=title,
+            authors=authors,
+            caption=caption,
+            overwrite=overwrite,
+            db=db,
+            progress=progress,
+        )
+    rows = "1 row" if len(written) == 1 else f"{len(written):,} rows"
+    runs = [
+        str(m["run"]) for m in (written.meta, *written.meta.get("other_runs", ())) if "run" in m
+    ]
+    source = f"run{'s' * (len(runs) > 1)} {', '.join(runs)}" if runs else "the candidates"
     beside = f", and provenance to {out}.json" if out.suffix.lower() == ".csv" else ""
-    say(f"Wrote {rows} of run {table.meta['run']} to {out}{beside}.")
-    for note in table.meta["notes"]:
+    say(f"Wrote {rows} of {source} to {out}{beside}.")
+    for note in written.meta["notes"]:
         say(note)

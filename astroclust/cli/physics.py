@@ -9,7 +9,7 @@ from astroclust.cli._stale import say_if_stale
 from astroclust.errors import UsageError
 
 _FIRST = ("candidate", "status", "z_best")
-_LAST = ("r200_kpc", "m200_msun", "withheld")
+_LAST = ("m500_known_msun", "r200_kpc", "m200_msun", "withheld")
 
 
 def command(
@@ -66,11 +66,12 @@ def command(
         count = astroclust.set_luminosity_band(*luminosity_band, db=db)
         say(f"{count:,} luminosities are at {luminosity_band[0]:g}-{luminosity_band[1]:g} keV.")
     table = astroclust.physics(run, cosmology=universe, db=db)
-    columns = [name for name in (*_FIRST, *PHYSICAL, *_LAST) if name in table.colnames]
+    columns = [*_FIRST, *PHYSICAL, *_LAST]
     show_results(table, as_json=as_json, columns=columns)
-    if "run" in table.meta:
-        say_if_stale(run, db)
-    else:
+    runs = [table.meta["run"]] if "run" in table.meta else table.meta.get("runs", [])
+    for each in runs:
+        say_if_stale(each, db)
+    if not runs:
         say("The catalog has no run, so each candidate is taken at its z_known.")
     for name in relations(table):
         say(f"{name}: {table[name].description}.")

@@ -11,6 +11,8 @@ from astropy.table import Column
 
 # A backslash is escaped only where it could be taken for an escape, so the change can be undone.
 _LOOKS_ESCAPED = r"\\(?=u[0-9a-f]{4}|U[0-9a-f]{8})"
+#: Each writer puts this where its format has room for a remark, and a checksum replaces the zeros.
+BLANK_SEAL = "astroclust-export-" + "0" * 32
 NOT_ASCII = "[^ -~]"
 CONTROL = "[\x00-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]"
 

@@ -1,20 +1,27 @@
-"""Which rows and columns an export has."""
+"""Which columns an export has: ours that apply, a paper's, or those that another program reads."""
 
+import re
 from collections.abc import Sequence
 from difflib import get_close_matches
+from functools import partial
 
 import numpy as np
-from astropy.table import MaskedColumn, Table
+from astropy.table import Column, MaskedColumn, Table
 
 from astroclust.column_table import DENSITIES, describe
 from astroclust.errors import UsageError
-from astroclust.science.columns import texts
+from astroclust.photometry import bands_in
+from astroclust.science.columns import numbers, texts
+from astroclust.science.redshifts import differ
+from astroclust.simulation.injected import richness_radius
+from astroclust.sky import geometry
+from astroclust.sky.cosmology import Cosmology
 
 _ALWAYS = ("candidate", "galaxy", "ra", "dec", "status")
 _PRINTED = {
     "results": (
-        "candidate ra dec z_phot z_phot_err z_spec n_spec sigma_v richness p_false p_real "
-        "m500_lx_msun status match_status"
+        "candidate ra dec z_phot z_phot_err z_spec n_spec sigma_v sigma_v_err richness p_false "
+        "p_real m500_best_msun status match_status"
     ),
     "velocities": (
         "candidate center_ra center_dec cz cz_err sigma_v sigma_v_err n_members r200_kpc "
@@ -22,6 +29,24 @@ _PRINTED = {
     ),
     "members": "candidate galaxy ra dec mag z_phot z_spec cz probability is_member status",
 }
+# These stay even when they are empty, so that a program can count on them.
+_PROMISED = {
+    "results": "z_best z_best_origin z_known z_phot z_spec n_spec sigma_v richness n_members "
+    "p_false center_ra center_dec shares_members_with review m500_best_msun withheld",
+    "velocities": "z_best z_spec cz sigma_v n_members r200_kpc m200_msun center_ra center_dec "
+    "estimator reason review m500_best_msun withheld",
+    "members": "probability is_member z_spec review",
+}
+# These apply, even if they are empty, just where one of the columns named first has values.
+_DEPENDENT = {
+    "review": "computed_status peak review_note review_warning reviewed_by reviewed_at",
+    "compared_with": "match_catalog match_name match_z match_offset_arcmin match_offset_kpc",
+    "flux luminosity": "lx_origin lx_erg_s m500_lx_msun r500_kpc",
+}
+# redMaPPer's catalogs give so many centres, and so many points of p(z) within 4 sigma.
+_CENTERS, _PZ_SIGMAS = 5, np.linspace(-4, 4, 21)
+# Richness counts galaxies down to this share of L* (Rykoff et al. 2014).
+_FAINTEST_L_STAR = 0.2
 # A journal has no use for these, and the notes and names of a review are private.
 _NOT_FOR_JOURNALS = (
     *("run_id", "number", "details"),
@@ -43,6 +68,20 @@ _PAPER = (
 )
 
 
+def applicable(table: Table, content: str) -> list[str]:
+    """The names, less those of our columns that do not apply. The user's own have no UCD."""
+    applies = dict.fromkeys([*_ALWAYS, *_PROMISED[content].split()], True)
+    for causes, names in _DEPENDENT.items():
+        holds = any(name in table.colnames and _has_values(table, name) for name in causes.split())
+        applies |= dict.fromkeys(names.split(), holds)
+    return [
+        name
+        for name in table.colnames
+        if "ucd" not in table[name].meta
+        or applies.get(name.removesuffix("_err"), _has_values(table, name))
+    ]
+
+
 def for_print(table: Table, content: str) -> Table:
     """The few columns that fit a page. `content` is results, velocities or members."""
     return chosen(table, _with_values(table, _PRINTED[content].split()))
@@ -60,10 +99,7 @@ def chosen(table: Table, names: Sequence[str]) -> Table:
             like = get_close_matches(name, table.colnames, 3) or table.colnames
             raise UsageError(f"There is no column {name!r}. Did you mean one of {', '.join(like)}?")
     names = list(names)
-    if (
-        "z_best_origin" in table.colnames
-        and np.isin(texts(table, "z_best_origin"), ["review", "known"]).any()
-    ):
+    if "z_best_origin" in table.colnames and "review" in texts(table, "z_best_origin"):
         names.insert(names.index("status") if "status" in names else len(names), "z_best")
     if "review" in table.colnames and _has_values(table, "review"):
         names += ["status", "review"]
@@ -92,6 +128,148 @@ def paper_densities(densities: Table) -> Table:
         f"{moment}_{radius}" for radius in ("500kpc", "1arcmin") for moment in ("mean", "std")
     ]
     return describe(table[["bin", "z_min", "z_max", *moments, "n"]], DENSITIES)
+
+
+def redmapper_clusters(clusters: Table, members: Table, cosmology: Cosmology) -> Table:
+    """Both tables have `match_id`, which rises in `clusters`."""
+    from scipy.special import exp1
+
+    number = partial(numbers, clusters)
+    z, z_err, (ra, dec) = number("z_richness"), number("z_phot_err"), _centers(clusters)
+    # The share of a Schechter function that the survey reaches, if galaxies fade by distance alone.
+    distance = cosmology.luminosity_distance_mpc
+    faintest = _FAINTEST_L_STAR * np.fmax(distance(z) / distance(number("z_complete")), 1) ** 2
+    seen = (1 - number("masked_fraction")) * exp1(faintest) / exp1(_FAINTEST_L_STAR)
+
+    rows = np.searchsorted(clusters["match_id"], members["match_id"])
+    chance = np.nan_to_num(numbers(members, "center_probability"))
+    order = np.lexsort((-chance, rows))
+    rank = np.arange(len(order)) - np.searchsorted(rows[order], rows[order])
+    kept = (rank < _CENTERS) & (chance[order] > 0)
+    # Each cluster's likeliest centres, as rows of `members`; -1 where it has no more.
+    centers = np.full((len(clusters), _CENTERS), -1)
+    centers[rows[order][kept], rank[kept]] = order[kept]
+    ids = _as_numbers(texts(members, "galaxy"))
+    return Table(
+        {
+            "MEM_MATCH_ID": clusters["match_id"],
+            "NAME": clusters["candidate"],
+            "RA": ra,
+            "DEC": dec,
+            "Z_LAMBDA": z,
+            "Z_LAMBDA_E": z_err,
+            "LAMBDA": clusters["richness"],
+            "LAMBDA_E": clusters["richness_err"],
+            "R_LAMBDA": richness_radius(number("richness")),
+            "SCALEVAL": 1 / np.where(seen > 0, seen, np.nan),
+            "MASKFRAC": clusters["masked_fraction"],
+            "CG_SPEC_Z": clusters["central_z_spec"],
+            "LNLIKE": clusters["score"],
+            "PZBINS": z[:, None] + z_err[:, None] * _PZ_SIGMAS,
+            "PZ": np.exp(-(_PZ_SIGMAS**2) / 2) / np.sqrt(2 * np.pi) / z_err[:, None],
+            "RA_CENT": np.append(numbers(members, "ra"), np.nan)[centers],
+            "DEC_CENT": np.append(numbers(members, "dec"), np.nan)[centers],
+            "ID_CENT": np.append(ids, np.zeros(1, ids.dtype))[centers],
+            "P_CEN": np.append(chance, 0)[centers],
+        }
+    )
+
+
+def redmapper_members(clusters: Table, members: Table, cosmology: Cosmology) -> Table:
+    own = clusters[np.searchsorted(clusters["match_id"], members["match_id"])]
+    bands = [f"mag_{band}" for band in bands_in(members.colnames)]
+    return Table(
+        {
+            "MEM_MATCH_ID": members["match_id"],
+            "ID": _as_numbers(texts(members, "galaxy")),
+            "RA": members["ra"],
+            "DEC": members["dec"],
+            "Z": own["z_richness"],
+            "R": _separation_mpc(own, members, cosmology) * cosmology.h0 / 100,
+            "P": members["probability"],
+            # What other clusters have claimed is already out of our probabilities.
+            "PFREE": np.ones(len(members)),
+            "REFMAG": members["mag_total" if "mag_total" in members.colnames else "mag"],
+            "MAG": Column(
+                np.column_stack([numbers(members, name) for name in bands or ["mag"]]),
+                description=", ".join(bands),
+            ),
+            "ZSPEC": members["z_spec"],
+        }
+    )
+
+
+def clevar_clusters(clusters: Table, members: Table, cosmology: Cosmology) -> Table:
+    ra, dec = _centers(clusters)
+    r200_kpc = numbers(clusters, "r200_kpc")
+    by_richness = richness_radius(numbers(clusters, "richness")) * 100 / cosmology.h0
+    return Table(
+        {
+            "id": clusters["candidate"],
+            "ra": ra,
+            "dec": dec,
+            "z": measured_redshifts(clusters),
+            "z_err": np.where(
+                np.isnan(numbers(clusters, "z_best")),
+                *(numbers(clusters, k) for k in ("z_phot_err", "z_best_err")),
+            ),
+            "mass": clusters["m500_best_msun"],
+            "radius": Column(
+                np.where(np.isnan(r200_kpc), by_richness, r200_kpc / 1000), unit="Mpc"
+            ),
+            "richness": clusters["richness"],
+        }
+    )
+
+
+def clevar_members(clusters: Table, members: Table, cosmology: Cosmology) -> Table:
+    own = clusters[np.searchsorted(clusters["match_id"], members["match_id"])]
+    return Table(
+        {
+            "id": members["galaxy"],
+            "id_cluster": members["candidate"],
+            "ra": members["ra"],
+            "dec": members["dec"],
+            "z": measured_redshifts(own),
+            "radius": Column(_separation_mpc(own, members, cosmology), unit="Mpc"),
+            "pmem": members["probability"],
+        }
+    )
+
+
+#: For each program, the layouts of its clusters and of its members.
+PROGRAMS = {
+    "redmapper": (redmapper_clusters, redmapper_members),
+    "clevar": (clevar_clusters, clevar_members),
+}
+
+
+def measured_redshifts(clusters: Table) -> np.ndarray:
+    """The redshift of each row's members: `z_best`, unless that is of no structure found here."""
+    z, counted_at = numbers(clusters, "z_best"), numbers(clusters, "z_richness")
+    return np.where(np.isnan(z) | differ(counted_at, z), counted_at, z)
+
+
+def _centers(clusters: Table) -> tuple[np.ndarray, np.ndarray]:
+    """The optical centre, else the candidate's position."""
+    found = np.isfinite(numbers(clusters, "center_ra"))
+    ra, dec = (
+        np.where(found, numbers(clusters, f"center_{k}"), clusters[k]) for k in ("ra", "dec")
+    )
+    return ra, dec
+
+
+def _separation_mpc(clusters: Table, members: Table, cosmology: Cosmology) -> np.ndarray:
+    arcmin = geometry.separation_arcmin(
+        numbers(members, "ra"), numbers(members, "dec"), *_centers(clusters)
+    )
+    return np.asarray(arcmin * cosmology.kpc_per_arcmin(measured_redshifts(clusters)) / 1000)
+
+
+def _as_numbers(ids: np.ndarray) -> np.ndarray:
+    """Whole numbers, if that changes none of the ids."""
+    whole = all(re.fullmatch(r"0|[1-9]\d{0,17}|[1-8]\d{18}", text) for text in ids.tolist())
+    return ids.astype(np.int64) if whole else ids
 
 
 def _with_values(table: Table, names: Sequence[str]) -> list[str]:

@@ -1,20 +1,23 @@
 """How a run was made, and whom a paper that uses it should cite."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
+
+from sqlite_utils import Database
 
 from astroclust.catalog import provenance as stored
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.injections import injection_set
 from astroclust.catalog.rows import to_json
-from astroclust.catalog.runs import Run, find_run
+from astroclust.catalog.runs import Run, chosen_runs
 from astroclust.engine.null_samples import read_null_summary
-from astroclust.engine.results import read_results
+from astroclust.exports.methods_paragraph import read_chosen
 from astroclust.science.columns import texts
 from astroclust.science.density import MAHMOUD_2016
+from astroclust.science.mass_relations import TINKER_2008
 from astroclust.science.physics import relations
 
 if TYPE_CHECKING:
@@ -32,6 +35,11 @@ _LIBRARIES = {
     "SciPy": "Virtanen et al. 2020, Nature Methods, 17, 261",
     "Numba": "Lam, Pitrou & Seibert 2015, doi:10.1145/2833157.2833162",
 }
+_COLOSSUS = "Diemer 2018, ApJS, 239, 35"
+_SETTINGS = (
+    *("command", "created_at", "method", "parameters", "survey", "model_id", "seed", "h0"),
+    *("omega_m", "rule", "max_p_false", "wanted_purity", "prior_purity"),
+)
 
 
 @dataclass(frozen=True)
@@ -59,7 +67,7 @@ def provenance(
     Parameters
     ----------
     run : int, optional
-        By default, the latest.
+        By default, those that `export` takes.
     table : astropy.table.Table, optional
         The scaling relations behind its columns are cited. By default, the run's results.
     db : str or path, optional
@@ -71,47 +79,55 @@ def provenance(
         `facts` holds the settings, versions and inputs, and `citations` the papers.
     """
     with open_catalog(db) as catalog:
-        record = find_run(catalog, run)
-        inputs = stored.inputs_of(catalog, record)
-        calibration = read_null_summary(catalog, record)
-        injected = injection_set(catalog, record.id)
+        runs = chosen_runs(catalog, run)
+    return provenance_of(runs, read_chosen(runs, db) if table is None else table, db)
+
+
+def provenance_of(runs: Sequence[Run], table: "Table", db: CatalogPath) -> Provenance:
+    """The facts are the first run's, with the others' under `other_runs`."""
+    with open_catalog(db) as catalog:
         known = stored.known_catalogs(catalog)
-        has_spectroscopy = stored.has_spectroscopy(catalog, record)
-    table = read_results(record.id, db=db) if table is None else table
-    facts = {
-        "software": f"astroclust {version('astroclust')}",
-        "run": record.id,
-        "command": record.command,
-        "created_at": record.created_at,
-        "method": record.method,
-        "parameters": record.parameters,
-        "method_provenance": record.provenance,
-        "survey": record.survey,
-        "model_id": record.model_id,
-        "seed": record.seed,
-        "h0": record.h0,
-        "omega_m": record.omega_m,
-        "cosmology": record.cosmology.name,
-        "rule": record.rule,
-        "max_p_false": record.max_p_false,
-        "wanted_purity": record.wanted_purity,
-        "prior_purity": record.prior_purity,
-        "calibration": calibration,
-        "injections": injected,
-        "versions": record.versions,
-        "inputs": [_filled(given) for given in inputs],
-        "crossmatch": [_filled(catalog) for catalog in known],
-    }
+        each = [_facts(catalog, run) for run in runs]
+        each = each or [{"inputs": [_filled(given) for given in stored.candidate_lists(catalog)]}]
+        owed = [pair for run, its in zip(runs, each, strict=False) for pair in _owed(run, its)]
+    inputs = [given for facts in each for given in facts.get("inputs", ())]
     uses: dict[str, dict[str, None]] = {}
     for reference, use in [
-        *_owed(record, inputs, known, has_spectroscopy=has_spectroscopy),
-        *((reference, column) for column, reference in relations(table).items()),
-        *_substructure_test(table),
+        *owed,
+        *_owed_by_inputs(inputs, known),
+        *(
+            (reference, column)
+            for column, references in relations(table).items()
+            for reference in references.split("; ")
+        ),
+        *_owed_by_velocities(table),
         *((reference, library) for library, reference in _LIBRARIES.items()),
     ]:
         uses.setdefault(reference, {})[use] = None
+        if reference == TINKER_2008:
+            uses[_COLOSSUS] = {"mass function": None}
+    facts = {
+        "software": f"astroclust {version('astroclust')}",
+        **each[0],
+        "other_runs": each[1:],
+        "crossmatch": [_filled(catalog) for catalog in known],
+    }
     citations = tuple(Citation(reference, "; ".join(use)) for reference, use in uses.items())
     return Provenance(_filled(facts), citations)
+
+
+def _facts(catalog: Database, run: Run) -> dict[str, Any]:
+    facts = {
+        "run": run.id,
+        **{name: getattr(run, name) for name in _SETTINGS},
+        "method_provenance": run.provenance,
+        "cosmology": run.cosmology.name,
+        "calibration": read_null_summary(catalog, run),
+        "injections": injection_set(catalog, run.id),
+        "versions": run.versions,
+        "inputs": [_filled(given) for given in stored.inputs_of(catalog, run)],
+    }
+    return _filled(facts)
 
 
 def meta_lines(meta: Mapping[str, Any]) -> list[str]:
@@ -130,31 +146,35 @@ def _filled(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value not in (None, {}, [])}
 
 
-def _substructure_test(table: "Table") -> Iterator[tuple[str, str]]:
+def _owed_by_velocities(table: "Table") -> Iterator[tuple[str, str]]:
+    if "estimator" in table.colnames and set(texts(table, "estimator")) - {"", "phase-space"}:
+        yield "Beers, Flynn & Gebhardt 1990, AJ, 100, 32", "biweight and gapper estimators"
     if "details" in table.colnames and any("dressler" in text for text in texts(table, "details")):
         yield "Dressler & Shectman 1988, AJ, 95, 985", "substructure test"
 
 
-def _owed(
-    run: Run, inputs: list[dict[str, Any]], known: list[dict[str, Any]], *, has_spectroscopy: bool
-) -> Iterator[tuple[str, str]]:
+def _owed(run: Run, facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     own = run.provenance.get("citations") or []
     for reference in own if isinstance(own, list) else [own]:
         yield str(reference), f"method {run.method}"
     if run.rule == "density":
         yield MAHMOUD_2016, "density rule"
-    if has_spectroscopy:
-        yield "Beers, Flynn & Gebhardt 1990, AJ, 100, 32", "biweight and gapper estimators"
+    inputs = facts.get("inputs", ())
     archived = any(given.get("citation") and given["kind"] == "galaxies" for given in inputs)
     for names, reference in _SURVEYS.items():
         if not archived and re.match(f"({names})(dr)?(?![a-z])", run.survey.lower()):
             yield reference, f"survey {run.survey}"
+
+
+def _owed_by_inputs(
+    inputs: list[dict[str, Any]], known: list[dict[str, Any]]
+) -> Iterator[tuple[str, str]]:
     for given in inputs:
         if given.get("citation"):
             yield given["citation"], given["kind"]
-        if given["options"].get("deredden"):
+        if given.get("options", {}).get("deredden"):
             yield "Schlafly & Finkbeiner 2011, ApJ, 737, 103", "extinction"
-        if given["options"].get("dust_map"):
+        if given.get("options", {}).get("dust_map"):
             yield "Schlegel, Finkbeiner & Davis 1998, ApJ, 500, 525", "dust map"
     for catalog in known:
         if catalog["citation"]:

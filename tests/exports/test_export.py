@@ -84,7 +84,11 @@ def test_results_and_members_read_back(judged, form):
     results, back = astroclust.results(db=judged.db), read(export(judged, f"r.{form}"))
     assert_same(back, results, form)
     needed = {"candidate", "z_phot", "review", "match_status", "m500_lx_msun", "flux"}
-    assert set(back.colnames) >= (needed if form == "mrt" else set(results.colnames))
+    filled = {
+        name for name in results.colnames if any(v is not None for v in values(results[name]))
+    }
+    assert set(back.colnames) >= (needed if form == "mrt" else filled | {"withheld", "sigma_v"})
+    assert not {"cz", "r200_kpc", "luminosity"} & set(back.colnames)
     assert values(back["DETID"])[:2] == [104037603010094, 104037603010095]
     assert set(values(back["input_Status"])) == {"theirs"}
     assert values(back["huge"])[1] == "18446744073709551001"

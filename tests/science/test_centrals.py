@@ -53,5 +53,6 @@ def test_centrals_members_and_the_paragraph_of_a_run(filled, sky):
 
     [fit] = filled.json("miscentering")
     paragraph = astroclust.methods_paragraph(db=filled.db)
-    assert f"{fit['centered_share']:.2f} +/-" in paragraph and "300 random positions" in paragraph
+    assert 0.5 < fit["centered_share"] <= 1
+    assert "centred" not in paragraph and "300 random positions" in paragraph
     assert f"confirm the {np.sum(results['status'] == 'confirmed')} " in paragraph

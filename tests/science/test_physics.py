@@ -1,3 +1,8 @@
+import os
+import subprocess
+import sys
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from astropy import units
@@ -11,9 +16,11 @@ from astroclust.api.physics import set_flux_band
 from astroclust.api.review import review
 from astroclust.column_table import PHYSICAL
 from astroclust.science import plasma, scaling
-from astroclust.science.mass_relations import to_m500c
-from astroclust.science.physics import relations
+from astroclust.science.mass_relations import RELATIONS, to_m500c
+from astroclust.science.physics import add_physics, relations
 from review_tools import judged, run
+
+_chiu = RELATIONS["chiu2022"].mass_msun
 
 
 @pytest.fixture
@@ -90,7 +97,7 @@ def test_masses_follow_the_redshift_or_vanish(ran):
     assert moved["m200m_richness_msun"] is moved["m200_sigma_msun"] is np.ma.masked
     assert review("pair", z=0.25, db=ran.db)["m200m_richness_msun"].mask.all()
     [chosen] = table = review("pair", peak=2, db=ran.db)
-    assert chosen["m500_lx_msun"] == approx(moved["m500_lx_msun"])
+    assert chosen["m500_lx_msun"] == approx(moved["m500_lx_msun"], rel=1e-3)
     assert chosen["m200m_richness_msun"] == approx(
         scaling.m200m_from_richness(20, 0.503, Cosmology())
     )
@@ -101,7 +108,7 @@ def test_masses_follow_the_redshift_or_vanish(ran):
 def test_no_mass_where_a_relation_does_not_hold(ran):
     table = run(ran.db, scale="counts")
     assert table["m200m_richness_msun"].mask.all()
-    assert list(relations(table)) == ["m200_sigma_msun", "m500_sigma_msun"]
+    assert list(relations(table)) == ["m200_sigma_msun", "m500_sigma_msun", "m500_best_msun"]
     ran.rows("UPDATE detections SET sigma_v = 4600")
     assert not relations(astroclust.results(db=ran.db))
 
@@ -111,9 +118,9 @@ def test_a_redshift_that_may_be_no_clusters_gives_no_mass(ran):
     ran.rows("UPDATE detections SET status = 'unconfirmed' WHERE number = 0")
     assert not relations(astroclust.results(db=ran.db)[:1])
     # This method cannot count the richness again at the new redshift, so it gives no mass.
-    assert len(relations(review("pair", z=0.203, db=ran.db))) == 5
+    assert len(relations(review("pair", z=0.203, db=ran.db))) == 6
     assert not relations(review("pair", verdict="reject", db=ran.db))
-    assert len(relations(review("pair", verdict="accept", db=ran.db))) == 5
+    assert len(relations(review("pair", verdict="accept", db=ran.db))) == 6
 
 
 @pytest.mark.parametrize(
@@ -153,7 +160,7 @@ def test_a_review_settles_a_conflict_of_redshifts(ran):
     assert pair["lx_erg_s"] is None and "z_known 0.740" in pair["withheld"]
     assert not relations(review("pair", note="to look at", db=ran.db))
     accepted = review("pair", verdict="accept", db=ran.db)
-    assert len(relations(accepted)) == 7 and accepted["withheld"].mask.all()
+    assert len(relations(accepted)) == 8 and accepted["withheld"].mask.all()
 
 
 def test_a_fit_to_velocities_has_one_mass(cli):
@@ -164,24 +171,92 @@ def test_a_fit_to_velocities_has_one_mass(cli):
     [row] = table
     by_cluster = scaling.m200_from_dispersion(row["sigma_v"], row["z_spec"], Cosmology())
     assert row["m200_msun"] == approx(by_cluster, rel=1e-3)
-    assert table["m200_sigma_msun"].mask.all() and table["withheld"].mask.all()
+    assert "m200_sigma_msun" not in table.colnames and table["withheld"].mask.all()
     cited = {citation["reference"].split()[0] for citation in table.meta["citations"]}
     assert {"Evrard", "Fadda", "Dressler"} <= cited
 
 
-def test_masses_of_a_published_list_need_no_run_and_are_on_the_lensing_scale(cli, data):
+def test_published_luminosities_need_no_run_and_give_the_published_masses(cli, data):
     listed = Table.read(data / "cluster_catalogs" / "erass1_sample.csv")
-    listed = listed[(listed["m500_1e13"] > 0) & (listed["f500_1e-14"] > 0)]
-    candidates = listed["name", "ra", "dec"]
-    candidates["z_known"], candidates["flux"] = listed["z"], listed["f500_1e-14"] * 1e-14
+    listed = listed[(listed["m500_1e13"] > 0) & (listed["l500_1e42"] > 0)]
+    candidates, published = listed["name", "ra", "dec"], np.asarray(listed["m500_1e13"]) * 1e13
+    candidates["z_known"], candidates["luminosity"] = listed["z"], listed["l500_1e42"] * 1e42
     astroclust.import_candidates(candidates, db=cli.db)
 
-    def ratio(*options):
-        masses = np.array([row["m500_lx_msun"] for row in cli.json("physics", *options)], float)
-        return np.nanmedian(masses / np.asarray(listed["m500_1e13"]) / 1e13)
+    def ratios(*options):
+        rows = cli.json("physics", *options)
+        return np.array([row["m500_best_msun"] for row in rows], float) / published
 
-    assert ratio("--band", 0.2, 2.3) == approx(1, abs=0.15)
-    assert ratio("--relation", "mcxc") == approx(0.54, abs=0.05) == ratio()
+    usual = ratios("--luminosity-band", 0.2, 2.3)
+    assert np.nanmedian(usual) == approx(1, abs=0.1)
+    assert np.nanmedian(usual[published > 1e15]) == approx(1, abs=0.2)
+    assert np.nanmedian(usual[listed["z"] > 0.6]) < 1.45
+    assert np.nanmedian(ratios("--relation", "mcxc")) == approx(0.6, abs=0.1)
+
+
+@pytest.fixture(scope="module")
+def haloes():
+    """Drawn from another published mass function than the prior's, with two observables each."""
+    from colossus.cosmology import cosmology
+    from colossus.lss.mass_function import massFunction
+
+    rng, z, universe, n = np.random.default_rng(0), 0.35, Cosmology(), 60_000
+    cosmology.setCosmology("planck15", persistence="")
+    grid = np.geomspace(2e13, 4e15, 3000)
+    counts = massFunction(grid * 0.7, z, mdef="500c", model="despali16", q_out="dndlnM")
+    # Heavy haloes are drawn more often than they occur, and weighted back.
+    rows = rng.integers(0, len(grid), n)
+    lx = np.geomspace(1e41, 1e47, 500)
+    lx = np.exp(np.interp(np.log(grid), np.log(_chiu(lx, z, universe)), np.log(lx)))[rows]
+    sigma = np.geomspace(100, 4000, 500)
+    by_sigma = to_m500c(scaling.m200_from_dispersion(sigma, z, universe), "200c", z, universe)
+    sigma = np.exp(np.interp(np.log(grid), np.log(by_sigma), np.log(sigma)))[rows]
+    table = Table({"true": grid[rows], "weight": counts[rows], "z_best": np.full(n, z)})
+    table["luminosity"] = lx * rng.lognormal(0, np.hypot(0.41, 0.1), n)
+    table["sigma_v"] = sigma * rng.lognormal(0, np.hypot(0.12, 0.05), n)
+    table["luminosity_err"] = 0.1 * table["luminosity"]
+    table["sigma_v_err"] = 0.05 * table["sigma_v"]
+    table["lx_origin"] = "luminosity"
+    table["luminosity_min_kev"], table["luminosity_max_kev"] = scaling.LUMINOSITY_BAND_KEV
+    add_physics(table, universe, {}, redmapper_richness=False)
+    return table
+
+
+@pytest.mark.parametrize("name", ["m500_lx_msun", "m500_sigma_msun", "m500_best_msun"])
+def test_masses_of_haloes_are_unbiased_and_within_their_errors(haloes, name):
+    mass, error = (haloes[name + end].filled(np.nan) for end in ("", "_err"))
+    for low, high in pairwise([7e13, 1.5e14, 3e14, 6e14, 1.2e15]):
+        rows = (mass > low) & (mass <= high)
+        true, weight = haloes["true"][rows], haloes["weight"][rows]
+        assert abs(np.average(np.log(mass[rows] / true), weights=weight)) < 0.05
+        assert 0.6 < np.average(abs(mass[rows] - true) < error[rows], weights=weight) < 0.76
+
+
+def test_proxies_of_one_halo_disagree_only_by_chance(haloes):
+    assert np.sqrt(np.mean(haloes["m500_tension"] ** 2)) == approx(1, abs=0.05)
+
+
+def test_the_best_mass_lies_between_the_proxies_and_leaves_out_the_withheld(ran):
+    pair = ran.json("physics", "--band", 0.5, 2)[0]
+    names = ["m500_lx_msun", "m500_richness_msun", "m500_sigma_msun"]
+    assert min(pair[n] for n in names) < pair["m500_best_msun"] < max(pair[n] for n in names)
+    assert pair["m500_best_msun_err"] / pair["m500_best_msun"] < 0.2
+    ran.rows("UPDATE detections SET z_max = 0.15, sigma_v = NULL")
+    pair = ran.json("physics")[0]
+    assert "extrapolated" in pair["withheld"] and pair["m500_richness_msun"] is None
+    assert pair["m500_best_msun"] == approx(pair["m500_lx_msun"])
+
+
+def test_the_mass_function_leaves_no_file_and_no_state(tmp_path):
+    code = (
+        "import numpy as np, astroclust; from colossus.cosmology import cosmology as c;"
+        "from astroclust.science.mass_relations import posterior;"
+        "own = c.setCosmology('WMAP9', persistence='');"
+        "posterior(*np.array([[1e14], [0.3], [0.2]]), astroclust.Cosmology());"
+        "assert c.getCurrent() is own"
+    )
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {"HOME": tmp_path}, check=True)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_published_luminosity_is_moved_to_our_band_and_redshift(ran):
@@ -196,7 +271,7 @@ def test_a_published_luminosity_is_moved_to_our_band_and_redshift(ran):
 
 def test_a_relation_is_chosen_by_name_cited_and_its_scatter_is_in_the_error(ran):
     usual = ran.json("physics", "--band", 0.5, 2)[0]
-    assert usual["m500_lx_msun_err"] / usual["m500_lx_msun"] == approx(0.293, abs=0.01)
+    assert usual["m500_lx_msun_err"] / usual["m500_lx_msun"] == approx(0.28, abs=0.015)
     ran("physics", "--relation", "mcxc", "--relation", "simet2017")
     table = astroclust.export(ran.folder / "out.ecsv", db=ran.db)
     assert table["m500_lx_msun"][0] == approx(

@@ -1,19 +1,28 @@
-"""A LaTeX table to `\\input`, which needs no package unless it runs over pages."""
+"""The formats of a paper: a LaTeX table, and the machine-readable table of the AAS and the CDS.
+
+Astropy's MRT writer cannot fill in the title, the authors or the notes, and is ten times slower.
+"""
 
 import io
 import re
+import textwrap
 import unicodedata
 from collections.abc import Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from astropy.table import Column, Table
 
-from astroclust.exports import cells, seal
+from astroclust.exports import cells
 from astroclust.exports.provenance import meta_lines
 
-# Our own choices: what fits a journal's page, and a column of it.
+_WIDTH = 80
+_RULE = "-" * _WIDTH
+# The standard has no erg; these are equal.
+_UNITS = {"erg.s-1.cm-2": "mW/m2", "erg.s-1": "10-7W"}
+# What fits a journal's page, and a column of it.
 _ROWS_ON_A_PAGE = 45
 _MOST_DECIMALS = 6
 _GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi".split()  # noqa: SIM905
@@ -40,6 +49,7 @@ _NEEDS_ESCAPE = r"""[^ -~]|[#$%&_{}\[*\\~^<>|`"]|--|''"""
 
 
 def write_latex(table: Table, file: BinaryIO) -> list[str]:
+    """A table to `\\input`, which needs no package unless it runs over pages."""
     table, key = _with_short_reviews(table)
     columns, units = zip(*(_cells(column) for column in table.itercols()), strict=True)
     names = [column.meta.get("latex") or escape(column.name) for column in table.itercols()]
@@ -52,7 +62,7 @@ def write_latex(table: Table, file: BinaryIO) -> list[str]:
     texts = [np.array(column.fill_null("").to_pylist(), object) for column in columns]
     body = io.StringIO()
     Table(texts, names=distinct).write(body, format="ascii.latex", latexdict=frame)
-    remarks = [f"% {cells.escape(line)}" for line in [seal.BLANK, *meta_lines(table.meta)]]
+    remarks = [f"% {cells.escape(line)}" for line in [cells.BLANK_SEAL, *meta_lines(table.meta)]]
     cells.write_lines(file, [*remarks, *body.getvalue().splitlines()])
     return []
 
@@ -137,3 +147,57 @@ def _cells(column: Column) -> tuple[pa.Array, str]:
             scaled = cells.printed(pa.array(numbers / 10.0**power), f".{decimals}f")
             return scaled, rf"$10^{{{power}}}$\,{unit}" if power else unit
     return cells.as_printed(column, values)[0], unit
+
+
+def write_mrt(table: Table, file: BinaryIO) -> list[str]:
+    notes: list[str] = []
+    columns, entries, end = [], [], -1
+    for label, column in zip(cells.plain_names(table.colnames), table.itercols(), strict=True):
+        values = cells.to_arrow(column)
+        if cells.is_text(values):
+            texts = cells.escaped(column.name, values, cells.NOT_ASCII, notes)
+            size = cells.width(texts)
+            form, pad = f"A{size}", pc.ascii_rpad
+        else:
+            texts, style = cells.as_printed(column, values)
+            size, pad = cells.width(texts), pc.ascii_lpad
+            form = f"{style[-1].upper()}{size}{style[:-1]}" if style else f"I{size}"
+        columns.append(pad(texts.fill_null(""), size))
+        start, end = end + 2, end + 1 + size
+        unit = column.unit.to_string("cds") if column.unit else "---"
+        explanation = ("? " if texts.null_count else "") + (column.description or column.name)
+        place = f"{start:4}-{end:4}" if size > 1 else f"{end:9}"
+        entries.append((f"{place} {form:6} {_UNITS.get(unit, unit):8} {label}", explanation))
+
+    indent = max(len(entry) for entry, _ in entries) + 1
+    meta = dict(table.meta)
+    title = meta.pop("title", None) or "A catalog made with astroclust"
+    header = [
+        *_wrapped(f"Title: {title}", 4),
+        *_wrapped(f"Authors: {meta.pop('authors', None) or meta.get('software', '')}", 4),
+        *_wrapped(f"Table: {meta.pop('caption', None) or title}", 4),
+        "=" * _WIDTH,
+        f"Byte-by-byte Description of file: {cells.escape(meta.pop('file'))}",
+        _RULE,
+        f"{'    Bytes Format Units    Label':{indent}}Explanations",
+        _RULE,
+        # One line each: a reader can take a continued line for another column.
+        *(f"{entry:{indent}}{cells.escape(explanation)}" for entry, explanation in entries),
+        _RULE,
+        "Note (G1): Provenance and references.",
+        *(
+            part
+            for line in [*notes, *meta_lines(meta), cells.BLANK_SEAL]
+            for part in _wrapped(f"    {line}", 6)
+        ),
+        _RULE,
+    ]
+    cells.write_lines(file, header)
+    cells.write_rows(file, columns, "", " ", "\n")
+    return notes
+
+
+def _wrapped(text: str, indent: int) -> list[str]:
+    return textwrap.wrap(
+        cells.escape(text), _WIDTH, subsequent_indent=" " * indent, break_on_hyphens=False
+    )
