@@ -20,6 +20,8 @@ from astroclust.workers import check_workers
 class WrittenReport:
     index: Path
     run: int
+    #: That run, and the others that the view `clusters` takes if the report shows it.
+    runs: tuple[int, ...]
     n_results: int
     n_sheets: int
     #: Each is `figures/<name>.png` and `figures/<name>.pdf`.
@@ -45,7 +47,7 @@ def write_report(
     out : str or path
         The folder. An earlier report in it is replaced; no other file there is touched.
     run : int, optional
-        By default, the latest.
+        By default, the view `clusters`, or a latest run that is not on the candidates.
     candidates : str or sequence of str, optional
         The candidates that get a row in the index and a sheet. By default, all.
     max_sheets : int
@@ -83,6 +85,7 @@ def write_report(
     return WrittenReport(
         index=folder / INDEX,
         run=contents.run.id,
+        runs=contents.sample.ids,
         n_results=len(contents.results),
         n_sheets=len(listed),
         figures=tuple(figure.name for figure in figures if figure.files),

@@ -55,7 +55,8 @@ def review(
     reviewer : str, optional
         Who decides. The default is $ASTROCLUST_REVIEWER, else the login name.
     run : int, optional
-        The run that was looked at. The default is the latest.
+        The run that was looked at. The default is that of the candidate's row in `clusters`, or a
+        latest run that is not on the candidates.
     db : path, optional
         The catalog. The default is $ASTROCLUST_DB, else ./astroclust.db.
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,13 +28,44 @@ def members_of(db: Database, run_id: int, number: int) -> Columns:
     return to_columns(cursor, text=["galaxy"])
 
 
-def members_with_spectra(db: Database, run_id: int) -> Columns:
+def members_with_spectra(db: Database, run_ids: Sequence[int]) -> Columns:
     cursor = db.execute(
-        "SELECT number, ra, dec, z_spec FROM memberships "
-        "WHERE run_id = ? AND is_member AND z_spec IS NOT NULL",
-        [run_id],
+        "SELECT run_id, number, ra, dec, z_spec FROM memberships "
+        "WHERE run_id IN (SELECT value FROM json_each(?)) AND is_member AND z_spec IS NOT NULL",
+        [json.dumps(run_ids)],
     )
     return to_columns(cursor)
+
+
+def behind_clusters(db: Database, ids: Collection[int] | None) -> dict[int, Collection[int] | None]:
+    """The numbers in each run behind these rows of `clusters`. None stands for all."""
+    if ids is None:
+        return dict.fromkeys(run_id for (run_id,) in db.execute("SELECT id FROM current_runs"))
+    behind = defaultdict(set)
+    for row in _of_clusters(db, "run_id, number, dynamics_run_id, dynamics_number", ids):
+        for run_id, number in (row[:2], row[2:]):
+            behind[run_id].add(number)
+    return {run_id: numbers for run_id, numbers in behind.items() if run_id is not None}
+
+
+def place_in_runs(db: Database, candidate_id: int) -> tuple[int, int] | None:
+    """The run and number of the result that speaks for a candidate in `clusters`."""
+    return next(iter(_of_clusters(db, "run_id, number", [candidate_id])), None)
+
+
+def taken_by_clusters(db: Database, run_id: int, numbers: Collection[int]) -> dict[int, int]:
+    """The `candidate_id` of those of a run's results that speak for their candidate, by number."""
+    query = f"SELECT candidate_id FROM identified_detections WHERE {_OF_SOME} AND candidate_id"
+    ids = [each for (each,) in db.execute(query, [run_id, json.dumps(list(numbers))])]
+    rows = _of_clusters(db, "run_id, number, candidate_id", ids)
+    return {number: candidate_id for run, number, candidate_id in rows if run == run_id}
+
+
+def _of_clusters(db: Database, columns: str, ids: Collection[int]) -> list[Any]:
+    # Written out, the ids reach into each branch of the view.
+    listed = ", ".join(f"{each:d}" for each in ids)
+    query = f"SELECT {columns} FROM clusters WHERE candidate_id IN ({listed}) AND run_id"
+    return db.execute(query).fetchall()
 
 
 def peaks_of(db: Database, run_id: int, numbers: Sequence[int]) -> dict[int, list[dict[str, Any]]]:

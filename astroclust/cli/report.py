@@ -52,7 +52,8 @@ def command(
         show_json(vars(written))
     else:
         print(plain(str(written.index)))
-    say(f"Run {written.run}. Sheets: {written.n_sheets:,}. Figures: {len(written.figures)}.")
+    runs = ", ".join(map(str, written.runs))
+    say(f"Run {runs}. Sheets: {written.n_sheets:,}. Figures: {len(written.figures)}.")
     if written.n_sheets < written.n_results and not candidate:
         say(
             f"Only the most doubtful of the {written.n_results:,} results have a sheet. "
@@ -71,12 +72,13 @@ def _summarise(run: int | None, db: Path | None, as_json: bool) -> None:
     if as_json:
         show_json(
             {"run": record.id, "method": record.method, "survey": record.survey}
+            | {"runs": contents.sample.ids}
             | {"n_results": len(contents.results), "statuses": contents.counts()}
             | {truth: contents.agreement(truth) for truth in ("z_spec", "z_known")}
             | {"doubts": dict(doubtful.iterrows("candidate", "doubts"))}
         )
         return
-    print(plain(f"Run {record.id}: {record.command} with {record.method} on {record.survey}."))
+    print(plain(f"{contents.sample.name.capitalize()}: {contents.sample.origin}."))
     if contents.is_nearby:
         show_results(contents.results, as_json=False, columns=_NEARBY_COLUMNS)
     else:

@@ -13,7 +13,17 @@ if TYPE_CHECKING:
     from astropy.table import Table
 
 _SHOWN = (
-    *("candidate", "status", "z_best", "z_best_origin", "z_phot", "n_spec", "richness", "p_false"),
+    *(
+        "candidate",
+        "survey",
+        "status",
+        "z_best",
+        "z_best_origin",
+        "z_phot",
+        "n_spec",
+        "richness",
+        "p_false",
+    ),
     *("center_ra", "center_dec", "review", "reviewed_by", "votes"),
 )
 _LOGGED = (
@@ -113,13 +123,16 @@ def command(
         if deciding or undo:
             raise UsageError("Name the candidate, as in `astroclust review NAME --accept`.")
         table = review.doubtful(run, blind_for=blind_for, db=db)
-        say(f"Doubtful in run {table.meta['run']}: {len(table):,}.")
-        say_if_stale(table.meta["run"], db)
+        in_view = "runs" in table.meta
+        # A run that is made meanwhile must not take the place of the one that was listed.
+        run = None if in_view else table.meta["run"]
+        say(f"Doubtful in {'the view clusters' if in_view else f'run {run}'}: {len(table):,}.")
+        say_if_stale(run, db)
         if listing or as_json:
             columns = ("candidate", "status", "z_best", "p_false", "doubts")
             show_results(table, as_json=as_json, columns=columns)
         elif len(table):
-            _step(table["candidate"].tolist(), by, blind_for, table.meta["run"], db)
+            _step(table["candidate"].tolist(), by, blind_for, run, db)
     elif deciding or undo or as_json:
         if deciding:
             review.review(candidate, **decision, settle=settle, reviewer=by, run=run, db=db)
@@ -168,7 +181,7 @@ def _present(candidate: str, blind_for: str | None, run: int | None, db: Path | 
 
 
 def _step(
-    candidates: list[str], by: str | None, blind_for: str | None, run: int, db: Path | None
+    candidates: list[str], by: str | None, blind_for: str | None, run: int | None, db: Path | None
 ) -> None:
     """Each decision is stored as it is typed, so stopping loses nothing."""
     from astroclust.api import review

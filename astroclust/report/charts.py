@@ -74,7 +74,9 @@ def write_charts(targets: "Table", out: Path, *, overwrite: bool, db: CatalogPat
 
 def _clusters_of(targets: "Table", db: CatalogPath) -> list[Result]:
     with open_catalog(db) as catalog:
-        results = Sample.of(catalog, targets.meta["run"]).read(catalog)
+        results = Sample.of(catalog, None if "runs" in targets.meta else targets.meta["run"]).read(
+            catalog
+        )
     return rows_of(results[np.isin(results["candidate"], targets["candidate"])])
 
 

@@ -1,4 +1,4 @@
-"""What a report says of the run as a whole."""
+"""What a report says of its sample as a whole."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -48,14 +48,13 @@ class Contents:
     def read(cls, catalog: Database, sample: Sample, blind_for: str | None = None) -> "Contents":
         # The runs may have been judged anew since they were chosen.
         sample = Sample([runs.find_run(catalog, run.id) for run in sample.runs])
-        record = sample.run
-        calibration = read_null_summary(catalog, record)
+        calibration = read_null_summary(catalog, sample.run)
         return cls(
             sample=sample,
             results=sample.read(catalog, blind_for),
             calibration=calibration,
-            purity=purity_by_cut(catalog, record) if calibration else None,
-            stale=later_inputs(catalog, record),
+            purity=purity_by_cut(catalog, sample.run) if calibration else None,
+            stale=[fact for run in sample.runs for fact in later_inputs(catalog, run)],
         )
 
     def __getitem__(self, name: str) -> np.ndarray:
@@ -84,7 +83,7 @@ class Contents:
             return np.arange(len(names))
         wanted = {candidates} if isinstance(candidates, str) else set(candidates)
         if missing := sorted(wanted - set(names)):
-            raise UsageError(f"Run {self.run.id} has no candidate {missing[0]!r}.")
+            raise UsageError(f"There is no candidate {missing[0]!r} in {self.sample.name}.")
         return np.flatnonzero([name in wanted for name in names])
 
     def counts(self) -> dict[str, int]:
@@ -99,19 +98,23 @@ class Contents:
         seen = self.status != "no_data"
         return redshift_scores(self["z_phot"][seen], self[truth][seen])
 
-    def next_step(self) -> str | None:
-        """What the run still needs before it has verdicts."""
-        if not self.run.kind.null_sample or self.run.rule is not None:
+    @staticmethod
+    def next_step(run: runs.Run) -> str | None:
+        """What a run still needs before it has verdicts."""
+        if not run.kind.null_sample or run.rule is not None:
             return None
-        state = "has no verdicts" if self.calibration else "is not calibrated"
-        return f"The run {state} yet: run `astroclust confirm --run {self.run.id}`."
+        return f"Run {run.id} has no verdicts yet: run `astroclust confirm --run {run.id}`."
 
     def facts(self) -> list[str]:
         """The run in a few sentences."""
         if self.is_nearby:
             return self.stale
         facts, run = list(self.stale), self.run
-        if self.purity is not None and run.rule == "p_false":
+        if self.sample.is_view:
+            taken = Counter(texts(self.results, "survey")[self.status != "no_data"].tolist())
+            counts = ", ".join(f"{count:,} from {survey}" for survey, count in taken.most_common())
+            facts.append(f"Each candidate is from the survey that sees it best: {counts}.")
+        elif self.purity is not None and run.rule == "p_false":
             # A list too short for p_real has only an upper limit.
             limit = "at most " if self.purity.meta["p_real_note"] else ""
             facts += [
@@ -121,7 +124,11 @@ class Contents:
                 for row in self.purity
                 if row["max_p_false"] == run.max_p_false and row["n_kept"]
             ]
-        facts += filter(None, [self.next_step()])
+        if (self.calibration or {}).get("sky") == "model":
+            facts.append(
+                f"The randoms of run {run.id} are on simulated blank sky, not the survey's."
+            )
+        facts += filter(None, map(self.next_step, self.sample.runs))
         if (scores := self.agreement("z_known"))["n"]:
             facts.append(f"z_phot against z_known: {agreement_text(scores)}.")
         # Spectra are sought near z_phot, so a count of outliers against them could hardly fail.

@@ -1,5 +1,6 @@
 """The figures of a run over many candidates. Most follow Mahmoud et al. (2016)."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,12 +10,13 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 from sqlite_utils import Database
 
 from astroclust.catalog import reporting
-from astroclust.columns import Columns
+from astroclust.columns import Columns, concatenate
 from astroclust.engine.miscentering import miscentering_of
 from astroclust.engine.null_samples import read_null_sample
 from astroclust.report import drawing, selection_figures, velocities
 from astroclust.report.contents import Contents, agreement_text
 from astroclust.report.drawing import BLUE, GREEN, GREY, INK, RED, Drawing, legend, need, points
+from astroclust.reviews.sample import Sample
 from astroclust.science.accuracy import OUTLIER
 from astroclust.science.columns import numbers
 from astroclust.science.spectroscopy import rest_frame_velocity
@@ -30,25 +32,41 @@ _UNCALIBRATED = "The run is not calibrated."
 
 
 def run_drawings(catalog: Database, contents: Contents) -> list[Drawing]:
-    """Every figure of the run's kind, in the order of the index."""
+    """Every figure of a sample, in the order of the index."""
+    runs = [run for run in contents.sample.runs if not run.kind.uses_velocities]
+    drawings = []
+    if runs:
+        randoms = concatenate([read_null_sample(catalog, run, ["ra", "dec"]) for run in runs])
+        spectra = reporting.members_with_spectra(catalog, [run.id for run in runs])
+        figures: list[tuple[str, str, Any]] = [
+            ("sky", "Sky distribution", partial(_sky, randoms)),
+            ("redshifts", "Redshifts and richness", _redshifts),
+            ("z_phot_z_spec", "z_phot against z_spec", partial(_agreement, "z_spec")),
+            ("z_phot_z_known", "z_phot against z_known", partial(_agreement, "z_known")),
+            ("offsets", "Offsets of the central galaxy", _offsets),
+            ("phase_space", "Stacked phase space", partial(_phase_space, spectra)),
+        ]
+        drawings = [Drawing(name, title, partial(draw, contents)) for name, title, draw in figures]
+    if not contents.sample.is_view:
+        return drawings + _of_one_run(catalog, contents)
+    # The other figures are those of the latest run of each kind.
+    for run in [*runs[:1], *contents.sample.runs[len(runs) :][:1]]:
+        own = _of_one_run(catalog, Contents.read(catalog, Sample([run])))
+        drawings += [replace(each, title=f"{each.title}, in run {run.id}") for each in own]
+    return drawings
+
+
+def _of_one_run(catalog: Database, contents: Contents) -> list[Drawing]:
+    """The figures that rest on a run's own randoms or velocities."""
     if contents.is_nearby:
         return velocities.drawings(catalog, contents)
-    run = contents.run.id
-    randoms = read_null_sample(catalog, contents.run, ["ra", "dec", "score"])
-    spectra = reporting.members_with_spectra(catalog, run)
-    densities = reporting.density_bins(catalog, run)
-    figures: list[tuple[str, str, Any]] = [
-        ("sky", "Sky distribution", partial(_sky, randoms)),
-        ("redshifts", "Redshifts and richness", _redshifts),
-        ("z_phot_z_spec", "z_phot against z_spec", partial(_agreement, "z_spec")),
-        ("z_phot_z_known", "z_phot against the published redshift", partial(_agreement, "z_known")),
-        ("purity", "Purity against cut", partial(_purity, randoms)),
-        ("densities", "Densities against random positions", partial(_densities, densities)),
-        ("offsets", "Offsets of the central galaxy", _offsets),
-        ("phase_space", "Stacked phase space", partial(_phase_space, spectra)),
+    purity = partial(_purity, read_null_sample(catalog, contents.run, ["score"]), contents)
+    densities = partial(_densities, reporting.density_bins(catalog, contents.run.id), contents)
+    return [
+        Drawing("purity", "Purity against cut", purity),
+        Drawing("densities", "Densities against random positions", densities),
+        *selection_figures.drawings(catalog, contents),
     ]
-    own = [Drawing(name, title, partial(draw, contents)) for name, title, draw in figures]
-    return own + selection_figures.drawings(catalog, contents)
 
 
 def _by_status(axes: Any, contents: Contents, x: np.ndarray, y: np.ndarray) -> None:
@@ -162,9 +180,10 @@ def _offsets(contents: Contents, figure: Figure) -> str:
 
 def _redshifts(contents: Contents, figure: Figure) -> str:
     z, (rows, called) = contents["z_best"], _clusters(contents)
-    need(np.isfinite(z).any(), "No candidate has a redshift.")
+    counted_at = contents["z_richness"]
+    need(np.isfinite(np.fmax(z, counted_at)).any(), "No candidate has a redshift.")
     left, right = figure.subplots(1, 2)
-    edges = np.arange(0, max(0.5, np.nanmax(z)) + 0.06, 0.05)
+    edges = np.arange(0, max(0.5, np.nanmax([z, counted_at])) + 0.06, 0.05)
     known, counts = np.isfinite(contents["z_known"]), []
     for which, label, style in (
         (~known, "without z_known", {"color": BLUE, "alpha": 0.85}),
@@ -176,8 +195,8 @@ def _redshifts(contents: Contents, figure: Figure) -> str:
             number = f"{len(values):,} {label}" if known.any() else f"{len(values):,}"
             counts.append(f"{number} (median {np.median(values):.2f})")
     _count_on(left, r"$z_\mathrm{best}$")
-    _by_status(right, contents, z, contents["richness"])
-    right.set(xlabel=r"$z_\mathrm{best}$", ylabel="Richness", xlim=edges[[0, -1]], ylim=(0, None))
+    _by_status(right, contents, counted_at, contents["richness"])
+    right.set(xlabel="Redshift", ylabel="Richness", xlim=edges[[0, -1]], ylim=(0, None))
     left.set_xlim(edges[[0, -1]])
     legend(figure, left, right)
     return f"Left, the {called}: {' and '.join(counts) or 'none'}. Right, all candidates."
@@ -244,9 +263,10 @@ def _purity(randoms: Columns, contents: Contents, figure: Figure) -> str:
 def _phase_space(members: Columns, contents: Contents, figure: Figure) -> str:
     rows, called = _clusters(contents)
     rows = rows & (contents["n_spec"] >= _FEWEST_SPECTRA_STACKED)
-    order = np.argsort(contents["number"])
-    owner = order[np.searchsorted(contents["number"], members["number"], sorter=order)]
-    stacked = rows[owner]
+    row_of = {pair: row for row, pair in enumerate(contents.results.iterrows("run_id", "number"))}
+    pairs = zip(members["run_id"], members["number"], strict=True)
+    owner = np.array([row_of.get(pair, -1) for pair in pairs], int)
+    stacked = np.append(rows, False)[owner]
     need(stacked.any(), f"None of the {called} has {_FEWEST_SPECTRA_STACKED} or more spectra.")
     owner = owner[stacked]
     z = contents["z_spec"][owner]

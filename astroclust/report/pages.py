@@ -42,7 +42,7 @@ _NEARBY_INDEX_COLUMNS = (
 )
 _KEY_NUMBERS = (
     *("z_phot", "z_spec", "z_known", "richness", "n_members", "sigma_v", "p_false", "p_false_spec"),
-    *("p_real", "center_offset_kpc", "lx_erg_s", "m500_best_msun", "m500_known_msun"),
+    *("p_real", "center_offset_kpc", "r200_kpc", "lx_erg_s", "m500_best_msun", "m500_known_msun"),
 )
 _NEARBY_KEY_NUMBERS = (
     *("n_members", "cz", "z_spec", "z_known", "sigma_v", "r200_kpc", "m200_msun"),
@@ -105,6 +105,8 @@ class Pages:
         if contents.run.kind.is_blind:
             # A search has no other position than its centres.
             columns = [name for name in columns if name != "center_offset_kpc"]
+        if len({row.get("survey") for row in self.listed}) > 1:
+            columns.append("survey")
         own = {
             "figures": [],
             "columns": {name: _order([row[name] for row in self.listed]) for name in columns},

@@ -14,9 +14,7 @@ from astroclust.sky import geometry
 
 #: The reach of the velocity axis: five dispersions of a rich cluster.
 _WINDOW_KM_S = 5000.0
-#: A peak is said to be off the curve's top if the curve is this much higher nearby, in ln odds.
-_NOTABLE_DROP = 2.0
-_NEARBY_DZ = 0.04
+_PEAKS = "Peaks are ranked by their area and the prior, not by height, and may lie off the top."
 #: The redshift at which the 4000 A break leaves each band for the next.
 _BREAK_LEAVES = {"g": 0.38, "r": 0.74, "i": 1.1, "z": 1.4}
 
@@ -99,7 +97,7 @@ def _likelihood(scene: Scene, z: np.ndarray, curve: np.ndarray) -> Panel:
     plot = Plot(
         "Likelihood against redshift",
         Axis("redshift", 0, end, WIDE),
-        Axis("ln likelihood", low - 0.07 * (high - low), high + 0.16 * (high - low), TALL),
+        Axis("ln odds", low - 0.07 * (high - low), high + 0.16 * (high - low), TALL),
     )
     if scene["z_max"] < end:
         plot.band("shallow", [scene["z_max"], end], plot.y.start, plot.y.end, key="too shallow")
@@ -109,31 +107,7 @@ def _likelihood(scene: Scene, z: np.ndarray, curve: np.ndarray) -> Panel:
         height = float(np.interp(peak["z_phot"], z, curve))
         plot.symbols("peak", peak["z_phot"], height, key="peak")
         plot.label("peak-name", peak["z_phot"], height, str(peak["peak"]))
-    return Panel(plot.title, (plot,), " ".join(_peak_notes(scene, z, curve)))
-
-
-def _peak_notes(scene: Scene, z: np.ndarray, curve: np.ndarray) -> list[str]:
-    """Why the numbered peaks are not simply the tops of the curve, where they are not."""
-    peaks = {peak["peak"]: peak["z_phot"] for peak in scene.peaks if peak["z_phot"] is not None}
-    if not peaks or not np.isfinite(curve).any():
-        return []
-    curve = np.nan_to_num(curve, nan=-np.inf, neginf=-np.inf)
-    tops = {n: curve[abs(z - at) < _NEARBY_DZ].max(initial=-np.inf) for n, at in peaks.items()}
-    notes = []
-    if tops.get(1, np.inf) < curve.max():
-        notes.append(
-            f"The curve is highest at z = {z[curve.argmax()]:.2f}, but peaks are ranked by score, "
-            "which also asks whether the cluster is centred on this candidate."
-        )
-    off = [
-        str(n) for n, at in peaks.items() if curve[abs(z - at).argmin()] < tops[n] - _NOTABLE_DROP
-    ]
-    if off:
-        notes.append(
-            f"Peak {' and '.join(off)} is off the curve's top: a peak stands at its z_phot, which "
-            "is measured again from its own members, round its own centre."
-        )
-    return notes
+    return Panel(plot.title, (plot,), _PEAKS if len(scene.peaks) > 1 else "")
 
 
 def _photo_z(scene: Scene) -> Panel:

@@ -9,13 +9,14 @@ from sqlite_utils import Database
 
 from astroclust.catalog import reporting
 from astroclust.catalog.database import CatalogPath
+from astroclust.catalog.decisions import results_among
 from astroclust.catalog.runs import Run, find_run
 from astroclust.catalog.surveys import all_surveys
 from astroclust.colors.model import ColorModel
 from astroclust.columns import Columns, concatenate
 from astroclust.engine.tiles import SurveyStore
-from astroclust.report.backdrop import read_backdrop
-from astroclust.report.contents import Result
+from astroclust.report.backdrop import Backdrop, read_backdrop
+from astroclust.report.contents import Result, rows_of
 from astroclust.report.panels import panels
 from astroclust.report.plot import Panel
 from astroclust.report.scenes import LISTED_GALAXIES, Scanner, Scene, scenes
@@ -77,13 +78,15 @@ def sheets(
 def _photometric_sheet(
     catalog: Database, run: Run, scene: Scene, model: ColorModel | None
 ) -> Sheet:
-    n_likely = len(scene.members["ra"])
+    n_likely, drawn = len(scene.members["ra"]), panels(scene, model)
+    if scene.result.get("dynamics_run_id"):
+        drawn = {"sky": drawn["sky"]} | _phase_space(catalog, scene.result) | drawn
     return Sheet(
         run=run,
         result=scene.result,
         center=(scene["ra"], scene["dec"]),
         half_width_arcmin=scene.half_width_arcmin,
-        panels=panels(scene, model),
+        panels=drawn,
         galaxies=_galaxies_of(scene),
         n_listed=min(n_likely, LISTED_GALAXIES),
         n_likely=n_likely,
@@ -91,6 +94,17 @@ def _photometric_sheet(
         peaks=scene.peaks,
         own=reporting.own_columns(catalog, scene.result["candidate_id"]),
     )
+
+
+def _phase_space(catalog: Database, result: Result) -> dict[str, Panel]:
+    """That of the `dynamics` run behind a row of `clusters`, whose galaxies the sheet lacks."""
+    run, number = find_run(catalog, result["dynamics_run_id"]), result["dynamics_number"]
+    [measured] = rows_of(results_among(catalog, run.id, [number]))
+    system = System(run, measured, reporting.members_of(catalog, run.id, number))
+    if not (panel := system.panels(Backdrop()).get("phase_space")):
+        return {}
+    panel.plots[0].marks[:] = [replace(mark, rows=None) for mark in panel.plots[0].marks]
+    return {"phase_space": replace(panel, title=f"Phase space, in run {run.id}")}
 
 
 def _galaxies_of(scene: Scene) -> Columns:

@@ -36,23 +36,24 @@ class _Reason(NamedTuple):
     values: Sequence[np.ndarray] = ()
 
 
-def doubts(results: "Table", voted_here: np.ndarray | bool = False) -> np.ndarray:
+def doubts(results: "Table") -> np.ndarray:
     """For each row of a run's results, the reasons to doubt it, gravest first; "" for none.
 
     A candidate that was accepted or rejected is settled. A warning on its review stays a doubt,
-    unless it was `voted_here`, on a sheet of this very run. The cut on p_false is that of `meta`.
+    unless a column `voted_here` says that the vote was cast on this very run. The cut on p_false
+    is the column `p_cut`, else `meta["p_cut"]`, else the default.
     """
     reasons = np.full(len(results), "", object)
-    for rows, text, values in _reasons(results, voted_here):
+    for rows, text, values in _reasons(results):
         for row in np.flatnonzero(rows):
             reason = text.format(*(column[row] for column in values)).rstrip(".")
             reasons[row] += f"; {reason}" if reasons[row] else reason
     return reasons.astype(str)
 
 
-def most_doubtful_first(results: "Table", voted_here: np.ndarray | bool = False) -> np.ndarray:
+def most_doubtful_first(results: "Table") -> np.ndarray:
     """Row indices of all results: by their gravest doubt, then the next; the undoubted last."""
-    return np.lexsort([~reason.rows for reason in _reasons(results, voted_here)][::-1])
+    return np.lexsort([~reason.rows for reason in _reasons(results)][::-1])
 
 
 def _tolerance(z: np.ndarray, z_err: np.ndarray) -> np.ndarray:
@@ -60,12 +61,17 @@ def _tolerance(z: np.ndarray, z_err: np.ndarray) -> np.ndarray:
     return np.asarray(np.fmin(3 * z_err / (1 + z), MAX_DZ).clip(MAX_DZ_SPECTRA))
 
 
-def _reasons(results: "Table", voted_here: np.ndarray | bool) -> Iterator[_Reason]:
+def _reasons(results: "Table") -> Iterator[_Reason]:
     """Every reason for doubt, the gravest first."""
-    number, text = partial(numbers, results), partial(texts, results)
+
+    def number(name: str) -> np.ndarray:
+        return numbers(results, name) if name in results.columns else np.full(len(results), np.nan)
+
+    text = partial(texts, results)
     status, review, warning = text("status"), text("review"), text("review_warning")
     z_phot, z_spec, z_known, z_best = map(number, ("z_phot", "z_spec", "z_known", "z_best"))
-    p_false, cut = number("p_false"), results.meta.get("p_cut") or defaults.MAX_P_FALSE
+    p_false, usual_cut = number("p_false"), results.meta.get("p_cut") or defaults.MAX_P_FALSE
+    cut = np.nan_to_num(number("p_cut"), nan=usual_cut)
     settled = (status == "rejected") | np.char.startswith(review, "accepted")
     pending = ~settled & (status != "no_data")
     # Far above the cut nothing was found, and the redshift of nothing is not worth a look.
@@ -87,8 +93,10 @@ def _reasons(results: "Table", voted_here: np.ndarray | bool) -> Iterator[_Reaso
 
     dispute, reason = text("dispute"), text("reason")
     yield _Reason(dispute != "", "{}", [dispute])
-    yield _Reason((warning != "") & ~(settled & voted_here), "{}", [warning])
-    yield _Reason(pending & (reason != ""), "{}", [reason])
+    yield _Reason((warning != "") & ~(settled & (number("voted_here") > 0)), "{}", [warning])
+    # That there are too few spectra casts no doubt on what the photometry found.
+    of_velocities = np.isnan(z_phot) | np.isfinite(number("sigma_v"))
+    yield _Reason(pending & of_velocities & (reason != ""), "{}", [reason])
     off_spectra = differ(z_phot, z_spec, _tolerance(z_phot, number("z_phot_err")))
     yield _Reason(z_open & off_spectra, "z_spec {:.3f} against z_phot {:.3f}", [z_spec, z_phot])
     rival, n_rival = number("z_spec_rival"), number("n_spec_rival")
@@ -100,6 +108,7 @@ def _reasons(results: "Table", voted_here: np.ndarray | bool) -> Iterator[_Reaso
     yield _Reason(notable & off_known, "z_known {:.3f} against {:.3f}", [z_known, z_best])
     catalog = text("match_catalog")
     yield _Reason(notable & off_match & ~repeated, "{} has it at z = {:.3f}", [catalog, match_z])
+    yield _Reason(pending & (number("surveys_disagree") > 0), "another survey disagrees")
     neighbour = text("shares_members_with")
     yield _Reason(notable & (neighbour != ""), "shares members with {}", [neighbour])
     peak_open = z_open & (np.char.find(review, "peak") < 0)
@@ -110,6 +119,8 @@ def _reasons(results: "Table", voted_here: np.ndarray | bool) -> Iterator[_Reaso
         "sigma_v {:.0f} is too high for one cluster",
         [sigma],
     )
+    tension = number("m500_tension")
+    yield _Reason(found & (tension > 3), "its mass proxies disagree by {:.1f} sigma", [tension])
     if results.meta.get("rule") != "density":
         # At the floor p_false is an upper limit, and the candidate may be far from the cut.
         near = (p_false > np.fmax(cut / _NEAR_THE_CUT, number("p_false_floor") * 1.001)) & (

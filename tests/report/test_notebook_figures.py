@@ -65,7 +65,6 @@ def test_a_sheet_explains_itself(searched):
     peaks = [{"peak": 1, "z_phot": 0.45}, {"peak": 2, "z_phot": 0.22}]
     scene.galaxies["mag_g"][scene.members["row"][0]] += 9
     drawn = panels(replace(scene, curve=(z, curve), peaks=peaks), None)
-    assert "highest at z = 0.20" in drawn["redshift"].note
-    assert "Peak 2 is off" in drawn["redshift"].note
+    assert "not by height" in drawn["redshift"].note
     [plot] = (plot for plot in drawn["colors"].plots if plot.title.startswith("g"))
     assert any(0 in mark.rows for mark in plot.marks if mark.layer == "stray")

@@ -93,7 +93,7 @@ def test_the_summary_the_limit_and_wrong_calls(filled):
     results = astroclust.cluster(method="spectral", workers=1, db=filled.db)
     summary = filled("report").stdout
     assert f"Results: {len(results)}," in summary
-    assert "is not calibrated yet: run `astroclust confirm --run 1`" in summary
+    assert "has no verdicts yet: run `astroclust confirm --run 1`" in summary
     assert [path.name for path in filled.folder.iterdir()] == ["astroclust.db"]
 
     written = filled("report", "--out", "r", "--max-sheets", 2)
