@@ -37,6 +37,13 @@ def members_with_spectra(db: Database, run_ids: Sequence[int]) -> Columns:
     return to_columns(cursor)
 
 
+def column_of(db: Database, run_id: int | None, name: str) -> dict[int, Any]:
+    """A column of a run's results by `number`, or with no run, of `clusters` by `candidate_id`."""
+    if run_id is None:
+        return dict(db.execute(f"SELECT candidate_id, {name} FROM clusters"))
+    return dict(db.execute(f"SELECT number, {name} FROM results WHERE run_id = ?", [run_id]))
+
+
 def behind_clusters(db: Database, ids: Collection[int] | None) -> dict[int, Collection[int] | None]:
     """The numbers in each run behind these rows of `clusters`. None stands for all."""
     if ids is None:

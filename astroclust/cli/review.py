@@ -160,7 +160,7 @@ def _announce(address: str) -> None:
 
 
 def _show(result: "Table", as_json: bool = False) -> None:
-    show_results(result, as_json=as_json, columns=_SHOWN)
+    show_results(result, as_json=as_json, columns=[n for n in _SHOWN if n in result.columns])
     lines = {"Note": result["review_note"].tolist()[0], "Doubts": result["doubts"][0]}
     if (warning := result["review_warning"].tolist()[0]) and warning not in lines["Doubts"]:
         lines["Warning"] = warning

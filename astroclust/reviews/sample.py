@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
 from difflib import get_close_matches
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sqlite_utils import Database
@@ -84,6 +84,10 @@ class Sample:
         table.meta.update(run=self.run.id, method=self.run.method, survey=self.run.survey)
         table["key"] = np.array(table["candidate_id" if self.is_view else "number"], int)
         return _with_doubts(table, runs, decided)
+
+    def column(self, catalog: Database, name: str) -> dict[int, Any]:
+        """One column of the results, by their keys. It is much quicker than `read`."""
+        return reporting.column_of(catalog, None if self.is_view else self.run.id, name)
 
     def key_of(self, catalog: Database, candidate: str) -> int:
         for run in self.runs:

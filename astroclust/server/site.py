@@ -21,7 +21,7 @@ from astroclust.report.figures import run_drawings
 from astroclust.report.pages import Pages, is_uncounted
 from astroclust.reviews import deciding
 from astroclust.reviews.sample import Sample
-from astroclust.science.columns import numbers, texts
+from astroclust.science.columns import texts
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -161,8 +161,12 @@ class Site:
         with open_catalog(self.db) as catalog:
             standing = self.standing(catalog, reviewer)
             keys = worklist.keys[worklist.showing(listing.show, standing)].tolist()
-            if listing.text.strip() or listing.show == "doubtful" or column in _INDEX_COLUMNS:
-                keys = _chosen(self.sample.read(catalog, reviewer.blind_for), keys, listing)
+            if listing.text.strip() or listing.show == "doubtful":
+                keys = _matching(self.sample.read(catalog, reviewer.blind_for), keys, listing)
+            if column in _INDEX_COLUMNS:
+                values = self.sample.column(catalog, column)
+                sign = 1 if column == listing.sort else -1
+                keys.sort(key=lambda key: np.inf if values.get(key) is None else sign * values[key])
             n_pages = max(1, -(-len(keys) // _ROWS_A_PAGE))
             page = 1 + keys.index(at) // _ROWS_A_PAGE if at in keys else listing.page
             page = min(max(page, 1), n_pages)
@@ -170,7 +174,7 @@ class Site:
             rows = rows_of(self.sample.read(catalog, reviewer.blind_for, on_page))
             stale = [fact for run in self.sample.runs for fact in later_inputs(catalog, run)]
         known = [n for n in _INDEX_COLUMNS if n == column or any(r[n] is not None for r in rows)]
-        values = {
+        page_values = {
             "reviewer": reviewer,
             "standing": standing,
             "total": len(worklist.keys),
@@ -186,7 +190,7 @@ class Site:
             "places": worklist.places,
             "columns": known,
         }
-        return self._pages.render("worklist.html", values)
+        return self._pages.render("worklist.html", page_values)
 
     def sheet(self, reviewer: Reviewer, key: int, settling: bool) -> str:
         place = self.worklist.places[key]
@@ -223,8 +227,8 @@ def seen_in(made: list[Decision]) -> list[int]:
     return [decision["id"] for decision in made if not decision["undone_at"]]
 
 
-def _chosen(results: "Table", keys: list[int], listing: Listing) -> list[int]:
-    """Those of `keys` whose present values the listing asks for, in its order."""
+def _matching(results: "Table", keys: list[int], listing: Listing) -> list[int]:
+    """Those of `keys` whose present values the listing asks for, the best match first."""
     rows = {key: row for row, key in enumerate(results["key"].tolist())}
     order = np.array([rows[key] for key in keys if key in rows], int)
     if listing.show == "doubtful":
@@ -235,9 +239,6 @@ def _chosen(results: "Table", keys: list[int], listing: Listing) -> list[int]:
         # The very name comes first, then a part of a name, and only then a mention.
         ranked = np.lexsort([~holds[0], lowered[0][order] != sought])
         order = order[ranked[holds[:, ranked].any(axis=0)]]
-    if (column := listing.sort.removeprefix("-")) in _INDEX_COLUMNS:
-        values = numbers(results, column)[order]
-        order = order[np.argsort(values if column == listing.sort else -values, kind="stable")]
     return list(np.asarray(results["key"])[order].tolist())
 
 

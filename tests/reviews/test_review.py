@@ -228,7 +228,7 @@ def test_deleting_a_run_asks_first_and_leaves_nothing_of_it(cli):
     assert cli.value("SELECT count(*) FROM runs") == 1
     cli("runs", "delete", 1, typed="y\n")
     query = "SELECT m.name FROM sqlite_master AS m, pragma_table_info(m.name) AS c WHERE c.name = ?"
-    for table in cli.rows(query, "run_id"):
+    for table in cli.rows(f"{query} AND m.type = 'table'", "run_id"):
         assert cli.value(f"SELECT count(*) FROM {table['name']}") == 0
     with pytest.raises(astroclust.AstroclustError, match="no run"):
         delete_run(1, db=cli.db)

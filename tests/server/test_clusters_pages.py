@@ -31,6 +31,7 @@ def rows(cli):
 def test_the_report_has_one_sheet_for_each_candidate_from_its_own_survey(cli):
     assert [rows(cli)[name]["run_id"] for name in ("pair", "=1+1", "new")] == [1, 2, 2]
     astroclust.dynamics(workers=1, db=cli.db)
+    astroclust.review("blank", verdict="accept", db=cli.db)
     written = astroclust.write_report(cli.folder / "r", workers=1, db=cli.db)
     assert (written.n_sheets, written.runs) == (5, (1, 2, 3))
     sheets = {
@@ -40,8 +41,8 @@ def test_the_report_has_one_sheet_for_each_candidate_from_its_own_survey(cli):
     assert "made-up, run 1" in sheets["pair"] and "pair/0.2/0" in sheets["pair"]
     assert "east, run 2" in sheets["=1+1"] and "0.310" in sheets["=1+1"]
     assert "Phase space, in run 3" in sheets["=1+1"]
-    assert "by photometry" in sheets["pair"]
-    assert len(astroclust.write_report(cli.folder / "r", run=1, db=cli.db).runs) == 1
+    assert "by review" in sheets["blank"]
+    assert cli.json("report", "--run", 1)["runs"] == [1]
 
 
 def test_each_decision_goes_to_the_run_of_its_row(cli):
