@@ -5,13 +5,27 @@ from contextlib import closing
 
 from astropy.table import Table
 
-from astroclust.catalog.database import CatalogPath
-from astroclust.ingest.archives.fetching import IncompleteFetchError, WantedSky, run_fetch
-from astroclust.ingest.archives.regions import Region, region_of
-from astroclust.ingest.archives.services import Client
+from astroclust.catalog.database import CatalogPath, catalog_path
+from astroclust.errors import UsageError
+from astroclust.ingest.archives import fetching
+from astroclust.ingest.archives.fetching import IncompleteFetchError, WantedSky
+from astroclust.ingest.archives.queues import plan_queues, run_queues
+from astroclust.ingest.archives.regions import ALL_SKY, Region, region_of
+from astroclust.ingest.archives.services import SERVICES, Client
+from astroclust.ingest.archives.surveys import survey_named
+from astroclust.ingest.archives.tables import CUTS
 from astroclust.progress import Progress, silent
 
 __all__ = ["IncompleteFetchError", "fetch"]
+
+_NOTHING_TO_FETCH = (
+    "There are no candidates to fetch galaxies for. Use --region s82, or --catalog with a region, "
+    "or `astroclust import candidates` first."
+)
+_REGION_TOO_LARGE = (
+    "The region holds no candidates. Name a list with --catalog, or fetch all its galaxies with "
+    "--whole."
+)
 
 
 def fetch(
@@ -75,17 +89,41 @@ def fetch(
     sky = WantedSky(
         region=area, radius_arcmin=radius_arcmin, n_randoms=n_randoms, seed=seed, whole=whole
     )
-    with closing(Client(timeout_seconds=timeout_seconds, retries=retries)) as client:
-        return run_fetch(
-            sky,
-            client,
-            db,
-            catalogs=[catalogs] if isinstance(catalogs, str) else catalogs,
-            survey=survey,
-            cuts=cuts,
-            galaxies=galaxies,
-            photoz=photoz,
-            spectra=spectra,
-            dry_run=dry_run,
-            progress=progress,
-        )
+    client = Client(timeout_seconds=timeout_seconds, retries=retries)
+    if cuts not in (None, *CUTS):
+        raise UsageError(f"--cuts takes one of {', '.join(CUTS)}.")
+    named = survey_named(survey) if survey else None
+    for service in SERVICES:
+        service.url()
+    listings = fetching.lists_named([catalogs] if isinstance(catalogs, str) else catalogs, area)
+    kinds = {listing.stage.kind for listing in listings}
+    galaxies &= kinds != {"velocities"} or named is not None
+    if not (listings or galaxies):
+        raise UsageError("--no-galaxies leaves nothing to fetch. Add a --catalog.")
+    if not (listings or area or catalog_path(db).exists()):
+        raise UsageError(_NOTHING_TO_FETCH)
+    with closing(client), fetching.opened(db, dry_run) as catalog:
+        chosen = named or fetching.usual_survey(catalog, area)
+        cuts = fetching.cuts_of(catalog, chosen, cuts)
+        stages = [listing.stage for listing in listings]
+        if not dry_run:
+            stages += fetching.store_lists(catalog, client, listings, progress)
+        queues, centers = [], sky.candidates(catalog) if galaxies else {}
+        if galaxies:
+            if dry_run and any(stage.service is None for stage in stages):
+                centers = fetching.with_shipped(centers, area or ALL_SKY)
+            wanted = sky.patches(catalog, centers, listed=bool(listings), keep=not dry_run)
+            if not (wanted or listings):
+                raise UsageError(_NOTHING_TO_FETCH if area is None else _REGION_TOO_LARGE)
+            queues = plan_queues(catalog, chosen, wanted, cuts=cuts, photoz=photoz, spectra=spectra)
+        if dry_run:
+            return fetching.queries_table(catalog, listings, queues)
+        run_queues(catalog, client, queues, progress)
+        stages += [queue.stage for queue in queues]
+        notes = [f"{s.name}: {note}" for s in stages for note in s.tally.all_notes()]
+        if queues and not wanted:
+            notes.append("The region holds no candidates, so no galaxies were fetched.")
+        elif queues:
+            complete = not any(s.error for s in stages if s.kind == "galaxies")
+            notes += fetching.finish(catalog, chosen, centers, complete=complete)
+    return fetching.report(stages, notes, chosen)

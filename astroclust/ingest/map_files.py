@@ -33,12 +33,12 @@ _FINEST_RESAMPLING = 10
 class MapFile:
     """What a file holds. A MOC has the value 1."""
 
-    #: Every pixel that has a value, zeros too.
+    #: The pixels that have a value. Zeros count only where a map lists its pixels.
     values: SkyMap
     order: int
     #: A few words on its format.
     layout: str
-    #: Whether the values may be bits that flag bad sky: whole numbers, and no plain whole-sky mask.
+    #: Whether the values may be bits that flag bad sky: whole numbers other than 1.
     may_be_flags: bool = False
     #: The signal-to-noise ratio of a depth, if the header states it.
     n_sigma: float | None = None
@@ -140,8 +140,9 @@ def _read_healpix(
     value = _choose(path, others, usual, column) if others else None
     levels = np.ravel(table.data[value]) if value else np.ones(len(table.data))
     nside = int(header["NSIDE"] if index else hpgeom.npixel_to_nside(len(levels)))
-    _require_few(path, len(levels))
-    kept = np.flatnonzero(levels >= 0)
+    has_value = levels >= 0 if index else levels > 0
+    _require_few(path, int(has_value.sum()))
+    kept = np.flatnonzero(has_value)
     numbers = np.ravel(table.data[index[0]])[kept].astype(np.int64) if index else kept
     if index and (len(np.unique(numbers)) < len(numbers) or np.any(numbers // nside**2 // 12)):
         raise ValueError(f"its pixels repeat, or are not those of NSIDE {nside}")
@@ -163,9 +164,9 @@ def _from_pixels(nested: np.ndarray, nside: int, levels: np.ndarray, layout: str
     if nside.bit_count() != 1:
         raise ValueError(f"its NSIDE, {nside}, is no power of 2")
     kept, order = np.isfinite(levels) & (levels >= 0), nside.bit_length() - 1
-    is_plain = len(nested) == 12 * nside**2 and levels.max() <= 1
+    may_be_flags = levels.dtype.kind in "iu" and bool((levels != 1).any())
     values = SkyMap.from_pixels(nested[kept], order, levels[kept])
-    return MapFile(values, order, layout, may_be_flags=levels.dtype.kind in "iu" and not is_plain)
+    return MapFile(values, order, layout, may_be_flags)
 
 
 def _rotated(path: Path, found: MapFile, frame: str) -> MapFile:

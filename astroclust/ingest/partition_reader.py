@@ -4,7 +4,6 @@ They are read so that they give what the same galaxies would give if stored.
 """
 
 import csv
-import json
 import os
 import re
 from dataclasses import dataclass, field
@@ -17,7 +16,6 @@ from sqlite_utils import Database
 
 from astroclust.catalog import partitions
 from astroclust.catalog.database import open_catalog
-from astroclust.catalog.rows import to_json
 from astroclust.catalog.surveys import SurveyRecord
 from astroclust.columns import Columns
 from astroclust.errors import AstroclustError
@@ -33,7 +31,7 @@ from astroclust.sky import pixels
 _SUFFIXES = (".parquet", ".parq", ".pq")
 _HATS_PATH = re.compile(r"(?:^|/)Norder=(\d{1,2})/(?:Dir=\d+/)?Npix=(\d{1,19})\b")
 _PIXEL_KEYS = r"(?:healpix|hpix|hpx|hp|npix|ipix|pixel|pix)"
-#: Files whose hash or guesses a process keeps.
+#: Files whose hash a process keeps.
 _FILES_REMEMBERED = 4096
 
 
@@ -152,7 +150,7 @@ def read_entries(db: Database, survey: SurveyRecord, ranges: np.ndarray | None) 
         path = _unchanged(survey, file)
         rows = _rows_in(spans)
         rows = rows[~np.isin(rows, file.repeats)]
-        guesses = file.guesses or _guess_again(survey, path, file.sha256, to_json(registration))
+        guesses = file.guesses or _guess_again(survey, path, registration)
         for batch in files.read_parquet_rows(path, rows, guesses):
             columns = correction.applied(batch.columns, filters)
             healpix = pixels.pixel_of(columns["ra"], columns["dec"])
@@ -168,15 +166,8 @@ def read_entries(db: Database, survey: SurveyRecord, ranges: np.ndarray | None) 
     return {name: values[order] for name, values in found.items()}
 
 
-@lru_cache(maxsize=_FILES_REMEMBERED)
-def _guess_again(
-    survey: SurveyRecord, path: Path, sha256: str, registration: str
-) -> dict[str, Any]:
-    """The guesses about a file that a release registered without keeping them.
-
-    `sha256` and `registration`, as JSON, keep the cache apart for each content and its options.
-    """
-    registered = json.loads(registration)
+def _guess_again(survey: SurveyRecord, path: Path, registered: dict[str, Any]) -> dict[str, Any]:
+    """The guesses about a file that version 0.1.0 registered without keeping them."""
     named = {ours: theirs for ours, theirs, _ in registered["columns"]}
     reading = files.read(
         path, "galaxies", columns=named | registered["options"]["columns"], only=named

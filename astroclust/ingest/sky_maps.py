@@ -46,6 +46,7 @@ def import_footprint(
     elif invert:
         found = shares.complement()
     elif file.may_be_flags:
+        zeros = zeros if len(zeros.levels) else found.complement()
         if _share_of_galaxies(db, record, zeros) > _share_of_galaxies(db, record, found):
             raise AstroclustError(
                 f"{path.name} holds whole numbers, and most galaxies lie where it is 0. If it is "

@@ -1,4 +1,4 @@
-"""One fetch: which sky to ask for, in which order, and the report on it."""
+"""The steps of a fetch: which sky and which lists to ask for, and the report on it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,12 +17,12 @@ from astroclust.columns import Columns
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.ingest.archives import catalog_fetch as lists
 from astroclust.ingest.archives import vizier
-from astroclust.ingest.archives.queues import MOST_REQUESTS, RequestQueue, plan_queues, run_queues
+from astroclust.ingest.archives.queues import MOST_REQUESTS, RequestQueue
 from astroclust.ingest.archives.regions import ALL_SKY, STRIPE_82, Box, Cone, Patch, Region
-from astroclust.ingest.archives.services import SERVICES, STRIPE82, VIZIER, ArchiveError, Client
+from astroclust.ingest.archives.services import STRIPE82, VIZIER, ArchiveError, Client
 from astroclust.ingest.archives.stages import Stage
 from astroclust.ingest.archives.surveys import SURVEYS, survey_named
-from astroclust.ingest.archives.tables import CUTS, ArchiveSurvey
+from astroclust.ingest.archives.tables import ArchiveSurvey
 from astroclust.ingest.archives.vizier_catalogs import VizierList, catalog_named
 from astroclust.ingest.spectra import match_all_surveys
 from astroclust.progress import Progress
@@ -36,14 +36,6 @@ _RANDOM_OFFSET_ARCMIN = (25.0, 90.0)
 _BARE_ARCSEC = 120.0
 #: Candidates looked up at once, which bounds the memory.
 _CENTERS_AT_ONCE = 200
-_NOTHING_TO_FETCH = (
-    "There are no candidates to fetch galaxies for. Use --region s82, or --catalog with a region, "
-    "or `astroclust import candidates` first."
-)
-_REGION_TOO_LARGE = (
-    "The region holds no candidates. Name a list with --catalog, or fetch all its galaxies with "
-    "--whole."
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,61 +115,6 @@ class IncompleteFetchError(AstroclustError):
         self.report = report
 
 
-def run_fetch(
-    sky: WantedSky,
-    client: Client,
-    db: CatalogPath,
-    *,
-    catalogs: Sequence[str],
-    survey: str | None,
-    cuts: str | None,
-    galaxies: bool,
-    photoz: bool,
-    spectra: bool,
-    dry_run: bool,
-    progress: Progress,
-) -> Table:
-    """Fetch the lists, and then the galaxies of the sky. The options are those of `fetch`."""
-    area = sky.region
-    if cuts not in (None, *CUTS):
-        raise UsageError(f"--cuts takes one of {', '.join(CUTS)}.")
-    named = survey_named(survey) if survey else None
-    for service in SERVICES:
-        service.url()
-    listings = _listings(catalogs, area)
-    kinds = {listing.stage.kind for listing in listings}
-    galaxies &= kinds != {"velocities"} or named is not None
-    if not (listings or galaxies):
-        raise UsageError("--no-galaxies leaves nothing to fetch. Add a --catalog.")
-    if not (listings or area or catalog_path(db).exists()):
-        raise UsageError(_NOTHING_TO_FETCH)
-    with _opened(db, dry_run) as catalog:
-        chosen = named or _usual_survey(catalog, area)
-        cuts = _cuts(catalog, chosen, cuts)
-        stages = [listing.stage for listing in listings]
-        if not dry_run:
-            stages += _store_lists(catalog, client, listings, progress)
-        queues, centers = [], sky.candidates(catalog) if galaxies else {}
-        if galaxies:
-            if dry_run and any(stage.service is None for stage in stages):
-                centers = _with_shipped(centers, area or ALL_SKY)
-            wanted = sky.patches(catalog, centers, listed=bool(listings), keep=not dry_run)
-            if not (wanted or listings):
-                raise UsageError(_NOTHING_TO_FETCH if area is None else _REGION_TOO_LARGE)
-            queues = plan_queues(catalog, chosen, wanted, cuts=cuts, photoz=photoz, spectra=spectra)
-        if dry_run:
-            return _queries(catalog, listings, queues)
-        run_queues(catalog, client, queues, progress)
-        stages += [queue.stage for queue in queues]
-        notes = [f"{s.name}: {note}" for s in stages for note in s.tally.all_notes()]
-        if queues and not wanted:
-            notes.append("The region holds no candidates, so no galaxies were fetched.")
-        elif queues:
-            complete = not any(s.error for s in stages if s.kind == "galaxies")
-            notes += _finish(catalog, chosen, centers, complete=complete)
-    return _report(stages, notes, chosen)
-
-
 @dataclass(frozen=True)
 class _Listing:
     """A list of clusters or of velocities to fetch."""
@@ -188,7 +125,7 @@ class _Listing:
     store: Callable[[Database, Client], None]
 
 
-def _listings(names: Sequence[str], region: Region | None) -> list[_Listing]:
+def lists_named(names: Sequence[str], region: Region | None) -> list[_Listing]:
     names = [name.strip().lower() for entry in names for name in entry.split(",")]
     if not names and region == STRIPE_82:
         names = [lists.SHIPPED]
@@ -211,7 +148,7 @@ def _listings(names: Sequence[str], region: Region | None) -> list[_Listing]:
     return listings
 
 
-def _store_lists(
+def store_lists(
     db: Database, client: Client, listings: Sequence[_Listing], progress: Progress
 ) -> list[Stage]:
     """Store each list that arrives. Gives the stage of any that had to stand in."""
@@ -228,14 +165,14 @@ def _store_lists(
         listing.stage.error += " VizieR may not hold it under that id."
     if not failed or len(failed) < len(clusters) or failed[0].region != STRIPE_82:
         return []
-    [part] = _listings([lists.SHIPPED], STRIPE_82)
+    [part] = lists_named([lists.SHIPPED], STRIPE_82)
     part.store(db, client)
     failed[-1].stage.error += f" The 57 of its clusters that are in {lists.SHIPPED} stand in."
     return [part.stage]
 
 
 @contextmanager
-def _opened(db: CatalogPath, dry_run: bool) -> Iterator[Database]:
+def opened(db: CatalogPath, dry_run: bool) -> Iterator[Database]:
     """A dry run leaves no new file behind."""
     if dry_run and not catalog_path(db).exists():
         with TemporaryDirectory() as folder, open_catalog(Path(folder, "db"), create=True) as empty:
@@ -245,7 +182,7 @@ def _opened(db: CatalogPath, dry_run: bool) -> Iterator[Database]:
             yield catalog
 
 
-def _usual_survey(db: Database, region: Region | None) -> ArchiveSurvey:
+def usual_survey(db: Database, region: Region | None) -> ArchiveSurvey:
     if region == STRIPE_82:
         return SURVEYS["s82"]
     fetched = list(fetches.fetched_surveys(db))
@@ -254,7 +191,7 @@ def _usual_survey(db: Database, region: Region | None) -> ArchiveSurvey:
     return survey_named(fetched[0] if len(fetched) == 1 else "sdss")
 
 
-def _cuts(db: Database, survey: ArchiveSurvey, asked: str | None) -> str:
+def cuts_of(db: Database, survey: ArchiveSurvey, asked: str | None) -> str:
     """One survey has one selection, or its random positions would not be like its candidates."""
     fetched = fetches.fetched_surveys(db)
     earlier = next((fetched[p.name].get("cuts") for p in survey.parts if p.name in fetched), None)
@@ -266,12 +203,14 @@ def _cuts(db: Database, survey: ArchiveSurvey, asked: str | None) -> str:
     return earlier or asked or survey.cuts
 
 
-def _with_shipped(centers: Columns, region: Region) -> Columns:
+def with_shipped(centers: Columns, region: Region) -> Columns:
     more = lists.read_shipped(region).columns
     return {name: np.concatenate([centers[name], more[name]]) for name in ("ra", "dec")}
 
 
-def _queries(db: Database, listings: Sequence[_Listing], queues: Sequence[RequestQueue]) -> Table:
+def queries_table(
+    db: Database, listings: Sequence[_Listing], queues: Sequence[RequestQueue]
+) -> Table:
     rows = []
     for listing in listings:
         missing = listing.stage.footprint(db).missing(listing.region.patches())
@@ -291,7 +230,7 @@ def _queries(db: Database, listings: Sequence[_Listing], queues: Sequence[Reques
     return Table(rows=rows or None, names=names, dtype=[str] * 3, meta={"notes": notes})
 
 
-def _finish(db: Database, survey: ArchiveSurvey, centers: Columns, *, complete: bool) -> list[str]:
+def finish(db: Database, survey: ArchiveSurvey, centers: Columns, *, complete: bool) -> list[str]:
     """Match the spectra, and say where the survey had nothing."""
     with writing(db):
         matched = match_all_surveys(db)
@@ -322,7 +261,7 @@ def _finish(db: Database, survey: ArchiveSurvey, centers: Columns, *, complete: 
     return notes
 
 
-def _report(stages: Sequence[Stage], notes: list[str], survey: ArchiveSurvey) -> Table:
+def report(stages: Sequence[Stage], notes: list[str], survey: ArchiveSurvey) -> Table:
     rows = [
         (s.kind, s.name, s.requests, s.tally.read, s.tally.added, s.tally.updated, not s.error)
         for s in stages

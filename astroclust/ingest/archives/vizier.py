@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 from astropy import units
 from astropy.coordinates import SkyCoord
 from astropy.io.votable.tree import TableElement
-from astropy.table import MaskedColumn, Table, vstack
+from astropy.table import MaskedColumn, Table
 from astroquery.vizier import VizierClass
 from requests import Response
 
-from astroclust.columns import Columns, ReadColumns
+from astroclust.columns import Columns, ReadColumns, concatenate, take_rows
 from astroclust.errors import AstroclustError
 from astroclust.ingest import files
 from astroclust.ingest.archives import replies
@@ -35,15 +36,15 @@ from astroclust.sky.geometry import wrap_ra
 _LONGEST_STRIP_DEG = 30.0
 #: A box whose reply is cut off is halved down to this size.
 _SMALLEST_SPLIT_DEG = 0.01
-#: Keeps our columns apart from the catalog's own.
-_OURS = "astroclust:"
+#: Goes before the catalog's own columns, to keep them apart from ours.
+_OWN = "own:"
 
 
 @dataclass(frozen=True)
 class Answer:
     #: Under our names, with `name`, `ra` and `dec`.
     columns: Columns
-    #: The catalog's own columns, masked where empty.
+    #: The catalog's own columns, with None where empty.
     extra: dict[str, np.ndarray]
     queries: list[str]
 
@@ -83,13 +84,13 @@ def strips(patches: Sequence[Patch]) -> Iterator[Piece]:
 
 def read_catalog(client: Client, catalog: VizierList, patches: Sequence[Patch]) -> Answer:
     """The catalog's rows in the patches, each name once."""
-    for source in catalog.ids:
-        try:
-            return _read_source(client, catalog, source, patches)
-        except ArchiveError as error:
-            if not isinstance(error, _OtherTableError) or source == catalog.ids[-1]:
-                raise ArchiveError(f"{catalog.name}: {failure_text(VIZIER, error)}") from None
-    raise AssertionError("a catalog needs an id")
+    try:
+        for source in catalog.ids[:-1]:
+            with suppress(_OtherTableError):
+                return _read_source(client, catalog, source, patches)
+        return _read_source(client, catalog, catalog.ids[-1], patches)
+    except ArchiveError as error:
+        raise ArchiveError(f"{catalog.name}: {failure_text(VIZIER, error)}") from None
 
 
 def check(client: Client) -> None:
@@ -113,31 +114,23 @@ def _read_source(
             stack += piece.halves()
             continue
         queries.append(query)
-        for table in tables:
-            parts.append(table[covered(piece.patches, table[_OURS + "ra"], table[_OURS + "dec"])])
+        for rows in tables:
+            parts.append(take_rows(rows, covered(piece.patches, rows["ra"], rows["dec"])))
     if not parts:
         main = "z_known" if catalog.kind == "candidates" else "cz"
         empty = {name: np.empty(0) for name in ("ra", "dec", main, *catalog.values)}
         return Answer({"name": np.empty(0, object), **empty}, {}, queries)
-    rows = vstack(parts)
-    ours = [name for name in rows.colnames if name.startswith(_OURS)]
-    numbers = [name for name in ours if rows[name].dtype.kind == "f"]
-    for name in ours:
-        # One of a catalog's tables may lack a column that another has.
-        values = np.ma.asarray(rows[name].data)
-        unknown = np.array(np.nan if name in numbers else None)
-        rows[name] = np.where(values.mask, unknown, values.data)
+    rows = concatenate(parts)
     # Of the rows of one object, the one with most of our values counts.
-    known = np.sum([np.isfinite(rows[name].data) for name in numbers], axis=0)
-    rows = rows[np.argsort(-known, kind="stable")]
-    rows = rows[np.unique(rows[_OURS + "name"].data, return_index=True)[1]]
-    columns = {name.removeprefix(_OURS): np.asarray(rows[name]) for name in ours}
-    extra = {name: rows[name].data for name in rows.colnames if name not in ours}
-    return Answer(columns, extra, queries)
+    known = sum(np.isfinite(values) for values in rows.values() if values.dtype.kind == "f")
+    rows = take_rows(rows, np.argsort(-known, kind="stable"))
+    rows = take_rows(rows, np.unique(rows["name"], return_index=True)[1])
+    extra = {key.removeprefix(_OWN): rows.pop(key) for key in list(rows) if key.startswith(_OWN)}
+    return Answer(rows, extra, queries)
 
 
-def _ask(client: Client, catalog: VizierList, source: str, query: str) -> list[Table]:
-    def read(response: Response) -> list[Table]:
+def _ask(client: Client, catalog: VizierList, source: str, query: str) -> list[Columns]:
+    def read(response: Response) -> list[Columns]:
         try:
             document = replies.read_votable(response)
         except ArchiveError as error:
@@ -165,7 +158,7 @@ def _needed(catalog: VizierList) -> list[tuple[str, ...]]:
     return needed + ([(catalog.positive,)] if catalog.positive else [])
 
 
-def _rows(catalog: VizierList, table: TableElement) -> Table | None:
+def _rows(catalog: VizierList, table: TableElement) -> Columns | None:
     """Our columns beside the table's own; None if it lacks one that is needed."""
     cells = {name: _as_printed(v) for name, v in replies.cells_of(table).items() if v.ndim == 1}
     spelled = {name.lower(): name for name in reversed(cells)}
@@ -200,12 +193,11 @@ def _rows(catalog: VizierList, table: TableElement) -> Table | None:
             known &= np.isnan(given)
             ours[name][known] = numbers[known]
     # As objects, since one name can have different types in a catalog's tables.
-    rows = Table({name: MaskedColumn(values.astype(object)) for name, values in cells.items()})
-    rows.add_columns(list(ours.values()), names=[_OURS + name for name in ours])
+    own = {_OWN + name: np.array(values.tolist(), object) for name, values in cells.items()}
     wanted = np.isfinite(ra) & (np.abs(dec) <= 90)
     if catalog.positive:
         wanted &= replies.as_floats(cells[str(find([catalog.positive]))]) > 0
-    return rows[wanted]
+    return take_rows(ours | own, wanted)
 
 
 def _by_producer(catalog: VizierList, cells: ReadColumns, unit_of: dict[str, str]) -> Columns:
