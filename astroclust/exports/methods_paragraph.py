@@ -79,7 +79,8 @@ def paragraph_of(runs: Run | Sequence[Run], results: "Table", db: CatalogPath) -
             sentences += _rule(run, own, read_null_summary(catalog, run) or {})
             sentences += _selection(run, own, read_rows(catalog, "injections", run.id, names))
     if not runs:
-        sentences.append(f"We take {len(results):,} candidates at their published redshifts.")
+        n_known = np.isfinite(numbers(results, "z_known")).sum()
+        sentences.append(f"Of {len(results):,} candidates, {n_known:,} have published redshifts.")
     if sum(not run.kind.uses_velocities for run in runs) > 1:
         sentences.append(
             "Each candidate takes its photometry from the survey that sees it best, by depth and "
