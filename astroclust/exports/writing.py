@@ -76,7 +76,11 @@ def write_as(
         target = Path(os.path.realpath(given))
         side = Path(f"{target}.json") if form == "csv" else None
         _check_replaceable(target, side, overwrite=overwrite)
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".astroclust-") as folder:
+        prefix = f".astroclust-{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:8]}-"
+        # A killed export to this name has left its drafts.
+        for left in target.parent.glob(f"{prefix}*"):
+            shutil.rmtree(left, ignore_errors=True)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=prefix) as folder:
             drafts = {target: Path(folder, "table")}
             with drafts[target].open("wb") as file:
                 notes = writer(table, file)

@@ -5,6 +5,7 @@ import pytest
 from astropy.table import Table
 from healsparse import HealSparseMap
 from pytest import approx
+from test_jobs import dask_cluster
 
 import astroclust
 from astroclust.engine.search_run import _shuffled
@@ -51,10 +52,23 @@ def test_injected_clusters_must_be_found(searched):
     assert "sought blindly" in astroclust.methods_paragraph(db=searched.db)
 
 
-def test_the_rows_are_the_same_on_two_workers(searched):
-    before = [searched.rows(f"SELECT * FROM {name}") for name in ("injections", "searched_sky")]
-    astroclust.completeness(**GRID, workers=2, db=searched.db)
-    assert before == [searched.rows(f"SELECT * FROM {n}") for n in ("injections", "searched_sky")]
+def test_the_rows_are_the_same_when_resumed_on_dask(searched):
+    def rows():
+        return [searched.rows(f"SELECT * FROM {name}") for name in ("injections", "searched_sky")]
+
+    def interrupt(title, done, total):
+        if title == "Injections" and done:
+            raise KeyboardInterrupt
+
+    before = rows()
+    searched.rows("DELETE FROM injections")
+    with pytest.raises(KeyboardInterrupt):
+        astroclust.completeness(**GRID, workers=1, progress=interrupt, db=searched.db)
+    grid = ("--richness", "5,14,20,50", "--redshifts", "0.2,0.3,1.5", "--injections", 96)
+    with dask_cluster(searched) as (address, _):
+        said = searched("completeness", *grid, "--scheduler", address).stderr
+    assert "Injections: resuming with 1 of" in said
+    assert rows() == before
 
 
 def test_a_method_that_has_changed_is_refused(searched):

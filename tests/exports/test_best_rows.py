@@ -77,17 +77,17 @@ def test_completeness_is_quoted_within_the_surveys_depth(surveys):
 def test_a_richness_counted_again_in_review_gives_a_mass(surveys):
     found = astroclust.results(1, db=surveys.db)
     row = found[np.ma.argmax(found["richness"])]
-    z = row["z_phot"] + 0.055 * (1 + row["z_phot"])
-    [moved] = astroclust.review(row["candidate"], z=z, run=1, db=surveys.db)
-    assert "counted at" not in str(moved["withheld"]).replace("measured", "")
-    assert (moved["m500_richness_msun"] > 0) or moved["richness"] < 5
+    # As if the run had taken another structure for this one.
+    surveys.rows("UPDATE detections SET z_phot = z_phot + 0.3 WHERE run_id = 1")
+    [moved] = astroclust.review(row["candidate"], z=row["z_phot"], run=1, db=surveys.db)
+    assert moved["m500_richness_msun"] == approx(row["m500_richness_msun"], rel=0.3)
 
 
 @pytest.mark.parametrize("form", ["fits", "csv", "tex", "mrt", "reg"])
 def test_a_list_with_no_run_exports_with_its_own_mass(cli, data, form):
     astroclust.import_candidates(data / "cluster_catalogs" / "mcxc.fits", db=cli.db)
     table = astroclust.export(cli.folder / f"list.{form}", db=cli.db)
-    assert len(table) == 1743 and "published redshifts" in table.meta["methods"]
+    assert len(table) == 1743 and "1,743 have published redshifts" in table.meta["methods"]
     if form == "fits":
         assert "richness_err" in table.colnames and "depth_mag" not in table.colnames
         assert 1.2 < np.ma.median(table["m500_best_msun"] / table["m500_known_msun"]) < 2

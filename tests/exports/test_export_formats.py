@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import subprocess
+import sys
 from importlib.util import find_spec
 
 import numpy as np
@@ -228,3 +229,15 @@ def test_a_failure_leaves_everything_as_it_was(tmp_path):
     with pytest.raises(UsageError, match="extension"):
         write_table(sample(), tmp_path / "t.xlsx")
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_the_next_export_clears_the_drafts_of_a_killed_one(tmp_path):
+    code = (
+        "import os, astroclust; from astropy.table import Table; from pathlib import Path;"
+        "Path.replace = lambda *_: os._exit(9);"
+        "astroclust.write_table(Table({'a': [1]}), 'out.ecsv')"
+    )
+    assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=False).returncode == 9
+    assert list(tmp_path.glob(".astroclust-*"))
+    write_table(Table({"a": [1]}), tmp_path / "out.ecsv")
+    assert [path.name for path in tmp_path.iterdir()] == ["out.ecsv"]
