@@ -14,7 +14,8 @@ from astroclust.columns import Columns
 #: Redshifts, and the log-likelihood at each.
 Curve = tuple[np.ndarray, np.ndarray]
 
-_OF_SOME = "run_id = ? AND number IN (SELECT value FROM json_each(?))"
+_PLACE = "candidate, ra, dec, coalesce(z_richness, z_best) AS z, center_offset_arcmin"
+_OF_ONE = "run_id = ? AND number = ?"
 
 
 def members_of(db: Database, run_id: int, number: int) -> Columns:
@@ -62,7 +63,10 @@ def place_in_runs(db: Database, candidate_id: int) -> tuple[int, int] | None:
 
 def taken_by_clusters(db: Database, run_id: int, numbers: Collection[int]) -> dict[int, int]:
     """The `candidate_id` of those of a run's results that speak for their candidate, by number."""
-    query = f"SELECT candidate_id FROM identified_detections WHERE {_OF_SOME} AND candidate_id"
+    query = (
+        "SELECT candidate_id FROM identified_detections WHERE run_id = ? "
+        "AND number IN (SELECT value FROM json_each(?)) AND candidate_id"
+    )
     ids = [each for (each,) in db.execute(query, [run_id, json.dumps(list(numbers))])]
     rows = _of_clusters(db, "run_id, number, candidate_id", ids)
     return {number: candidate_id for run, number, candidate_id in rows if run == run_id}
@@ -75,18 +79,14 @@ def _of_clusters(db: Database, columns: str, ids: Collection[int]) -> list[Any]:
     return db.execute(query).fetchall()
 
 
-def peaks_of(db: Database, run_id: int, numbers: Sequence[int]) -> dict[int, list[dict[str, Any]]]:
-    peaks = defaultdict(list)
-    sql = f"SELECT * FROM peaks WHERE {_OF_SOME} ORDER BY number, peak"
-    for row in db.query(sql, [run_id, json.dumps(numbers)]):
-        peaks[row["number"]].append(row)
-    return peaks
+def peaks_of(db: Database, run_id: int, number: int) -> list[dict[str, Any]]:
+    return list(db.query(f"SELECT * FROM peaks WHERE {_OF_ONE} ORDER BY peak", [run_id, number]))
 
 
-def curves_of(db: Database, run_id: int, numbers: Sequence[int]) -> dict[int, Curve]:
-    sql = f"SELECT number, z_min, z_step, log_likelihood FROM curves WHERE {_OF_SOME}"
-    rows = db.execute(sql, [run_id, json.dumps(numbers)])
-    return {number: decoded_curve(*stored) for number, *stored in rows}
+def curve_of(db: Database, run_id: int, number: int) -> Curve | None:
+    query = f"SELECT z_min, z_step, log_likelihood FROM curves WHERE {_OF_ONE}"
+    stored = db.execute(query, [run_id, number]).fetchone()
+    return stored and decoded_curve(*stored)
 
 
 def decoded_curve(z_min: float, z_step: float, log_likelihood: bytes) -> Curve:
@@ -107,21 +107,11 @@ def density_bins(db: Database, run_id: int) -> Columns:
 
 def result_places(db: Database, run_id: int) -> Columns:
     """Where a run's results are, with what sets the width of their sheets."""
-    cursor = db.execute(
-        "SELECT candidate, ra, dec, coalesce(z_richness, z_best) AS z, center_offset_arcmin "
-        "FROM results WHERE run_id = ? ORDER BY number",
-        [run_id],
-    )
+    cursor = db.execute(f"SELECT {_PLACE} FROM results WHERE run_id = ? ORDER BY number", [run_id])
     return to_columns(cursor, text=["candidate"])
 
 
 def candidate_places(db: Database) -> Columns:
-    """As `result_places`, for the stored candidates, by the latest run of `cluster` if any."""
-    cursor = db.execute(
-        "SELECT c.name AS candidate, c.ra, c.dec, coalesce(r.z_richness, c.z_known) AS z, "
-        "r.center_offset_arcmin FROM candidates AS c LEFT JOIN ("
-        "  SELECT candidate_id, z_richness, center_offset_arcmin FROM results"
-        "  WHERE run_id = (SELECT max(id) FROM runs WHERE command = 'cluster')"
-        ") AS r ON r.candidate_id = c.id ORDER BY c.id"
-    )
+    """As `result_places`, for the stored candidates."""
+    cursor = db.execute(f"SELECT {_PLACE} FROM clusters ORDER BY candidate_id")
     return to_columns(cursor, text=["candidate"])

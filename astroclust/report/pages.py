@@ -22,7 +22,7 @@ from astroclust.engine.reviewed.remeasuring import UNCOUNTED
 from astroclust.engine.reviewed.standing import decisions_by_number
 from astroclust.engine.reviewed.votes import chosen_centers
 from astroclust.exports.methods_paragraph import paragraph_of
-from astroclust.exports.provenance import provenance
+from astroclust.exports.provenance import provenance_of
 from astroclust.report import plot, wording
 from astroclust.report.contents import Contents, Result, number_of
 from astroclust.report.scenes import Scanner
@@ -110,8 +110,8 @@ class Pages:
         own = {
             "figures": [],
             "columns": {name: _order([row[name] for row in self.listed]) for name in columns},
-            "methods": paragraph_of(contents.run, contents.results, self.db),
-            "provenance": provenance(contents.run.id, table=contents.results, db=self.db),
+            "methods": paragraph_of(contents.sample.runs, contents.results, self.db),
+            "provenance": provenance_of(contents.sample.runs, contents.results, self.db),
         }
         return self.render(template, own | values)
 

@@ -185,7 +185,7 @@ def sky_panel(scene: Scene) -> Panel:
     if (error := scene["position_err_arcsec"]) > 0:
         plot.ring("error", error / 60, key=f"position error, {error:.3g}\u2033")
     plot.symbols("position", 0, 0, "cross", key="candidate")
-    center = scene.offset(scene["center_ra"], scene["center_dec"])
+    center = geometry.to_plane(scene["center_ra"], scene["center_dec"], scene["ra"], scene["dec"])
     plot.symbols("center", *center, "diamond", key="optical centre")
     mark_chosen_centers(plot, scene.result, (scene["ra"], scene["dec"]))
     return Panel("Sky", (plot,), " ".join(notes))

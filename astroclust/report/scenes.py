@@ -66,9 +66,6 @@ class Scene:
     def __getitem__(self, name: str) -> float:
         return number_of(self.result, name)
 
-    def offset(self, ra: Any, dec: Any) -> tuple[np.ndarray, np.ndarray]:
-        return geometry.to_plane(ra, dec, self["ra"], self["dec"])
-
     def of_members(self, values: np.ndarray) -> np.ndarray:
         """A column of `galaxies`, for the members."""
         return np.append(values, np.nan)[self.members["row"]]
@@ -135,8 +132,6 @@ def scenes(
         own = own_spectra(galaxies)
         spectra = distinct_spectra({k: np.concatenate([own[k], imported[k]]) for k in own})
         vectors = [geometry.unit_vectors(rows["ra"], rows["dec"]) for rows in (galaxies, spectra)]
-        peaks = reporting.peaks_of(catalog, run.id, numbers)
-        curves = reporting.curves_of(catalog, run.id, numbers)
         for index, number, members in zip(here, numbers, likely, strict=True):
             square = ra[index], dec[index], half[index]
             seen = _square(galaxies, vectors[0], *square)
@@ -164,8 +159,8 @@ def scenes(
                 magnitude=magnitude,
                 spectra=observed,
                 members=members,
-                peaks=peaks.get(number, []),
-                curve=curves.get(number),
+                peaks=reporting.peaks_of(catalog, run.id, number),
+                curve=reporting.curve_of(catalog, run.id, number),
                 backdrop=read_backdrop(catalog, store, name, square[:2], half[index]),
             )
 

@@ -186,7 +186,7 @@ def _require_seen(made: list[Decision], choice: Choice, reviewer: str) -> None:
         by = decision["undone_by"] or decision["reviewer"]
         if is_news and voter(by) != voter(reviewer) and (choice.settle or is_correction(decision)):
             raise UsageError(
-                f"Nothing was stored, because {by} has just decided on this candidate. "
+                f"Your decision was not stored, because {by} has just decided on this candidate. "
                 "Reload the page to see it as it is now."
             )
 

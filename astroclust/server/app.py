@@ -85,7 +85,7 @@ def _sender() -> Reviewer:
 
 
 def _known(number: int) -> int:
-    if number not in _site().worklist.places:
+    if number not in _site().places:
         abort(404, "There is no such candidate.")
     return number
 
@@ -95,7 +95,9 @@ def resume() -> Reply:
     site = _site()
     with open_catalog(site.db) as catalog:
         standing = site.standing(catalog, _viewer())
-    return flask.redirect(_address(site.resume_at(standing) if standing.votes else None))
+    return flask.redirect(
+        _address(site.after(standing.last_voted, standing) if standing.votes else None)
+    )
 
 
 @routes.get("/welcome.html")
@@ -186,19 +188,19 @@ def undo() -> Reply:
         return _next_step(reviewer, last["number"], message)
     if not decision:
         raise UsageError("You have no decision to undo.")
-    run, found = _detection(_known(key), on_show=False)
+    run, found = _detection(_known(key))
     message = undo_decision(site.db, run, found, reviewer.name, decision)
     return _next_step(reviewer, key, message)
 
 
-def _detection(key: int, *, on_show: bool = True) -> tuple[Run, Row]:
-    """Refuses a page that shows another run, such as one of an earlier server at this address."""
+def _detection(key: int) -> tuple[Run, Row]:
+    """Refuses a page of an earlier server at this address, or of a run since replaced."""
     site = _site()
     with open_catalog(site.db) as catalog:
         run, found = site.sample.detection(catalog, key)
-    shown = {"server": site.sample.run} | ({"run": run} if on_show else {})
-    if any(_sent(name, str) not in (None, f"{r.id} {r.created_at}") for name, r in shown.items()):
-        raise UsageError("Nothing was stored: the server now shows another run. Reload the page.")
+    stamp = f"{site.sample.name} {site.sample.run.created_at}"
+    if _sent("server", str) not in (None, stamp) or _sent("run", str) not in (None, str(run.id)):
+        raise UsageError("Nothing was stored: the server now shows another run. Open the index.")
     return run, found
 
 
@@ -207,7 +209,7 @@ def _next_step(reviewer: Reviewer, key: int, message: str, *, moves_on: bool = F
     site, settling = _site(), bool(_sent("settling", bool))
     with open_catalog(site.db) as catalog:
         standing = site.standing(catalog, reviewer)
-        result = site.worklist.at(site.worklist.places[key])
+        result = site.link(site.places[key])
         if moves_on:
             result = site.after(key, standing, settling)
         made = site.history(catalog, result["key"]) if result else []

@@ -68,34 +68,6 @@ class Listing:
     page: int = 1
 
 
-class Worklist:
-    """The order of review: the most doubtful at the start first. Votes do not change it."""
-
-    def __init__(self, results: "Table") -> None:
-        self.keys, self._names = np.array(results["key"]), results["candidate"].tolist()
-        self.places = {key: place for place, key in enumerate(self.keys.tolist())}
-
-    def at(self, place: int) -> Link | None:
-        if not 0 <= place < len(self.keys):
-            return None
-        return {"key": int(self.keys[place]), "candidate": self._names[place]}
-
-    def showing(self, show: str, standing: Standing) -> np.ndarray:
-        """Which results are kept by those of the index's choices that rest on votes."""
-        if show == "disputed":
-            return np.isin(self.keys, list(standing.disputed))
-        if show in ("voted", "waiting"):
-            return np.isin(self.keys, list(standing.votes), invert=show == "waiting")
-        return np.ones(len(self.keys), bool)
-
-    def following(self, key: int | None, show: str, standing: Standing) -> Link | None:
-        """The next result that is shown after this one, going round at the end of the list."""
-        here = -1 if key is None else self.places[key]
-        places = np.flatnonzero(self.showing(show, standing))
-        places = np.r_[places[places > here], places[places < here]]
-        return self.at(places[0]) if len(places) else None
-
-
 class Site:
     """One sample of one catalog. It keeps no decision in memory, so servers may share both."""
 
@@ -110,7 +82,9 @@ class Site:
         with open_catalog(db) as catalog:
             # No reviewer has the empty name, so no vote bears on the order.
             contents = Contents.read(catalog, sample, blind_for="")
-        self.worklist = Worklist(contents.results)
+        #: The order of review: the most doubtful at the start first. Votes do not change it.
+        self._keys, self._names = (np.array(contents.results[n]) for n in ("key", "candidate"))
+        self.places = {key: place for place, key in enumerate(self._keys.tolist())}
         self._pages = Pages(
             contents=contents,
             listed=[],
@@ -121,7 +95,7 @@ class Site:
 
     def standing(self, catalog: Database, reviewer: Reviewer) -> Standing:
         made = self.sample.made_by(catalog, reviewer.name)
-        made = [(key, decision) for key, decision in made if key in self.worklist.places]
+        made = [(key, decision) for key, decision in made if key in self.places]
         voted = [(key, decision["verdict"]) for key, decision in made if decision["verdict"]]
         votes, disputed = dict(voted), self.sample.disputed(catalog)
         key, last = made[-1] if made else (None, {"id": 0})
@@ -136,13 +110,25 @@ class Site:
         run, found = self.sample.detection(catalog, key)
         return deciding.history(catalog, run, found["number"])
 
-    def resume_at(self, standing: Standing) -> Link | None:
-        """The first result without the reviewer's vote that follows their latest vote."""
-        return self.worklist.following(standing.last_voted, "waiting", standing)
+    def link(self, place: int) -> Link | None:
+        if not 0 <= place < len(self._keys):
+            return None
+        return {"key": int(self._keys[place]), "candidate": str(self._names[place])}
 
-    def after(self, key: int, standing: Standing, settling: bool) -> Link | None:
-        """Where a vote on this result leads."""
-        return self.worklist.following(key, "disputed" if settling else "waiting", standing)
+    def _showing(self, show: str, standing: Standing) -> np.ndarray:
+        """Which results are kept by those of the index's choices that rest on votes."""
+        if show == "disputed":
+            return np.isin(self._keys, list(standing.disputed))
+        if show in ("voted", "waiting"):
+            return np.isin(self._keys, list(standing.votes), invert=show == "waiting")
+        return np.ones(len(self._keys), bool)
+
+    def after(self, key: int | None, standing: Standing, settling: bool = False) -> Link | None:
+        """The next result that lacks the reviewer's vote, or is disputed, going round the list."""
+        here = -1 if key is None else self.places[key]
+        places = np.flatnonzero(self._showing("disputed" if settling else "waiting", standing))
+        places = np.r_[places[places > here], places[places < here]]
+        return self.link(places[0]) if len(places) else None
 
     def welcome(self, reviewer: Reviewer) -> str:
         return self._pages.render("welcome.html", {"reviewer": reviewer, "root": "/"})
@@ -157,10 +143,10 @@ class Site:
 
     def index(self, reviewer: Reviewer, listing: Listing, at: int | None) -> str:
         """A page of the list: that which holds the result `at`, if it is listed."""
-        worklist, column = self.worklist, listing.sort.removeprefix("-")
+        column = listing.sort.removeprefix("-")
         with open_catalog(self.db) as catalog:
             standing = self.standing(catalog, reviewer)
-            keys = worklist.keys[worklist.showing(listing.show, standing)].tolist()
+            keys = self._keys[self._showing(listing.show, standing)].tolist()
             if listing.text.strip() or listing.show == "doubtful":
                 keys = _matching(self.sample.read(catalog, reviewer.blind_for), keys, listing)
             if column in _INDEX_COLUMNS:
@@ -177,23 +163,23 @@ class Site:
         page_values = {
             "reviewer": reviewer,
             "standing": standing,
-            "total": len(worklist.keys),
+            "total": len(self._keys),
             "stale": stale,
             "own_votes": Counter(standing.votes.values()),
-            "resume": self.resume_at(standing),
-            "first_disputed": worklist.following(None, "disputed", standing),
+            "resume": self.after(standing.last_voted, standing),
+            "first_disputed": self.after(None, standing, settling=True),
             "listing": replace(listing, page=page),
             "at": at,
             "n_pages": n_pages,
             "n_rows": len(keys),
             "rows": sorted(rows, key=lambda row: on_page.index(row["key"])),
-            "places": worklist.places,
+            "places": self.places,
             "columns": known,
         }
         return self._pages.render("worklist.html", page_values)
 
     def sheet(self, reviewer: Reviewer, key: int, settling: bool) -> str:
-        place = self.worklist.places[key]
+        place = self.places[key]
         with open_catalog(self.db) as catalog:
             run, found = self.sample.detection(catalog, key)
             # A count that was cut short is finished now; one that cannot be made says why.
@@ -207,9 +193,9 @@ class Site:
                 [result],
                 template="voting_sheet.html",
                 place=place,
-                total=len(self.worklist.keys),
-                previous=self.worklist.at(place - 1),
-                next=self.worklist.at(place + 1),
+                total=len(self._keys),
+                previous=self.link(place - 1),
+                next=self.link(place + 1),
                 after=self.after(key, standing, settling),
                 settling=settling,
                 reviewer=reviewer,

@@ -19,7 +19,8 @@ def cli(cli, tmp_path_factory):
     galaxies = tables()[0]
     east = galaxies[(galaxies["ra"] > 0.05) & (galaxies["ra"] < 1)]
     astroclust.import_galaxies(east, survey="east", db=cli.db)
-    astroclust.import_candidates(Table({"name": ["new"], "ra": [0.2], "dec": [-0.2]}), db=cli.db)
+    new = Table({"name": ["new"], "ra": [0.2], "dec": [-0.2], "m500_known_msun": [3.21e14]})
+    astroclust.import_candidates(new, db=cli.db)
     astroclust.cluster(method=Peaks(shift=0.01), survey="east", workers=1, db=cli.db)
     return cli
 
@@ -30,6 +31,7 @@ def rows(cli):
 
 def test_the_report_has_one_sheet_for_each_candidate_from_its_own_survey(cli):
     assert [rows(cli)[name]["run_id"] for name in ("pair", "=1+1", "new")] == [1, 2, 2]
+    astroclust.set_flux_band(0.5, 2, db=cli.db)
     astroclust.dynamics(workers=1, db=cli.db)
     astroclust.review("blank", verdict="accept", db=cli.db)
     written = astroclust.write_report(cli.folder / "r", workers=1, db=cli.db)
@@ -41,6 +43,8 @@ def test_the_report_has_one_sheet_for_each_candidate_from_its_own_survey(cli):
     assert "made-up, run 1" in sheets["pair"] and "pair/0.2/0" in sheets["pair"]
     assert "east, run 2" in sheets["=1+1"] and "0.310" in sheets["=1+1"]
     assert "Phase space, in run 3" in sheets["=1+1"]
+    assert "published M500, M☉</dt><dd>3.21e+14" in sheets["new"]
+    assert "<dt>M500, M☉</dt>" in sheets["pair"] and "M500 combines those by" in sheets["pair"]
     assert "by review" in sheets["blank"]
     assert cli.json("report", "--run", 1)["runs"] == [1]
 
