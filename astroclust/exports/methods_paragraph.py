@@ -64,9 +64,8 @@ def read_chosen(runs: Sequence[Run], db: CatalogPath) -> "Table":
         return read_clusters(catalog)
 
 
-def paragraph_of(runs: Run | Sequence[Run], results: "Table", db: CatalogPath) -> str:
+def paragraph_of(runs: Sequence[Run], results: "Table", db: CatalogPath) -> str:
     """The paragraph, from all the rows that `read_chosen` gives."""
-    runs = [runs] if isinstance(runs, Run) else runs
     sentences: list[str] = []
     with open_catalog(db) as catalog:
         for run in runs:
