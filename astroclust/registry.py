@@ -6,7 +6,8 @@ import math
 import typing
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from importlib.metadata import EntryPoint, entry_points
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points, version
 from typing import TYPE_CHECKING, Any, Literal
 
 from astroclust.errors import AstroclustError, UsageError
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from astropy.table import Table
 
 GROUP = "astroclust.methods"
+LIBRARIES = ("astroclust", "numpy", "scipy", "numba", "astropy")
 #: The classes of the instances that this process was given, so that a run's method is found again.
 _NOT_INSTALLED: dict[str, type[Method]] = {}
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -121,6 +123,13 @@ def package_of(name: str) -> dict[str, str]:
     """The distribution that provides a method, and its version."""
     entry = _installed().get(name)
     return {entry.dist.name: entry.dist.version} if entry and entry.dist else {}
+
+
+@cache
+def library_versions() -> dict[str, str]:
+    """Of the libraries that shape results, and of every package that provides a method."""
+    plugins = {e.dist.name: e.dist.version for e in entry_points(group=GROUP) if e.dist}
+    return plugins | {name: version(name) for name in LIBRARIES}
 
 
 def methods() -> "Table":

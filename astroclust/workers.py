@@ -16,17 +16,17 @@ from astroclust.errors import UsageError
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-# Seconds. Our own choice: the first jobs also load compiled code, so their pace says little.
+# Seconds. The first jobs also load compiled code, so their pace says little.
 _ALONE_SECONDS = 1.0
 # Seconds. Our own estimate of how long a process takes to load the libraries and compiled code.
 _START_SECONDS = 1.5
-# Our own choice: processes must save this share of the time, to be worth their memory.
+# Processes must save this share of the time, to be worth their memory.
 _LEAST_GAIN = 0.35
-# Our own choice: more threads than this would mostly wait for Python's lock.
+# More threads than this would mostly wait for Python's lock.
 _MOST_THREADS = 4
-# Our own choice: how often to start workers that keep being killed, as for want of memory.
+# How often to start workers that keep being killed, as for want of memory.
 _MOST_STARTS = 3
-# Seconds. Our own choice: after this, a worker with nothing to do gives back its memory.
+# Seconds. After this, a worker with nothing to do gives back its memory.
 _IDLE_SECONDS = 10
 
 

@@ -12,6 +12,7 @@ from astroclust.api.confirm import run_confirm
 from astroclust.catalog import runs
 from astroclust.catalog.database import open_catalog
 from astroclust.catalog.rows import to_json
+from astroclust.engine.calibration import calibrate_run
 from astroclust.engine.candidate_run import plan_cluster
 from astroclust.engine.driver import Plan, make_run
 from astroclust.engine.missing_sky import fetch_advice
@@ -24,6 +25,9 @@ from astroclust.field import Positions
 
 if TYPE_CHECKING:
     from astropy.table import Table
+
+#: Randoms for the verdict on one position. They give a p_false of 0.05 to within 0.006.
+_RANDOMS_FOR_ONE = 1500
 
 
 @defaults.with_options(RunOptions)
@@ -38,7 +42,8 @@ def cluster(
     ----------
     at
         One position, as RA and Dec in degrees, to measure in place of the candidates. It is
-        judged at once; if there is too little sky for that, ``meta["notes"]`` says what to fetch.
+        judged at once, on 1,500 randoms. If there is too little sky for that, ``meta["notes"]``
+        says what to fetch.
     fix_redshift
         Count members and richness at each candidate's `z_known`, which becomes its `z_best`.
         `z_phot` and the verdict still come from the best peak at any redshift.
@@ -86,6 +91,7 @@ def _unjudged_run(plan: Plan, options: RunOptions) -> int | None:
 
 def _confirm(run_id: int, options: RunOptions) -> StoredRun:
     where = {name: vars(options)[name] for name in ("workers", "scheduler", "db", "progress")}
+    calibrate_run(run_id, count=_RANDOMS_FOR_ONE, **where)
     return run_confirm(run_id, **where)
 
 

@@ -11,8 +11,13 @@ from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.catalog.staleness import later_inputs
 from astroclust.engine.calibration import calibrate_run
 from astroclust.engine.null_samples import read_null_sample, read_null_summary
-from astroclust.engine.probabilities import COMPARED, assign_p_real, check_purity
-from astroclust.engine.purity import false_share_in_words, purity_columns
+from astroclust.engine.purity import (
+    COMPARED,
+    assign_p_real,
+    check_purity,
+    false_share_in_words,
+    purity_columns,
+)
 from astroclust.engine.randoms import TooLittleSkyError
 from astroclust.engine.results import StoredRun
 from astroclust.engine.selection import judge_injections

@@ -4,7 +4,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from astroclust.catalog.database import CatalogPath, open_catalog
-from astroclust.catalog.user_queries import read_only_query
+from astroclust.catalog.queries import read_only_query
 
 if TYPE_CHECKING:
     from astropy.table import Table

@@ -1,4 +1,4 @@
-"""One detection as its run computed it, whatever review has made of it since."""
+"""Detections as their run computed them, and the galaxy at each result's centre."""
 
 from collections.abc import Collection
 from typing import Any
@@ -6,11 +6,23 @@ from typing import Any
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog.rows import to_columns
+from astroclust.catalog.rows import to_columns, to_json
 from astroclust.columns import Columns
 from astroclust.sky.cosmology import C_KM_S
 
 Row = dict[str, Any]
+# The central is the member at the optical centre. The margin, in degrees, allows for a centre
+# that was typed in review, and is 0.5 arcsec.
+_WRITE = """
+INSERT OR REPLACE INTO centrals
+SELECT r.run_id, r.number, m.galaxy, m.center_probability, m.mag, m.z_spec,
+    (SELECT min(other.mag) FROM memberships AS other
+     WHERE other.run_id = r.run_id AND other.number = r.number
+        AND other.is_member AND other.galaxy != m.galaxy) - m.mag
+FROM results AS r CROSS JOIN memberships AS m ON m.run_id = r.run_id AND m.number = r.number
+WHERE r.run_id = :run AND {which} AND r.center_ra IS NOT NULL
+    AND abs(m.dec - r.center_dec) < 1.4e-4 AND abs(m.ra - r.center_ra) < 1.4e-4
+"""
 
 
 def number_of(db: Database, run_id: int, candidate: str) -> int | None:
@@ -60,3 +72,11 @@ def members_of(db: Database, found: Row, survey: str) -> dict[str, np.ndarray]:
         "WHERE run_id = ? AND number = ?"
     )
     return to_columns(db.execute(query, [C_KM_S, survey, found["run_id"], found["number"]]))
+
+
+def write_centrals(db: Database, run_id: int, numbers: Collection[int] | None = None) -> None:
+    """Find the central galaxy of these results, by default all."""
+    which = "1" if numbers is None else "r.number IN (SELECT value FROM json_each(:numbers))"
+    values = {"run": run_id, "numbers": to_json(list(numbers or ()))}
+    db.execute(f"DELETE FROM centrals AS r WHERE run_id = :run AND {which}", values)
+    db.execute(_WRITE.format(which=which), values)

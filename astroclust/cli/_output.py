@@ -22,7 +22,7 @@ Cells = Mapping[str, list[Any]]
 _ROWS_ON_A_TERMINAL = 200
 # Rich takes 4 s for 10,000 rows of 12 columns, and plain padding 0.01 s.
 _MOST_ROWS_FOR_RICH = 500
-# More candidates without galaxies than this are counted, not listed. Our own choice.
+# More candidates without galaxies than this are counted, not listed.
 _MOST_NO_DATA_ROWS = 10
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _RESULT_COLUMNS = (

@@ -10,7 +10,7 @@ from astroclust.catalog import runs
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.catalog.staleness import later_inputs
 from astroclust.columns import Columns, concatenate, take_rows
-from astroclust.engine.probabilities import assign_p_real
+from astroclust.engine.purity import assign_p_real
 from astroclust.engine.randoms import Randoms, measure_randoms
 from astroclust.engine.record import RunOptions, Setup, check_seed, keep_fits, set_up
 from astroclust.engine.results import StoredRun

@@ -15,13 +15,12 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from astroclust.engine.versions import library_versions
 from astroclust.errors import AstroclustError, UsageError
+from astroclust.registry import library_versions
 from astroclust.workers import Job, Result, run_in_worker
 
-# Our own choice.
 _CONNECT_SECONDS = 10
-# Our own choice: it keeps a large cluster busy, while few results wait in the workers' memory.
+# It keeps a large cluster busy, while few results wait in the workers' memory.
 _JOBS_IN_FLIGHT = 1000
 
 

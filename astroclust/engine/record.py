@@ -16,12 +16,18 @@ from astroclust.catalog.rows import to_json
 from astroclust.engine.measurement import Task
 from astroclust.engine.plugin_output import checked_method, checked_provenance
 from astroclust.engine.tiles import SurveyStore
-from astroclust.engine.versions import LIBRARIES, library_versions
 from astroclust.errors import UsageError
 from astroclust.field import Positions
 from astroclust.method import Method
 from astroclust.progress import Progress, silent
-from astroclust.registry import blaming, make_method, package_of, parameters_of
+from astroclust.registry import (
+    LIBRARIES,
+    blaming,
+    library_versions,
+    make_method,
+    package_of,
+    parameters_of,
+)
 from astroclust.run_kinds import RunKind
 from astroclust.sky.cosmology import Cosmology
 from astroclust.survey import Survey

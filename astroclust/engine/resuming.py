@@ -1,16 +1,19 @@
 """Keeping a run's finished jobs, so that the same command can go on after an interruption."""
 
+import hashlib
 import logging
 import pickle
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import joblib
 
 from astroclust.catalog.checkpoints import open_checkpoints
 from astroclust.engine.jobs import Runner
 from astroclust.engine.record import RunOptions, Setup
-from astroclust.engine.versions import library_versions, source_hash
+from astroclust.registry import library_versions
 
 _log = logging.getLogger("astroclust")
 
@@ -42,7 +45,7 @@ def resumable_jobs(setup: Setup, options: RunOptions, settings: object = None) -
 def _run_key(setup: Setup, settings: object) -> str | None:
     """A hash of all that shapes the rows; None if the method's code or state cannot be told."""
     task, survey = setup.task, setup.task.store.record
-    if (source := source_hash(type(task.method))) is None:
+    if (source := _source_hash(type(task.method))) is None:
         return None
     identity = (
         (setup.kind.command, settings, task.seed, task.cosmology),
@@ -53,3 +56,23 @@ def _run_key(setup: Setup, settings: object) -> str | None:
         return str(joblib.hash(identity, "sha1"))[:16]
     except (pickle.PicklingError, TypeError, AttributeError):
         return None
+
+
+def _source_hash(kind: type) -> str | None:
+    """Of the packages that define a class and its bases: code is often edited under one version.
+
+    None for a class of a script, a notebook or a function, which no file tells in full.
+    """
+    digest = hashlib.sha256()
+    packages = {base.__module__.partition(".")[0] for base in kind.__mro__}
+    if "__main__" in packages or "<locals>" in kind.__qualname__:
+        return None
+    for name in sorted(packages - sys.stdlib_module_names):
+        module = sys.modules.get(name)
+        folders = getattr(module, "__path__", ())
+        files = [file for folder in folders for file in sorted(Path(folder).rglob("*.py"))]
+        for file in files or [Path(getattr(module, "__file__", None) or "")]:
+            if not file.is_file():
+                return None
+            digest.update(file.read_bytes())
+    return digest.hexdigest()

@@ -12,7 +12,6 @@ from sqlite_utils import Database
 from astroclust.catalog import (
     imports,
     partitions,
-    removal,
     replaced,
     runs,
     sky_maps,
@@ -30,7 +29,7 @@ def remove_import(db: Database, number: int) -> list[str]:
         raise UsageError(f"There is no import {number}; `astroclust imports` lists them.")
     record = standing[number]
     if record["kind"] in sky_maps.KINDS:
-        removal.mark_removed(db, number)
+        imports.mark_removed(db, number)
         return [f"Removed import {number} ({record['source']}).", *_outdated(db, {number})]
     survey = surveys.all_surveys(db).get(record["survey"])
     of_galaxies = [other for other in standing.values() if other["kind"] not in sky_maps.KINDS]
@@ -45,7 +44,7 @@ def remove_import(db: Database, number: int) -> list[str]:
         notes = [f"Removed import {number}, which a later registration had replaced."]
     else:
         notes = _take_back(db, record)
-    removal.mark_removed(db, number)
+    imports.mark_removed(db, number)
     return notes + _outdated(db, {number})
 
 
@@ -61,9 +60,9 @@ def remove_survey(db: Database, name: str) -> list[str]:
 
 def _remove_survey(db: Database, survey: surveys.SurveyRecord) -> list[str]:
     numbers = {n for n, record in imports.standing(db).items() if record["survey"] == survey.name}
-    removal.empty_survey(db, survey.name)
+    imports.empty_survey(db, survey.name)
     for number in numbers:
-        removal.mark_removed(db, number)
+        imports.mark_removed(db, number)
     said = f"Removed the survey {survey.name}, with its {survey.n_galaxies:,} galaxies."
     return [said, *_outdated(db, numbers)]
 
@@ -72,7 +71,7 @@ def _take_back(db: Database, record: Mapping[str, Any]) -> list[str]:
     number, name = record["id"], record["survey"]
     table = "galaxies" if name else record["kind"]
     _require_reversible(db, record, table)
-    deleted, restored = removal.take_back(db, table, number)
+    deleted, restored = imports.take_back(db, table, number)
     notes = [
         f"Removed import {number} ({record['source']}): deleted {deleted:,} {table}"
         + (f", and restored the earlier values of {restored:,}." if restored else ".")
@@ -85,7 +84,7 @@ def _take_back(db: Database, record: Mapping[str, Any]) -> list[str]:
 
 def _require_reversible(db: Database, record: Mapping[str, Any], table: str) -> None:
     number, name = record["id"], record["survey"]
-    if later := removal.later_overlapping(db, record):
+    if later := imports.later_overlapping(db, record):
         raise AstroclustError(
             f"Import {number} cannot be removed yet, because later imports may have changed or "
             f"repeated its rows. First remove import {', then '.join(map(str, later))}, and "

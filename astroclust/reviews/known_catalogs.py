@@ -19,9 +19,9 @@ from astroclust.ingest.rows import MOST_CANDIDATES, extra_json, position_names
 if TYPE_CHECKING:
     from astropy.table import Table
 
-#: The default matching radius, before position errors widen it. Our choice.
+#: The default matching radius, before position errors widen it: about R500 of a group.
 RADIUS_KPC = 500.0
-#: Beyond the extent of any cluster, so a larger radius is a slip. Our choice.
+#: Beyond the extent of any cluster, so a larger radius is a slip.
 _LARGEST_RADIUS_KPC = 5000.0
 _READ = ("name", "ra", "dec", "z_known", "position_err_arcsec")
 

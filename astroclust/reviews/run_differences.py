@@ -25,7 +25,7 @@ _SETTINGS = (
     *("command", "method", "parameters", "survey", "survey_revision", "model_id", "seed", "h0"),
     *("omega_m", "cosmology_name", "rule", "max_p_false", "versions", "inputs"),
 )
-# What counts as a notable change. All four are our choice.
+# What counts as a notable change.
 #: In units of 1 + z.
 _Z_PHOT_STEP = 0.01
 #: In units of 1 + z.

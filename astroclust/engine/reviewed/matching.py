@@ -13,22 +13,22 @@ from astroclust.science.redshifts import differ
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import Cosmology
 
-#: The redshift that sets the radius where neither side has one. Our choice.
+#: The redshift that sets the radius where neither side has one: 500 kpc is then 1.4 arcmin.
 _TYPICAL_Z = 0.5
-#: Lower redshifts count as this, about Virgo's, so that the radius stays finite. Our choice.
+#: Lower redshifts count as this, about Virgo's, so that the radius stays finite.
 _LOWEST_Z = 0.003
 #: The largest radius for a position with no redshift of its own, which could lie in front of or
-#: behind a nearby cluster. Our choice.
+#: behind a nearby cluster.
 _WIDEST_WITHOUT_Z_ARCMIN = 5.0
-#: Position errors count this many times. It is our choice: 99% of a round Gaussian lies within.
+#: Position errors count this many times. 99% of a round Gaussian lies within.
 ERROR_SIGMAS = 3.0
-#: Larger errors count as this, so that one wild value cannot claim degrees of sky. Our choice.
+#: Larger errors count as this, so that one wild value cannot claim degrees of sky.
 _LARGEST_ERROR_ARCMIN = 5.0
-#: How many unrelated entries the errors may bring in where no redshift agrees. Our choice.
+#: How many unrelated entries the errors may bring in where no redshift agrees.
 _MOST_BY_CHANCE = 0.02
-#: A catalog is taken to cover the sky at least this far from each entry. Our choice.
+#: A catalog is taken to cover the sky at least this far from each entry.
 _LEAST_REACH_ARCMIN = 60.0
-#: The number of neighbours that give a catalog's density around an entry. Our choice.
+#: The number of neighbours that give a catalog's density around an entry.
 _REACH_NEIGHBOURS = 8
 # The grades of a pair's redshifts, the best first.
 _AGREES, _CONFLICTS, _UNCHECKED, _NONE = range(4)

@@ -8,8 +8,8 @@ from collections.abc import Collection
 from sqlite_utils import Database
 
 from astroclust.catalog import remeasurements
-from astroclust.catalog.centrals import write_centrals
 from astroclust.catalog.decisions import replace_review
+from astroclust.catalog.detections import write_centrals
 from astroclust.catalog.physics import write_known_redshifts
 from astroclust.catalog.runs import Run, all_runs
 from astroclust.engine.reviewed.crossmatch import match_run
