@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
     Source: TypeAlias = str | os.PathLike[str] | Table | pandas.DataFrame | pyarrow.Table
 
+_CACHE_KB = 128_000
+
 
 def import_galaxies(
     source: "Source",
@@ -78,8 +80,9 @@ def import_galaxies(
     reading = read()
     with open_catalog(db, create=True) as catalog:
         parts, reports = _parts(catalog, survey, filters, curves, reading.all_filters), []
-        # Otherwise SQLite writes each insert's undo log to a file, which takes a tenth of the time.
-        catalog.execute("PRAGMA temp_store = MEMORY")
+        # SQLite's usual 2 MB of cache would send the index of ids to the disk and back.
+        for schema in ("main", "temp"):
+            catalog.execute(f"PRAGMA {schema}.cache_size = -{_CACHE_KB}")
         with writing(catalog):
             for cameras, into in parts.items():
                 reading = read(cameras=cameras) if cameras else reading

@@ -209,7 +209,7 @@ def merge_repeats(
     a, b = same_galaxy(galaxies, velocity_list)
     settled = np.zeros(len(kept_as), bool) if settled is None else settled
     paired = np.union1d(a, b)
-    ids = galaxies["id"][paired].astype(str)
+    ids = np.asarray(galaxies["id"][paired]).astype(str)
     # Length comes first, so that 9 is lower than 10.
     by_rank = paired[np.lexsort((ids, np.char.str_len(ids), ~settled[paired]))]
     rank = np.zeros_like(kept_as)
@@ -280,7 +280,7 @@ def _filled(
     """Each taker gets what it lacks from its first donor that has it. Errors go with values."""
     filled = dict(galaxies)
     for name, values in galaxies.items():
-        if values.dtype.kind != "f" or name.endswith("_err"):
+        if name == "id" or name.endswith("_err") or values.dtype.kind != "f":
             continue
         useful = np.flatnonzero(np.isnan(values[takers]) & np.isfinite(values[donors]))
         useful = useful[np.unique(takers[useful], return_index=True)[1]]
