@@ -24,8 +24,6 @@ if TYPE_CHECKING:
 
     Source: TypeAlias = str | os.PathLike[str] | Table | pandas.DataFrame | pyarrow.Table
 
-_CACHE_KB = 128_000
-
 
 def import_galaxies(
     source: "Source",
@@ -81,8 +79,7 @@ def import_galaxies(
     with open_catalog(db, create=True) as catalog:
         parts, reports = _parts(catalog, survey, filters, curves, reading.all_filters), []
         # SQLite's usual 2 MB of cache would send the index of ids to the disk and back.
-        for schema in ("main", "temp"):
-            catalog.execute(f"PRAGMA {schema}.cache_size = -{_CACHE_KB}")
+        catalog.execute("PRAGMA cache_size = -64000")
         with writing(catalog):
             for cameras, into in parts.items():
                 reading = read(cameras=cameras) if cameras else reading
