@@ -6,7 +6,6 @@ from pathlib import Path
 
 from astropy.table import Table
 
-from astroclust.api.completeness import completeness
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.injections import injection_set
 from astroclust.catalog.provenance import imported_hashes
@@ -93,6 +92,8 @@ def export(
             raise UsageError(f"The table {table} is for a `search` run. Choose one with --run.")
         unmeasured = table and injection_set(catalog, runs[0].id) is None
     if unmeasured:
+        from astroclust.api.completeness import completeness
+
         completeness(runs[0].id, db=db, progress=progress)
     written, notes = selected_table(
         runs, selection, title=title, authors=authors, caption=caption, db=db

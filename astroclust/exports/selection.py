@@ -11,14 +11,12 @@ from astroclust.catalog.runs import Run
 from astroclust.catalog.surveys import all_surveys
 from astroclust.colors.absolute import absolute_magnitudes
 from astroclust.column_table import MEMBERSHIPS, RESULTS, SEARCH_P_FALSE, STATUSES, describe
-from astroclust.engine import searched_sky
 from astroclust.engine.results import (
     add_photometry,
     read_cluster_members,
     read_densities,
     read_memberships,
 )
-from astroclust.engine.search_tables import MEANINGS, SearchSelection
 from astroclust.errors import UsageError
 from astroclust.exports import layouts
 from astroclust.exports.methods_paragraph import paragraph_of, read_chosen
@@ -136,7 +134,7 @@ def selected_table(
     table.meta = {
         "caption": caption,
         **{name: text for name, text in words.items() if text},
-        **({"nside": 2**searched_sky.ORDER} if content == "zmask" else {}),
+        **({"nside": table.meta["nside"]} if content == "zmask" else {}),
         "methods": methods,
         **provenance_of(runs, table, db).as_meta(),
     }
@@ -227,6 +225,10 @@ def _for_program(
 def _of_search(
     run: Run, content: str, clusters: Table, selection: Selection, db: CatalogPath
 ) -> Table:
+    # Imported here, since other exports do not need the engine.
+    from astroclust.engine.search_tables import MEANINGS, SearchSelection
+    from astroclust.engine.searched_sky import ORDER
+
     with open_catalog(db) as catalog:
         search = SearchSelection.read(catalog, run)
     if content == "randoms":
@@ -236,6 +238,7 @@ def _of_search(
     else:
         columns = {"zmask": search.zmask, "area": search.area, "counts": search.counts}[content]()
     table = describe(Table({k: np.ma.masked_invalid(v) for k, v in columns.items()}), MEANINGS)
+    table.meta["nside"] = 2**ORDER
     return layouts.chosen(table, selection.columns) if selection.columns else table
 
 
