@@ -50,13 +50,14 @@ if __name__ == "__main__":
     for part, rows in (("north", table["dec"] > border), ("south", table["dec"] <= border)):
         print(f"Candidates in the {part}: {dict(Counter(table['survey'][rows].tolist()))}")
     blank = Table(
-        {k: rng.uniform(galaxies[k].min(), galaxies[k].max(), 6000) for k in ("ra", "dec")}
+        {k: rng.uniform(galaxies[k].min(), galaxies[k].max(), 16_000) for k in ("ra", "dec")}
     )
     table, runs = clusters_of(blank, surveys)
     has_data = table["status"] != "no_data"
     either = np.any([run["status"] == "confirmed" for run in runs], axis=0)
-    share = np.mean(table["status"][has_data] == "confirmed")
+    share, _, alone = (np.mean(t["status"][has_data] == "confirmed") for t in (table, *runs))
     print(
         f"Of {has_data.sum():,} blank positions, {share:.1%}"
-        f" are confirmed in the view, and {either[has_data].mean():.1%} in either survey."
+        f" are confirmed in the view, {alone:.1%} in the shallow survey alone,"
+        f" and {either[has_data].mean():.1%} in either survey."
     )

@@ -110,19 +110,23 @@ def merge_galaxy_rows(db: Database, name: str, import_id: int, tally: Tally) -> 
         inside = pixels.children(piece, pixels.CELL_ORDER, _RIM_ORDER)
         ranges = pixels.index_ranges(pixels.with_neighbours(inside, _RIM_ORDER), _RIM_ORDER)
         near = blocks.read_galaxies(db, survey, ranges)
-        found = {column: np.asarray(near[column]) for column in survey.columns}
-        earlier = None if was_empty else galaxies.ids_before(db, name, import_id, ranges)
+        found = {column: near[column] for column in survey.columns}
+        settled = None
+        if not was_empty:
+            earlier = galaxies.ids_before(db, name, import_id, ranges)
+            settled = np.array([each in earlier for each in np.asarray(found["id"])], bool)
         filled, kept_as = merge_repeats(
             found,
             velocity_list=survey.kind == "velocities",
-            settled=np.array([each in earlier for each in found["id"]]) if earlier else None,
+            settled=settled,
         )
         repeats = kept_as != np.arange(len(kept_as))
         takers = np.unique(kept_as[repeats])
         if gained := [column for column in found if filled[column] is not found[column]]:
             with replaced.remembering(db, "galaxies", import_id):
-                galaxies.update_by_id(db, name, {k: filled[k][takers] for k in ("id", *gained)})
-        merged = galaxies.delete_by_id(db, name, found["id"][repeats])
+                values = {k: np.asarray(filled[k][takers]) for k in ("id", *gained)}
+                galaxies.update_by_id(db, name, values)
+        merged = galaxies.delete_by_id(db, name, np.asarray(found["id"][repeats]))
         tally.added -= merged
         tally.merged += merged
 

@@ -192,3 +192,19 @@ def test_only_a_cluster_that_stands_gives_z_best(filled):
     astroclust.review("off", verdict="accept", z=0.5, reviewer="a", db=db)
     off = filled.rows("SELECT status, richness, z_best FROM results WHERE candidate = 'off'")
     assert off == [{"status": "no_data", "richness": None, "z_best": 0.5}]
+
+
+def test_dynamics_does_not_start_from_a_namesake(tmp_path):
+    rng, db = np.random.default_rng(0), tmp_path / "catalog.db"
+    astroclust.import_galaxies(galaxies(rng, "a", 1500), survey="sdss", db=db)
+    for ra, z in ((150.1, 0.1), (150.3, 0.2)):
+        spectra = {"ra": rng.normal(ra, 0.02, 30), "dec": rng.normal(2.2, 0.02, 30)}
+        astroclust.import_spectra(Table(spectra | {"z_spec": rng.normal(z, 0.002, 30)}), db=db)
+    listed = Table({"name": ["1"], "ra": [150.1], "dec": [2.2], "z_known": [0.1]})
+    astroclust.import_candidates(listed, db=db)
+    measured(db)
+    astroclust.remove_import(4, db=db)
+    listed["ra"], listed["z_known"] = 150.3, 0.2
+    astroclust.import_candidates(listed, db=db)
+    [row] = astroclust.dynamics(workers=1, db=db)
+    assert (row["z_spec"], row["center_ra"]) == pytest.approx((0.2, 150.3), abs=0.03)
