@@ -6,12 +6,16 @@ entries are one is measured on the pairs themselves, by `repeat_radius`.
 
 from bisect import bisect_left
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from astroclust.columns import take_rows
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import C_KM_S
+
+if TYPE_CHECKING:
+    from scipy.spatial import KDTree
 
 #: A spectrum belongs to the nearest galaxy within this: the width of a fibre.
 MATCH_ARCSEC = 2.0
@@ -20,6 +24,8 @@ SAME_GALAXY_ARCSEC = 0.5
 #: Pairs of galaxies, and of spectra, are examined out to these. A scatter of up to a quarter of
 #: each is measured.
 GALAXY_REACH_ARCSEC, _SPECTRUM_REACH_ARCSEC = 8.0, 12.0
+#: The deepest HST fields have about this many galaxies within that reach of each.
+_MOST_NEIGHBOURS = 30
 #: Two catalogs' centres of one large galaxy differ by up to this, as between EVCC, 2MRS and
 #: Huchra (2007).
 SAME_VELOCITY_ARCSEC = 20.0
@@ -90,24 +96,47 @@ def _fit_mixture(counts: np.ndarray, shapes: np.ndarray) -> tuple[np.ndarray, fl
 
 def close_pairs(ra: np.ndarray, dec: np.ndarray, radius_arcsec: float) -> np.ndarray:
     """The rows of each pair within the radius, shape (2, n), with the earlier row first."""
-    tree = geometry.quick_tree(geometry.unit_vectors(ra, dec).reshape(-1, 3))
-    return tree.query_pairs(float(geometry.chord(radius_arcsec / 60)), output_type="ndarray").T
+    return _tree(ra, dec).query_pairs(_chord(radius_arcsec), output_type="ndarray").T
+
+
+def _tree(ra: np.ndarray, dec: np.ndarray) -> "KDTree":
+    return geometry.quick_tree(geometry.unit_vectors(ra, dec).reshape(-1, 3))
+
+
+def _chord(arcsec: float) -> float:
+    return float(geometry.chord(arcsec / 60))
+
+
+def _usable_reach(tree: "KDTree", others: "KDTree", arcsec: float) -> float:
+    """The reach, shortened in a crowd: there it would tell nothing, and find countless pairs."""
+    sample = tree.data[:: 1 + tree.n // 1000]
+    counts = others.query_ball_point(sample, _chord(arcsec), return_length=True)
+    crowding = counts.sum() / max(len(sample), 1) / _MOST_NEIGHBOURS
+    return max(arcsec / np.sqrt(max(crowding, 1)), _SEEING_ARCSEC)
+
+
+def _pairs_in_reach(
+    ra: np.ndarray, dec: np.ndarray, most_arcsec: float
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The pairs of rows to examine, their separations in arcsec, and how far out they reach."""
+    tree = _tree(ra, dec)
+    reach = _usable_reach(tree, tree, most_arcsec)
+    a, b = pairs = tree.query_pairs(_chord(reach), output_type="ndarray").T
+    chords = np.linalg.norm(tree.data[a] - tree.data[b], axis=1)
+    return pairs, 60 * geometry.chord_to_arcmin(chords), reach
 
 
 def counterparts(rows: Mapping[str, np.ndarray], stored: Mapping[str, np.ndarray]) -> np.ndarray:
     """For each row of a second list of galaxies, the index of the same one in the first, or -1."""
-    trees = [
-        geometry.quick_tree(geometry.unit_vectors(each["ra"], each["dec"]).reshape(-1, 3))
-        for each in (rows, stored)
-    ]
-    reach = float(geometry.chord(GALAXY_REACH_ARCSEC / 60))
-    pairs = trees[0].sparse_distance_matrix(trees[1], reach, output_type="ndarray")
+    new, old = (_tree(each["ra"], each["dec"]) for each in (rows, stored))
+    reach = _usable_reach(new, old, GALAXY_REACH_ARCSEC)
+    pairs = new.sparse_distance_matrix(old, _chord(reach), output_type="ndarray")
     pairs = pairs[np.argsort(pairs["v"], kind="stable")]
     arcsec = 60 * geometry.chord_to_arcmin(pairs["v"])
     nearest, nearest_back = (np.unique(pairs[side], return_index=True)[1] for side in "ij")
     # A neighbour that only the second list has must not take a galaxy from its nearer twin.
     same = np.isin(nearest, nearest_back)
-    same &= arcsec[nearest] <= repeat_radius(arcsec, GALAXY_REACH_ARCSEC)
+    same &= arcsec[nearest] <= repeat_radius(arcsec, reach)
     joined = pairs[nearest[same | (arcsec[nearest] <= SAME_GALAXY_ARCSEC)]]
     found = np.full(len(rows["ra"]), -1)
     found[joined["i"]] = joined["j"]
@@ -116,10 +145,10 @@ def counterparts(rows: Mapping[str, np.ndarray], stored: Mapping[str, np.ndarray
 
 def repeated_redshifts(ra: np.ndarray, dec: np.ndarray, z: np.ndarray) -> np.ndarray:
     """The pairs of rows, shape (2, n), that agree in redshift and lie as close as repeats do."""
-    a, b = pairs = close_pairs(ra, dec, _SPECTRUM_REACH_ARCSEC)
-    arcsec = 60 * geometry.separation_arcmin(ra[a], dec[a], ra[b], dec[b])
+    pairs, arcsec, reach = _pairs_in_reach(ra, dec, _SPECTRUM_REACH_ARCSEC)
+    a, b = pairs
     alike = C_KM_S * abs(z[a] - z[b]) <= _ALIKE_KM_S * (1 + z[a])
-    return pairs[:, alike & (arcsec <= repeat_radius(arcsec[alike], _SPECTRUM_REACH_ARCSEC))]
+    return pairs[:, alike & (arcsec <= repeat_radius(arcsec[alike], reach))]
 
 
 def best_spectra(spectra: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -227,8 +256,8 @@ def merge_repeats(
 def same_galaxy(galaxies: Mapping[str, np.ndarray], velocity_list: bool = False) -> np.ndarray:
     """The pairs of rows, shape (2, n), that are one galaxy."""
     ra, dec = galaxies["ra"], galaxies["dec"]
-    a, b = pairs = close_pairs(ra, dec, GALAXY_REACH_ARCSEC)
-    arcsec = 60 * geometry.separation_arcmin(ra[a], dec[a], ra[b], dec[b])
+    pairs, arcsec, reach = _pairs_in_reach(ra, dec, GALAXY_REACH_ARCSEC)
+    a, b = pairs
     copied, agree, differ, compared = np.zeros((4, len(a)), int)
     for name in galaxies:
         if name.startswith("mag_") and not name.endswith("_err"):
@@ -244,7 +273,7 @@ def same_galaxy(galaxies: Mapping[str, np.ndarray], velocity_list: bool = False)
     alike = agree > compared / 2
     # Few real pairs are alike, so such pairs are believed to be repeats further out.
     for group in (alike, ~alike & (differ <= compared / 2)):
-        same |= group & (arcsec <= repeat_radius(arcsec[group], GALAXY_REACH_ARCSEC))
+        same |= group & (arcsec <= repeat_radius(arcsec[group], reach))
     if velocity_list:
         # Without magnitudes every pair would be alike, so only the velocities tell.
         return np.hstack([pairs[:, same & (compared > 0)], _same_velocity(galaxies)])
@@ -267,11 +296,6 @@ def _same_velocity(galaxies: Mapping[str, np.ndarray]) -> np.ndarray:
     if same.sum() < _STACKED_PAIRS:
         same &= arcsec <= _UNSTACKED_ARCSEC
     return np.hstack([pairs[:, same], repeated_redshifts(ra, dec, cz / C_KM_S)])
-
-
-def reach_arcsec(velocity_list: bool) -> float:
-    """How far out `merge_repeats` needs a galaxy's neighbours."""
-    return SAME_VELOCITY_ARCSEC if velocity_list else GALAXY_REACH_ARCSEC
 
 
 def _filled(
