@@ -241,7 +241,7 @@ def _purity(randoms: Columns, contents: Contents, figure: Figure) -> str:
         label = f"the run's cut, {contents.run.max_p_false:.3g}"
         left.axvline(contents.run.max_p_false, color=GREY, zorder=0, label=label)
     left.set(xscale="log", xlabel=r"Cut on $p_\mathrm{false}$", ylabel="Share", ylim=(-0.03, 1.03))
-    left.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
+    left.xaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter="{x:g}")
     left.minorticks_off()
     own = contents["score"][contents.status != "no_data"]
     for score, color, label in (

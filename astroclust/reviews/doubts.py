@@ -10,6 +10,7 @@ from astroclust import defaults
 from astroclust.science.columns import numbers, texts
 from astroclust.science.redshifts import MAX_DZ, MAX_DZ_SPECTRA, differ
 from astroclust.science.scaling import HIGHEST_SIGMA_KM_S
+from astroclust.sky.cosmology import Cosmology
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -136,6 +137,9 @@ def _reasons(results: "Table") -> Iterator[_Reason]:
     yield _Reason(found & at_edge, "only {:.0%} of the core is covered", [covered])
     center_open = np.char.find(review, "centre") < 0
     offset, arcmin = number("center_offset_kpc"), number("center_offset_arcmin")
+    # An unconfirmed candidate has no offset in kpc to quote, but its members have a redshift.
+    unquoted = arcmin * Cosmology().kpc_per_arcmin(number("z_richness"))
+    offset = np.where(np.isnan(offset), unquoted, offset)
     error_arcmin = np.nan_to_num(number("position_err_arcsec")) / 60
     # The share of the offset that three sigma of the position error does not explain.
     unexplained = np.sqrt(np.clip(1 - (3 * error_arcmin / np.fmax(arcmin, 1e-6)) ** 2, 0, 1))
