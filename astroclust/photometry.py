@@ -33,7 +33,8 @@ Curves: TypeAlias = Mapping[str, str | os.PathLike[str]]
 
 _BLUE_TO_RED = ("fuv", "nuv", *"ubgvr", "vis", *"izyjhk", "ks", "w1", "w2")
 # In Å. The filters that share a name lie within the factor of it, from Johnson's to Euclid's.
-_USUAL_WAVELENGTHS = {"u": 3600, "b": 4400, "g": 4750, "v": 5500, "r": 6300, "i": 7700, "z": 8900}
+# B is left out, since bands are also lettered a, b, c.
+_USUAL_WAVELENGTHS = {"u": 3600, "g": 4750, "v": 5500, "r": 6300, "i": 7700, "z": 8900}
 _USUAL_WAVELENGTHS |= {"y": 10_000, "j": 12_500, "h": 16_500, "k": 22_000, "ks": 21_500}
 _USUAL_WAVELENGTHS |= {"vis": 7100, "w1": 33_500, "w2": 46_000}
 _WAVELENGTH_FACTOR = 1.2

@@ -86,7 +86,7 @@ def test_curve_files_as_people_save_them(tmp_path, text):
     [
         ("500 1\n600 1\n", "1 nm is 10 Å"),
         ("5000 1\n5500 n/a\n6000 1\n", "line 2"),
-        ("5000 1 0.5\n6000 1 0.5\n", "two numbers a line"),
+        ("5000 1 0.5 2\n6000 1 0.5 2\n", "two numbers a line"),
         ("5000 nan\n6000 1\n", "line 1"),
         ("5000 0\n6000 0\n", "no light"),
         ("", "not a text table"),
