@@ -103,7 +103,7 @@ def test_curves_stay_in_the_catalog_and_give_redshifts(cli, sky):
     galaxies = sky.galaxies["ra", "dec", "mag_total"]
     options = []
     # Their names sort in another order than their wavelengths.
-    for ours, band in zip("vbyj", "griz", strict=True):
+    for ours, band in zip("vbqd", "griz", strict=True):
         galaxies[f"mag_{ours}"] = sky.galaxies[f"mag_{band}"]
         galaxies[f"mag_{ours}_err"] = sky.galaxies[f"mag_{band}_err"]
         np.savetxt(cli.folder / ours, np.transpose(read_band(f"sdss2010-{band}").table()))
@@ -113,12 +113,12 @@ def test_curves_stay_in_the_catalog_and_give_redshifts(cli, sky):
     importing = ("import", "galaxies", "galaxies.fits", "--survey", "mine")
     assert "sdss2010-g" in cli(*importing, "--filter", "v=sdss2010g", status=2).stderr
     cli(*importing, *options)
-    for name in "vbyj":
+    for name in "vbqd":
         (cli.folder / name).unlink()
     truth = sky.clusters[(sky.clusters["z"] < 0.55) & (sky.clusters["projected_with"] == "")]
     astroclust.import_candidates(truth["name", "ra", "dec"], db=cli.db)
     said = cli("cluster", "--workers", "1").stderr
-    assert "v, b, y, j, and mag_total is taken as y" in " ".join(said.split())
+    assert "v, b, q, d, and mag_total is taken as q" in " ".join(said.split())
     assert "--filter u=CURVE" in " ".join(said.split())
     miss = (astroclust.results(db=cli.db)["z_phot"] - truth["z"]) / (1 + truth["z"])
     assert np.median(np.abs(miss)) < 0.015
