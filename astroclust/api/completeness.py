@@ -9,11 +9,11 @@ from astroclust.api.calibrate import calibrate
 from astroclust.catalog import runs
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.provenance import imported_hashes
+from astroclust.catalog.runs import read_null_summary
 from astroclust.catalog.staleness import later_inputs
 from astroclust.column_table import COMPLETENESS, describe
 from astroclust.engine.calibration import set_up_again
 from astroclust.engine.injection_run import Grid, inject
-from astroclust.engine.null_samples import read_null_summary
 from astroclust.engine.record import check_seed
 from astroclust.engine.selection import read_selection
 from astroclust.errors import UsageError

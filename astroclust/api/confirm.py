@@ -8,9 +8,9 @@ from sqlite_utils import Database
 from astroclust import defaults
 from astroclust.catalog import runs
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
+from astroclust.catalog.runs import read_null_sample, read_null_summary
 from astroclust.catalog.staleness import later_inputs
 from astroclust.engine.calibration import calibrate_run
-from astroclust.engine.null_samples import read_null_sample, read_null_summary
 from astroclust.engine.purity import (
     COMPARED,
     assign_p_real,

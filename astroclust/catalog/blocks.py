@@ -236,6 +236,14 @@ def is_behind(db: Database) -> bool:
     return db.execute("SELECT 1 FROM changed_cells").fetchone() is not None
 
 
+def note_edits(db: Database) -> None:
+    """Mark the imports whose galaxies another program has changed."""
+    db.execute(
+        "UPDATE imports SET rows_edited = 1 WHERE survey IN "
+        "(SELECT survey FROM changed_cells JOIN surveys ON name = survey WHERE location IS NULL)"
+    )
+
+
 def catch_up(db: Database) -> None:
     """Within a transaction, bring all that describes the galaxies in line with their rows."""
     added = db.execute("SELECT 1 FROM temp.sqlite_master WHERE name = 'added_blocks'").fetchone()

@@ -60,7 +60,7 @@ def open_catalog(path: CatalogPath = None, *, create: bool = False) -> Iterator[
             db.execute("PRAGMA foreign_keys = ON")
             if blocks.is_behind(db):
                 with writing(db):
-                    blocks.catch_up(db)
+                    blocks.note_edits(db)
             yield db
     except sqlite3.Error as error:
         family = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
@@ -156,8 +156,8 @@ def _migrate(db: Database, file: Path) -> None:
 def _run_script(db: Database, script: str) -> None:
     # sqlite3's executescript would commit, and that of sqlite-utils is quadratic in time.
     statement = ""
-    for line in script.splitlines(keepends=True):
-        statement += line
+    for piece in script.split(";"):
+        statement += f"{piece};"
         if sqlite3.complete_statement(statement):
             db.execute(statement)
             statement = ""

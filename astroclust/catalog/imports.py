@@ -35,10 +35,14 @@ def latest_of(db: Database, survey: str) -> int | None:
 
 
 def earlier_import(db: Database, record: Mapping[str, Any]) -> dict[str, Any] | None:
-    """The same input read the same way, unless a later import has changed stored values."""
+    """The same input read the same way, unless its rows have been changed since."""
     rows = db.query(
         "SELECT * FROM imports AS old "
         "WHERE kind = ? AND sha256 = ? AND survey IS ? AND options = ? AND removed_at IS NULL "
+        "AND NOT rows_edited AND rows_added <= CASE kind "
+        "WHEN 'candidates' THEN (SELECT count(*) FROM candidates WHERE import_id = old.id) "
+        "WHEN 'spectra' THEN (SELECT count(*) FROM spectra WHERE import_id = old.id) "
+        "ELSE rows_added END "
         "AND NOT EXISTS (SELECT 1 FROM imports AS new WHERE id > old.id AND removed_at IS NULL "
         "AND (rows_updated OR shares_spectra) "
         "AND (survey IS old.survey AND (survey IS NOT NULL OR kind = old.kind) "

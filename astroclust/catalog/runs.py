@@ -9,7 +9,7 @@ import numpy as np
 from sqlite_utils import Database
 
 from astroclust.catalog.rows import insert_columns, insert_row, to_columns, update_columns
-from astroclust.columns import ReadColumns
+from astroclust.columns import Columns, ReadColumns
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.run_kinds import RUN_KINDS, RunKind
 from astroclust.sky.cosmology import Cosmology
@@ -136,3 +136,15 @@ def chosen_runs(db: Database, run_id: int | None = None) -> list[Run]:
     pairs = db.execute("SELECT DISTINCT run_id, dynamics_run_id FROM clusters")
     taken = [find_run(db, each) for each in {each for pair in pairs for each in pair} - {None}]
     return sorted(taken, key=lambda run: (run.kind.uses_velocities, -run.id))
+
+
+def read_null_summary(db: Database, run: Run) -> dict[str, Any] | None:
+    """The run's row of `calibrations` or `shuffles`; None if it has no p_false yet."""
+    table = "shuffles" if run.kind.null_sample == "shuffled" else "calibrations"
+    return next(iter(db.table(table).rows_where("run_id = ?", [run.id])), None)
+
+
+def read_null_sample(db: Database, run: Run, names: list[str]) -> Columns:
+    """Columns of the run's `randoms` or `shuffled_detections`."""
+    table = "shuffled_detections" if run.kind.null_sample == "shuffled" else "randoms"
+    return read_rows(db, table, run.id, names)

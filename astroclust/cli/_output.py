@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import compress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from astroclust.progress import Progress, silent
@@ -197,3 +198,13 @@ def progress_bars() -> Iterator[Progress]:
             bars.update(tasks[title], completed=done, total=total)
 
         yield update
+
+
+def say_if_stale(run: int | None, db: Path | None) -> None:
+    from astroclust.catalog.database import open_catalog
+    from astroclust.catalog.runs import find_run
+    from astroclust.catalog.staleness import later_inputs
+
+    with open_catalog(db) as catalog:
+        for note in later_inputs(catalog, find_run(catalog, run)):
+            say(note)

@@ -4,8 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from astroclust.cli import _options as options
-from astroclust.cli._output import show
-from astroclust.cli._stale import say_if_stale
+from astroclust.cli._output import say_if_stale, show
 
 
 def command(

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from astroclust.cli import _options as options
-from astroclust.cli._output import say, show_results
-from astroclust.cli._stale import say_if_stale
+from astroclust.cli._output import say, say_if_stale, show_results
 from astroclust.errors import UsageError
 
 if TYPE_CHECKING:

@@ -1,7 +1,6 @@
 import astroclust
 from astroclust.cli import _options as options
-from astroclust.cli._output import show
-from astroclust.cli._stale import say_if_stale
+from astroclust.cli._output import say_if_stale, show
 
 
 def command(run: options.Run = None, db: options.Db = None, as_json: options.Json = False) -> None:

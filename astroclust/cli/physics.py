@@ -4,8 +4,7 @@ from typer import Option
 
 import astroclust
 from astroclust.cli import _options as options
-from astroclust.cli._output import say, show_results
-from astroclust.cli._stale import say_if_stale
+from astroclust.cli._output import say, say_if_stale, show_results
 from astroclust.errors import UsageError
 
 _FIRST = ("candidate", "status", "z_best")

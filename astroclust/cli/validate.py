@@ -4,8 +4,7 @@ from typer import Option
 
 import astroclust
 from astroclust.cli._options import Db, Json
-from astroclust.cli._output import show
-from astroclust.cli._stale import say_if_stale
+from astroclust.cli._output import say_if_stale, show
 
 
 def command(

@@ -9,10 +9,10 @@ import numpy as np
 from astroclust import defaults
 from astroclust.catalog import injections, models, runs
 from astroclust.catalog.database import open_catalog, writing
+from astroclust.catalog.runs import read_null_sample
 from astroclust.colors import REDSHIFTS, ColorModel, with_total_band
 from astroclust.columns import Columns, take_rows
 from astroclust.engine.injections import Injector, measure_injections
-from astroclust.engine.null_samples import read_null_sample
 from astroclust.engine.observing import Observing
 from astroclust.engine.record import RunOptions, Setup, keep_fits
 from astroclust.engine.resuming import resumable_jobs

@@ -8,8 +8,8 @@ from sqlite_utils import Database
 
 from astroclust import defaults
 from astroclust.catalog import runs
+from astroclust.catalog.runs import read_null_summary
 from astroclust.columns import Columns, concatenate, take_rows
-from astroclust.engine.null_samples import read_null_summary
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.science import mixture, significance
 

@@ -7,10 +7,10 @@ import numpy as np
 from sqlite_utils import Database
 
 from astroclust.catalog import injections, runs
+from astroclust.catalog.runs import read_null_sample
 from astroclust.column_table import Meaning
 from astroclust.columns import Columns, take_rows
 from astroclust.engine import searched_sky
-from astroclust.engine.null_samples import read_null_sample
 from astroclust.engine.searched_sky import SearchedSky
 from astroclust.engine.selection import least_score
 from astroclust.sky import pixels

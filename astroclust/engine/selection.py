@@ -8,8 +8,8 @@ from sqlite_utils import Database
 from astroclust import defaults
 from astroclust.catalog import injections, runs
 from astroclust.catalog.queries import rows_of_run
+from astroclust.catalog.runs import read_null_sample, read_null_summary
 from astroclust.columns import Columns, take_rows
-from astroclust.engine.null_samples import read_null_sample, read_null_summary
 from astroclust.engine.purity import COMPARED
 from astroclust.engine.verdicts import by_density
 from astroclust.errors import AstroclustError

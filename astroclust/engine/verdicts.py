@@ -5,8 +5,8 @@ from sqlite_utils import Database
 
 from astroclust.catalog import runs, surveys
 from astroclust.catalog.queries import rows_of
+from astroclust.catalog.runs import read_null_summary
 from astroclust.columns import Columns, take_rows
-from astroclust.engine.null_samples import read_null_summary
 from astroclust.engine.reviewed.crossmatch import match_run
 from astroclust.errors import AstroclustError
 from astroclust.science import density, mixture

@@ -8,9 +8,8 @@ import numpy as np
 
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.queries import rows_of_run
-from astroclust.catalog.runs import Run, chosen_runs, read_rows
+from astroclust.catalog.runs import Run, chosen_runs, read_null_summary, read_rows
 from astroclust.columns import Columns
-from astroclust.engine.null_samples import read_null_summary
 from astroclust.engine.results import read_clusters, read_results
 from astroclust.science.columns import numbers, texts
 from astroclust.science.mass_relations import TINKER_2008

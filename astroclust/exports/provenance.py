@@ -12,8 +12,7 @@ from astroclust.catalog import provenance as stored
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.injections import injection_set
 from astroclust.catalog.rows import to_json
-from astroclust.catalog.runs import Run, chosen_runs
-from astroclust.engine.null_samples import read_null_summary
+from astroclust.catalog.runs import Run, chosen_runs, read_null_summary
 from astroclust.exports.methods_paragraph import read_chosen
 from astroclust.science.columns import texts
 from astroclust.science.density import MAHMOUD_2016

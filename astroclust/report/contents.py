@@ -9,9 +9,9 @@ import numpy as np
 from sqlite_utils import Database
 
 from astroclust.catalog import runs
+from astroclust.catalog.runs import read_null_summary
 from astroclust.catalog.staleness import later_inputs
 from astroclust.column_table import STATUSES
-from astroclust.engine.null_samples import read_null_summary
 from astroclust.engine.purity import purity_by_cut
 from astroclust.errors import UsageError
 from astroclust.reviews.sample import Sample

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from sqlite_utils import Database
 
 from astroclust.catalog.injections import injection_set
+from astroclust.catalog.runs import read_null_summary
 from astroclust.columns import Columns, take_rows
-from astroclust.engine.null_samples import read_null_summary
 from astroclust.engine.search_tables import SearchSelection
 from astroclust.engine.selection import read_selection
 from astroclust.errors import AstroclustError

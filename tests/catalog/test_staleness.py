@@ -208,3 +208,16 @@ def test_dynamics_does_not_start_from_a_namesake(tmp_path):
     astroclust.import_candidates(listed, db=db)
     [row] = astroclust.dynamics(workers=1, db=db)
     assert (row["z_spec"], row["center_ra"]) == pytest.approx((0.2, 150.3), abs=0.03)
+
+
+def test_a_file_restores_the_rows_that_were_edited(tmp_path):
+    rng, db = np.random.default_rng(0), tmp_path / "catalog.db"
+    survey, listed = galaxies(rng, "a", 100), patch(rng, 3)
+    states = []
+    for _ in range(2):
+        astroclust.import_galaxies(survey, survey="sdss", db=db)
+        astroclust.import_candidates(listed, db=db)
+        states.append([table.as_array().tolist() for table in contents(db).values()])
+        edit(db, "UPDATE galaxies SET mag_r = 20")
+        edit(db, "DELETE FROM candidates")
+    assert states[0] == states[1]

@@ -11,6 +11,7 @@ import sys
 from contextlib import closing, contextmanager
 from importlib.resources import files
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -200,6 +201,8 @@ def test_migrations_apply_from_any_step_or_not_at_all(cli, monkeypatch):
             for step in chosen:
                 shutil.copy(step, folder)
             patch.setattr(database, "files", lambda _: folder)
+            # Only a whole schema has the tables that this reads.
+            patch.setattr(database, "blocks", Mock(is_behind=lambda db: False))
             with database.open_catalog(cli.db, create=True):
                 pass
 
