@@ -233,7 +233,7 @@ SELECT
     x.flux_err, x.flux_min_kev, x.flux_max_kev, c.position_err_arcsec, r.z_spec_rival,
     r.n_spec_rival, r.p_real, r.p_real_note, r.votes, r.n_accept, r.n_reject, r.n_unsure, r.dispute,
     r.settled_by, d.estimator,
-    iif(dynamics_z IS NULL, coalesce(r.reason, d.reason), d.reason) AS reason,
+    iif(dynamics_z IS NULL, coalesce(r.reason, 'dynamics: ' || d.reason), d.reason) AS reason,
     d.r200_coverage, c.z_known_kind, x.luminosity, x.luminosity_err, x.luminosity_min_kev,
     x.luminosity_max_kev, x.lx_origin, r.central_id, r.central_probability, r.central_mag,
     r.central_z_spec, r.magnitude_gap, r.id AS candidate_id,
