@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from astroclust import defaults
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.queries import rows_of_run
 from astroclust.catalog.runs import Run, chosen_runs, read_null_summary, read_rows
@@ -110,7 +111,7 @@ def _velocities(run: Run, results: "Table") -> Iterator[str]:
         yield f"They give a redshift for {has_z.sum():,} and a dispersion for {has_sigma.sum():,}."
     yield f"We used {_method(run)}."
     estimators = texts(results, "estimator")[has_sigma]
-    if "phase-space" in estimators:
+    if defaults.VIRGO_METHOD in estimators:
         yield _MIXTURE
     for name, count in zip(*np.unique(estimators, return_counts=True), strict=True):
         if name in _ESTIMATORS:
@@ -185,7 +186,7 @@ def _outcome(results: "Table") -> Iterator[str]:
         yield f"In all, {confirmed.sum():,} are confirmed."
     if n := np.sum(confirmed & np.isfinite(numbers(results, "z_spec"))):
         yield f"Spectra of members give a redshift for {n:,} of the confirmed clusters."
-        if "phase-space" in texts(results, "estimator"):
+        if defaults.VIRGO_METHOD in texts(results, "estimator"):
             yield _MIXTURE
 
 

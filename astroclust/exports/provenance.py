@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlite_utils import Database
 
+from astroclust import defaults
 from astroclust.catalog import provenance as stored
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.injections import injection_set
@@ -146,7 +147,10 @@ def _filled(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _owed_by_velocities(table: "Table") -> Iterator[tuple[str, str]]:
-    if "estimator" in table.colnames and set(texts(table, "estimator")) - {"", "phase-space"}:
+    if "estimator" in table.colnames and set(texts(table, "estimator")) - {
+        "",
+        defaults.VIRGO_METHOD,
+    }:
         yield "Beers, Flynn & Gebhardt 1990, AJ, 100, 32", "biweight and gapper estimators"
     if "details" in table.colnames and any("dressler" in text for text in texts(table, "details")):
         yield "Dressler & Shectman 1988, AJ, 95, 985", "substructure test"
