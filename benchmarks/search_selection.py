@@ -62,7 +62,7 @@ for row in counts[counts["richness_min"] == RICH]:
         f"{n_true:.0f} ± {n_true**0.5:.0f} true"
     )
 
-edges = np.quantile(zmask["zmax"], [0, 0.25, 0.5, 0.75, 1]) + np.r_[-1e-6, 0, 0, 0, 0]
+edges = np.unique(np.r_[0, np.quantile(np.array(zmask["zmax"]), [0.25, 0.5, 0.75, 1])])
 for title, limited in (("volume-limited", 1), ("all", 0)):
     rich = found[(found["richness"] >= RICH) & (found["volume_limited"] >= limited)]
     points = randoms[(randoms["lambda_in"] >= RICH) & (randoms["volume_limited"] >= limited)]

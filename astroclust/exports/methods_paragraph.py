@@ -28,7 +28,6 @@ _MASSES = {
 }
 #: How the rows of a run on velocities were measured, by their `estimator`.
 _ESTIMATORS = {
-    "caustic": "the caustics give the members and M200",
     "sparse": "the spectra are few, and a single Gaussian in velocity is fitted above the field",
     "biweight": "the dispersion is the members' biweight scale (Beers et al. 1990)",
     "gapper": "the dispersion is the members' gapper scale (Beers et al. 1990)",
@@ -116,9 +115,13 @@ def _velocities(run: Run, results: "Table") -> Iterator[str]:
     for name, count in zip(*np.unique(estimators, return_counts=True), strict=True):
         if name in _ESTIMATORS:
             yield f"For {count:,}, {_ESTIMATORS[name]}."
-    if np.isfinite(numbers(results, "m200_msun")[has_sigma][estimators != "caustic"]).any():
-        but = ", where the caustics give none" if "caustic" in estimators else ""
-        yield f"M200 follows from the dispersion by {_cited([EVRARD_2008])}{but}."
+    has_mass = np.isfinite(numbers(results, "m200_msun"))[has_sigma]
+    cites = EVRARD_2008 in (run.provenance.get("citations") or ())
+    scaled = has_mass & (cites | np.isin(estimators, list(_ESTIMATORS)))
+    if scaled.any():
+        yield f"For {scaled.sum():,}, M200 follows from the dispersion ({_cited([EVRARD_2008])})."
+    if (own := has_mass & ~scaled).any():
+        yield f"For {own.sum():,}, M200 is the method's own estimate."
     if distance_mpc := run.provenance.get("start", {}).get("distance_mpc"):
         yield f"We adopt a distance of {distance_mpc:g} Mpc."
 
