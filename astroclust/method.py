@@ -1,7 +1,7 @@
 """The interface of a membership method. `docs/plugins.md` shows how to write one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Self
 
@@ -12,7 +12,7 @@ from astroclust.columns import Columns, ReadColumns
 from astroclust.errors import AstroclustError
 from astroclust.field import Field, Positions, Tile
 from astroclust.science import summary
-from astroclust.survey import Survey
+from astroclust.survey import KnownRedshifts, Survey
 
 __all__ = [
     "MEMBER_PROBABILITY",
@@ -32,7 +32,7 @@ __all__ = [
 
 #: A galaxy counts as a member if it is at least as likely to be one as not.
 MEMBER_PROBABILITY = 0.5
-#: Galaxies less likely than this are not stored with a candidate (our own choice).
+#: Galaxies less likely than this are not stored with a candidate.
 STORED_PROBABILITY = 0.05
 #: Says, for arrays of RA and Dec, which of those centres are this tile's to report.
 Owns = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -73,6 +73,8 @@ class Detection(_Membership):
     masked_fraction: float = np.nan
     #: The redshift beyond which the data are too shallow.
     z_max: float = np.nan
+    #: The redshift beyond which half the red galaxies of 0.2 L* are lost.
+    z_complete: float = np.nan
     #: 1 where another redshift is nearly as likely, else 0.
     ambiguous: float = np.nan
 
@@ -99,7 +101,8 @@ class Detections:
     #: One value a position: the numbers of `Detection`, by name.
     values: Mapping[str, np.ndarray]
     #: One value a likely galaxy, by rising `position`: `position`, `row` (in the tile),
-    #: `probability` and `is_member`; optionally `center_probability`, and `peak` (from 1).
+    #: `probability` and `is_member`; optionally `center_probability`, `red_probability` (that of
+    #: being red, if a member) and `peak` (from 1).
     members: Mapping[str, np.ndarray]
     details: Sequence[Mapping[str, Any]] | None = None
     #: One value a redshift peak: `position`, `peak` (1 is the best), `score`, `z_phot`,
@@ -112,26 +115,6 @@ class Detections:
     def names() -> set[str]:
         """The names that `values` may have."""
         return set(Detection(probability=np.empty(0)).numbers())
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class KnownRedshifts:
-    """What `Method.train` learns from: candidates, calibrators, then spectra. It may be empty."""
-
-    positions: Positions
-    #: The redshift at each position, shape (n,).
-    z: np.ndarray
-    #: True for the catalog's candidates, which `validate` scores.
-    is_candidate: np.ndarray
-    #: True for candidates and calibrators; False for a spectrum, which need not lie in a cluster.
-    is_cluster: np.ndarray
-    #: The model that an earlier `train` left in use, if any.
-    earlier_model: Mapping[str, Any] | None = None
-    #: Given a margin in arcmin, yields each tile and the indices of the positions in it.
-    tiles: Callable[[float], Iterator[tuple[Tile, np.ndarray]]]
-    #: Runs a prepared method at the positions, or only at the indices given as a second argument.
-    #: Gives `z_phot`, `z_phot_err`, `richness`, `score` and `has_data`, each of shape (n,).
-    measure: Callable[..., Columns]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -220,6 +203,14 @@ class Method(ABC):
         -------
         ColorModel or None
             None, the default, for a method that has no model of the colours.
+        """
+        return None
+
+    def blank_sky(self, seed: int) -> Tile | None:
+        """A simulated sky like the survey's, with chance clusters but no sources.
+
+        Random positions are measured on it where the survey has too little sky of its own. None,
+        the default, for a method that has no model of the field: it then gives no verdict there.
         """
         return None
 

@@ -1,28 +1,27 @@
 """What a method may learn of the whole survey before a run."""
 
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from astroclust.columns import Columns
 from astroclust.field import Positions, Tile
 from astroclust.photometry import Filters, bands_in, filters_of
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import Cosmology
-from astroclust.sky.coverage import Coverage
 
-__all__ = ["CrowdedPatch", "Sample", "Survey"]
+__all__ = ["Patch", "Sample", "Survey"]
 
 
 @dataclass(frozen=True)
-class CrowdedPatch:
-    """A part of a sample that may hold many members of the candidates' clusters."""
+class Patch:
+    """A piece of a sample's sky, with a margin."""
 
     tile: Tile
-    candidates: Positions
-    #: Where each galaxy of the tile stands in the sample, or -1.
-    rows: np.ndarray
+    #: True for the tile's galaxies that are not in the margin.
+    own: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -36,10 +35,29 @@ class Sample:
     area_arcmin2: float
     #: Places spread evenly over that area: `ra`, `dec`, and `depth_mag` from a depth map, else NaN.
     points: Mapping[str, np.ndarray] = field(default_factory=dict)
-    #: Given where the candidates' clusters still weigh on the sample, as on small cut-outs.
-    crowded: tuple[CrowdedPatch, ...] = ()
-    #: The galaxies near the candidates that were left out of `columns`; None if none were.
-    set_aside: Mapping[str, np.ndarray] | None = None
+    #: The same sky with nothing left out, so that it is the same for any candidates; and its area.
+    patches: tuple[Patch, ...] = ()
+    whole_area_arcmin2: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class KnownRedshifts:
+    """What `Method.train` learns from: candidates, calibrators, then spectra. It may be empty."""
+
+    positions: Positions
+    #: The redshift at each position, shape (n,).
+    z: np.ndarray
+    #: True for the catalog's candidates, which `validate` scores.
+    is_candidate: np.ndarray
+    #: True for candidates and calibrators; False for a spectrum, which need not lie in a cluster.
+    is_cluster: np.ndarray
+    #: The model that an earlier `train` left in use, if any.
+    earlier_model: Mapping[str, Any] | None = None
+    #: Given a margin in arcmin, yields each tile and the indices of the positions in it.
+    tiles: Callable[[float], Iterator[tuple[Tile, np.ndarray]]]
+    #: Runs a prepared method at the positions, or only at the indices given as a second argument.
+    #: Gives `z_phot`, `z_phot_err`, `richness`, `score` and `has_data`, each of shape (n,).
+    measure: Callable[..., Columns]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +74,10 @@ class Survey:
     cosmology: Cosmology = field(default_factory=Cosmology)
     #: What `astroclust train` fitted for this method, if it has been run.
     trained_model: Mapping[str, Any] | None = None
+    #: In a `cluster` or `search` run: reads the catalog's known redshifts. `known_key` differs
+    #: where they do, and goes in the keys of whatever `cache` keeps of them.
+    known: Callable[[], KnownRedshifts] | None = None
+    known_key: str = ""
     #: JSON values kept in the catalog until the survey's galaxies change: a place for slow fits.
     cache: MutableMapping[str, Any] = field(default_factory=dict)
 
@@ -71,7 +93,9 @@ class Survey:
         def sample() -> Sample:
             ra, dec = columns["ra"], columns["dec"]
             center = geometry.from_vectors(geometry.unit_vectors(ra, dec).sum(axis=0))
-            coverage = Coverage.from_galaxies(*geometry.to_plane(ra, dec, *center))
-            return Sample(columns, float(coverage.covered.sum() * coverage.cell_arcmin**2))
+            tile = Tile(columns, float(center[0]), float(center[1]), Cosmology())
+            area = float(tile.coverage.covered.sum() * tile.coverage.cell_arcmin**2)
+            patch = Patch(tile, np.ones(len(tile), bool))
+            return Sample(columns, area, patches=(patch,), whole_area_arcmin2=area)
 
         return cls(name=name, columns=tuple(columns), sample=sample, filters=filters_of(name))

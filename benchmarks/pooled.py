@@ -61,8 +61,8 @@ def figures(rows):
         "median |d|": np.median(np.nan_to_num(np.abs(d), nan=1)),
         "NMAD": 1.4826 * np.nanmedian(np.abs(d - bias)),
         "outliers": outlier.sum(),
-        "within 1σ": np.sum(pull <= 1),
-        "past 3σ": np.sum(pull > 3),
+        "in 1 sigma": np.sum(pull <= 1),
+        "past 3": np.sum(pull > 3),
         "confirmed": confirmed.sum(),
         "wrong": np.sum(confirmed & outlier),
     }

@@ -6,10 +6,11 @@ MODELS is the folder miles_models of the package ppxf 8.2.6, with the E-MILES st
 (Vazdekis et al. 2016), which are made of real stars' spectra out to 5 µm.
 DATA/red_galaxies holds redMaPPer's centrals and members in
 SDSS and DES (Rykoff et al.), SDSS galaxies with spectra, and CFHTLS galaxies with spectra (Zhou et
-al. 2019). Everything is fitted in the rest frame, so that it carries over to other filters.
+al. 2019). DATA/cosmos adds galaxies with spectra in the near infrared, none of
+them in the clusters that accuracy is scored on. Everything is fitted in the rest frame, so that it
+carries over to other filters.
 
 It writes astroclust/colors/spectrum.npz and tracks.npz, and prints two numbers for model.py.
-The constants here are our own choices.
 """
 
 import sys
@@ -22,11 +23,20 @@ from astropy.io import fits
 from astropy.table import Table
 from scipy.linalg import block_diag
 from scipy.optimize import least_squares, minimize, nnls
+from scipy.special import softmax
 
 from astroclust.colors import REDSHIFTS as Z
 from astroclust.colors import STUDENT_T_DOF, at_redshift
 from astroclust.colors.model import central_covariances
-from astroclust.colors.spectrum import EPOCHS, WAVELENGTHS, Spectrum, Tracks, photon_weights
+from astroclust.colors.spectrum import (
+    EPOCHS,
+    PIVOT_WAVELENGTH,
+    WAVELENGTHS,
+    Spectrum,
+    Tracks,
+    photon_weights,
+)
+from astroclust.curves import read_band
 from astroclust.photometry import FILTERS, filters_named
 from astroclust.sky import geometry
 
@@ -43,7 +53,7 @@ HOT_STARS = 0.005
 HOT_SPECTRUM = np.minimum(1, 5500 / WAVELENGTHS)
 # The smooth correction to that spectrum is linear between these wavelengths (Å) and redshifts.
 WAVE_KNOTS = np.array(
-    [1800, 2300, 2700, 3100, 3500, 3850, 4150, 4600, 5300, 6200, 7300, 8700, 12000]
+    [1800, 2300, 2700, 3100, 3500, 3850, 4150, 4600, 5300, 6200, 7300, 8700, 12000, 16500, 22000]
 )
 Z_KNOTS = np.linspace(0, 2, 9)
 # Its prior width in magnitudes, at some wavelengths: what all redshifts share, and the rest.
@@ -55,6 +65,11 @@ MEMBER_Z = 0.16
 INFRARED_SLOPE = 0.025
 # One sigma of the light of young stars: wavelengths, and magnitudes.
 YOUTH = ((1500, 2000, 2600, 3100), (1.0, 0.65, 0.25, 0))
+# Star-forming spectra are linear between these wavelengths (Å), and have these emission lines.
+BLUE_KNOTS = np.array([1200, 1500, *WAVE_KNOTS[:8], PIVOT_WAVELENGTH, *WAVE_KNOTS[9:], 35000])
+EMISSION_LINES = (3727, 4970, 6570)
+# Each band's own scatter among star-forming galaxies, in magnitudes.
+BLUE_BAND_SCATTER = 0.03
 
 
 def hats(knots, at=WAVELENGTHS):
@@ -98,7 +113,7 @@ class Populations:
 class Galaxies:
     """Red galaxies of one survey. `last` is the last redshift at which each colour is trusted."""
 
-    def __init__(self, table, z, filters, bands, last):
+    def __init__(self, table, z, filters, bands, last, reference="i"):
         self.z, self.last = np.array(z, float), np.array(last)
         self.bands = [filters[band] for band in bands]
         self.weights = np.array([photon_weights(band) for band in self.bands])
@@ -106,9 +121,9 @@ class Galaxies:
             np.transpose([np.ma.filled(table[f"mag_{b}{e}"], np.nan) for b in bands])
             for e in ("", "_err")
         )
-        self.colors, self.i_mag = colors_of(self.mags), self.mags[:, bands.index("i")]
-        self.i_index = bands.index("i")
-        steps = np.diff(np.eye(len(bands)))
+        self.colors, self.i_mag = colors_of(self.mags), self.mags[:, bands.index(reference)]
+        self.i_index = bands.index(reference)
+        self.errors, steps = errors, np.diff(np.eye(len(bands)))
         self.noise = np.einsum("bi,nb,bj->nij", steps, errors**2, steps)
 
     def tracks(self, spectrum):
@@ -129,17 +144,17 @@ class Galaxies:
         """The median residual colours at each redshift, and their errors; inf where unknown."""
         return self.binned(self.central_residuals(spectrum), half_width, fewest=15)
 
-    def red_medians(self, spectrum, half_width):
-        """The same for the red galaxies among all types, which are taken as satellites."""
+    def satellite_residuals(self, spectrum):
         tracks = self.tracks(spectrum)
-        dmag_star = self.dmag_star(tracks)
-        residual = self.central_residuals(spectrum)
-        residual -= at_redshift(self.z, colors_of(tracks.satellite))
-        residual -= at_redshift(self.z, colors_of(tracks.slope)) * dmag_star[:, None]
-        # A long colour across the 4000 Å break tells them from the blue cloud: g - i or r - z.
-        long_color = np.where(self.z < 0.6, residual[:, :2].sum(1), residual[:, 1:3].sum(1))
-        red = (np.abs(long_color) < 0.15 + 0.25 * self.z) & (dmag_star < 1.2)
-        return self.binned(np.where(red[:, None], residual, np.nan), half_width, fewest=8)
+        tilted = at_redshift(self.z, colors_of(tracks.slope)) * self.dmag_star(tracks)[:, None]
+        offset = at_redshift(self.z, colors_of(tracks.satellite))
+        return self.central_residuals(spectrum) - offset - tilted
+
+    def red_medians(self, spectrum, red, half_width):
+        """The same for the bright red galaxies among all types, which are taken as satellites."""
+        red = red & (self.dmag_star(self.tracks(spectrum)) < 1.2)
+        residual = np.where(red[:, None], self.satellite_residuals(spectrum), np.nan)
+        return self.binned(residual, half_width, fewest=8)
 
     def binned(self, residual, half_width, fewest):
         medians = np.zeros((len(Z), len(self.last)))
@@ -162,7 +177,7 @@ def passive_spectrum(populations):
     central = -2.5 * np.log10(flux + np.outer(hot, HOT_SPECTRUM))
     # The first guess at the scatter, which `fit_scatter` improves.
     changes = np.vstack([np.zeros((2, len(WAVELENGTHS))), modes([0.1, 0.07, 0.03, 0.01, 0.04])])
-    return Spectrum(central, np.zeros(len(Z)), np.zeros(len(WAVELENGTHS)), changes)
+    return Spectrum(central, np.zeros(len(Z)), changes, None, None)
 
 
 def with_m_star(spectrum, table, sdss_i):
@@ -307,7 +322,120 @@ def star_forming_spectrum(galaxies, populations):
     weights = galaxies.weights[:, np.searchsorted(Z, np.median(galaxies.z[blue]))]
     response = weights @ basis.T / flux[:, None]
     scale = response.max(axis=0)
-    return -2.5 * np.log10(nnls(response / scale, np.ones(5))[0] / scale @ basis)
+    return pivoted(nnls(response / scale, np.ones(5))[0] / scale @ basis)
+
+
+def pivoted(flux):
+    return -2.5 * np.log10(flux / np.interp(PIVOT_WAVELENGTH, WAVELENGTHS, flux))
+
+
+class Mixed:
+    """Galaxies of all types with spectra, as a linear model of their rest-frame spectra."""
+
+    def __init__(self, galaxies, spectrum, basis, weight):
+        self.weight, z = weight, galaxies.z
+        known = np.isfinite(galaxies.mags) & (galaxies.errors < 0.3)
+        steps = -np.diff(np.eye(len(galaxies.bands)))
+        light = galaxies.weights * 10 ** (-0.4 * spectrum.blue)
+        self.design = at_redshift(
+            z, (light @ basis.T / light.sum(-1, keepdims=True)).swapaxes(0, 1)
+        )
+        self.design = np.einsum("nbp,bc->ncp", self.design, steps)
+        plain = replace(spectrum, blue_changes=np.zeros((1, 2, len(WAVELENGTHS))))
+        blue = at_redshift(z, np.transpose([plain.blue_tracks(b)[0, 0] for b in galaxies.bands]))
+        tracks = galaxies.tracks(spectrum)
+        dmag = np.nan_to_num(galaxies.dmag_star(tracks)).clip(-2, 3)
+        red = tracks.central + tracks.satellite
+        red = at_redshift(z, red) + at_redshift(z, tracks.slope) * dmag[:, None]
+
+        def residual(model):
+            gap = np.where(known, galaxies.mags - model, 0)
+            mean = gap.sum(axis=1, keepdims=True) / known.sum(axis=1, keepdims=True).clip(1)
+            return np.where(known, gap, mean) @ steps, mean[:, 0]
+
+        (self.blue, dmag), (self.red, _) = residual(blue), residual(red)
+        self.terms = np.column_stack([np.ones(len(z)), np.log1p(z), dmag.clip(-2, 3)])
+        variance = np.where(known, galaxies.errors**2 + BLUE_BAND_SCATTER**2, 25)
+        self.noise = np.einsum("bi,nb,bj->nij", steps, variance, steps)
+        self.red_scatter = 1.39**2 * at_redshift(z, central_covariances(tracks, 0.0))
+
+    def expect(self, kinds, shares):
+        """Each kind's share in each galaxy, and the sums that its curves are fitted from."""
+
+        def student(residual, covariance):
+            pull = np.linalg.solve(covariance, residual[..., None])[..., 0]
+            chi2, dof = np.sum(pull * residual, axis=1), STUDENT_T_DOF + residual.shape[1]
+            shape = dof * np.log1p(chi2 / STUDENT_T_DOF) + np.linalg.slogdet(covariance)[1]
+            return -shape / 2, pull, dof / (STUDENT_T_DOF + chi2)
+
+        logs, parts = [student(self.red, self.red_scatter + self.noise)[0]], []
+        for curves in kinds:
+            loading = self.design @ curves[3:].T
+            covariance = loading @ loading.swapaxes(1, 2) + self.noise
+            mean = np.einsum("ncp,np->nc", self.design, self.terms @ curves[:3])
+            log, pull, trust = student(self.blue - mean, covariance)
+            terms = np.hstack([self.terms, np.einsum("ncm,nc->nm", loading, pull)])
+            moments = trust[:, None, None] * terms[:, :, None] * terms[:, None]
+            explained = loading.swapaxes(1, 2) @ np.linalg.solve(covariance, loading)
+            moments[:, 3:, 3:] += np.eye(len(curves) - 3) - explained
+            logs.append(log)
+            parts.append((trust[:, None] * terms, moments))
+        chance = softmax(np.array(logs) + np.log(shares)[:, None], axis=0)
+        weighted = np.linalg.solve(self.noise, self.design).swapaxes(1, 2)
+        normal, pulled = weighted @ self.design, np.einsum("npc,nc->np", weighted, self.blue)
+        sums = []
+        for p, (terms, moments) in zip(self.weight * chance[1:], parts, strict=True):
+            matrix = np.tensordot(p[:, None, None] * moments, normal, (0, 0)).swapaxes(1, 2)
+            sums.append(
+                np.column_stack(
+                    [matrix.reshape(kinds[0].size, -1), ((p * terms.T) @ pulled).ravel()]
+                )
+            )
+        return chance, np.array(sums)
+
+
+def with_star_forming(spectrum, populations, samples, weights):
+    """Two kinds of star-forming galaxy, by a mixture of factor analysers; and who is red."""
+    lines = np.exp(-0.5 * (np.log(WAVELENGTHS / np.c_[list(EMISSION_LINES)]) / 0.012) ** 2)
+    knots = BLUE_KNOTS[BLUE_KNOTS != PIVOT_WAVELENGTH]
+    basis = np.vstack([hats(BLUE_KNOTS)[BLUE_KNOTS != PIVOT_WAVELENGTH], lines])
+    # The stellar models give the start, and the prior where no galaxy was measured.
+    old = np.interp(knots, WAVELENGTHS, pivoted(populations.composite(8, 1.5)) - spectrum.blue)
+    dust = (knots / PIVOT_WAVELENGTH) ** -0.7 - 1
+    smooth = np.array([0 * old, 0 * old, -0.1 * old, 0.2 * old, 0.3 * dust, 0 * old, 0 * old])
+    smooth[5, knots < 3500], smooth[6, knots > 9000] = 0.1, 0.1
+    prior = np.pad(smooth, ((0, 0), (0, len(lines))))[None].repeat(2, axis=0)
+    prior[:, 6, -len(lines) :] = 0.3
+    prior[0, 0] -= prior[0, 3]
+    prior[1, 0] += 2 * prior[1, 3] + prior[1, 4]
+    distance = np.abs(np.log(knots[:, None] / knots))
+    width = block_diag(0.15**2 * np.exp(-distance), 0.5**2 * np.eye(len(lines)))
+    stiffness = np.kron(np.eye(len(smooth)), np.linalg.inv(width))
+    mixed = [Mixed(g, spectrum, basis, w) for g, w in zip(samples, weights, strict=True)]
+    kinds, shares = prior, np.full((len(mixed), 3), 1 / 3)
+    for _ in range(20):
+        chances, sums = zip(*map(Mixed.expect, mixed, [kinds] * len(mixed), shares), strict=True)
+        shares = [chance.mean(axis=1) for chance in chances]
+        kinds = np.reshape(
+            [
+                np.linalg.solve(s[:, :-1] + stiffness, s[:, -1] + stiffness @ start.ravel())
+                for s, start in zip(sum(sums), prior, strict=True)
+            ],
+            prior.shape,
+        )
+    print("shares of red, blue and dusty galaxies", np.round(shares, 2).tolist())
+    return replace(spectrum, blue_changes=kinds @ basis), [chance[0] > 0.5 for chance in chances]
+
+
+def with_spectra(folder, spectra, last, reference):
+    """The galaxies of a set that have one of these spectra."""
+    table = Table.read(folder / "galaxies.csv.gz", format="ascii.csv")
+    row = geometry.nearest_within(spectra["ra"], spectra["dec"], table["ra"], table["dec"], 1 / 60)
+    kept = (row >= 0) & (spectra["z_spec"] > 0.05) & (spectra["z_spec"] < Z[-1])
+    curves = {path.stem: read_band(path) for path in (folder / "filters").iterdir()}
+    bands = sorted(curves, key=lambda band: curves[band].wavelength)
+    last = np.full(len(bands) - 1, last)
+    return Galaxies(table[row[kept]], spectra["z_spec"][kept], curves, bands, last, reference)
 
 
 def main(data, models):
@@ -330,17 +458,21 @@ def main(data, models):
     table = read("red_galaxies/des_centrals.csv")
     des = Galaxies(table, table["z_lambda"], decam, "griz", (0.75, 0.9, 0.9))
     table = read("red_galaxies/cfhtls_spectra.csv.gz")
+    table = table[(table["z_spec"] > 0.05) & (table["z_spec"] < Z[-1])]
     # Further away, these spectra are of blue galaxies, or of the bluest of the red ones.
-    deep = Galaxies(
-        table, table["z_spec"], cfhtls | {"y": hsc["y"]}, "grizy", (0.9, 1.1, 1.15, 1.15)
-    )
+    deep_last = (0, 0.9, 1.1, 1.15, 1.15)
+    deep = Galaxies(table, table["z_spec"], cfhtls | {"y": hsc["y"]}, "ugrizy", deep_last)
+    cosmos = with_spectra(data / "cosmos", read("cosmos/field_spectra.csv"), 1.2, "z")
     table = read("red_galaxies/spectroscopic.csv.gz")
     nearby = Galaxies(table, table["z_spec"], sdss, "ugriz", sdss_last)
     m_stars = read("red_galaxies/passive_tracks.csv")
 
     populations = Populations(models)
     start = spectrum = with_m_star(passive_spectrum(populations), m_stars, sdss["i"])
-    for step in range(3):
+    spectrum = replace(spectrum, blue=star_forming_spectrum(nearby, populations))
+    # Galaxies of one survey share its errors, so a larger sample does not count in proportion.
+    mixed, weights, red = (deep, cosmos, nearby), (0.1, 0.2, 0.1), None
+    for step in range(4):
         samples = [
             (
                 centrals,
@@ -349,13 +481,18 @@ def main(data, models):
             ),
             (des, des.medians(spectrum, 0.02), np.full(4, 0.015)),
         ]
-        # The deep red galaxies are picked once the spectrum is close to them.
-        if step:
-            samples.append((deep, deep.red_medians(spectrum, 0.04), np.array([0.03] * 4 + [0.1])))
+        # The red galaxies among all types are picked once the spectrum is close to them.
+        if red:
+            zero_points = [0.1] + [0.03] * 4 + [0.1], [0.03] * 6
+            samples += [
+                (galaxies, galaxies.red_medians(spectrum, is_red, 0.04), np.array(widths))
+                for galaxies, is_red, widths in zip(mixed, red, zero_points, strict=False)
+            ]
         spectrum = with_m_star(corrected(start, spectrum, samples), m_stars, sdss["i"])
         if step == 1:
             spectrum = with_scatter(spectrum, centrals, members, probability)
-    spectrum = replace(spectrum, blue=star_forming_spectrum(nearby, populations))
+        if step:
+            spectrum, red = with_star_forming(spectrum, populations, mixed, weights)
 
     bands = {band.curve: band for filters in FILTERS for band in filters.bands.values()}
     tracks = {curve: spectrum.tracks(band) for curve, band in bands.items()}
@@ -369,13 +506,13 @@ def main(data, models):
             tracks[f"{preset} {band.curve}"] = own._replace(
                 central=own.central + offset, satellite=satellite
             )
+    tracks |= {f"blue {curve}": spectrum.blue_tracks(band) for curve, band in bands.items()}
     for name, arrays in (("spectrum", vars(replace(spectrum))), ("tracks", tracks)):
         # Rounded to a power of two, so that the files compress.
         rounded = {
-            key: np.float32(np.round(np.array(a) * 8192) / 8192) for key, a in arrays.items()
+            key: np.float32(np.round(np.array(a) * 4096) / 4096) for key, a in arrays.items()
         }
         np.savez_compressed(OUTPUT / f"{name}.npz", **rounded)
-    return spectrum, centrals, des, deep
 
 
 if __name__ == "__main__":

@@ -2,8 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any
 
 import joblib
@@ -17,7 +16,6 @@ from astroclust.engine import training
 from astroclust.engine.measurement import Task
 from astroclust.engine.record import current_survey
 from astroclust.engine.tiles import SurveyStore
-from astroclust.engine.training_tiles import TrainingTiles
 from astroclust.errors import UsageError
 from astroclust.field import Positions
 from astroclust.ingest import files
@@ -86,7 +84,6 @@ def train(
     with open_catalog(db) as catalog:
         store = SurveyStore.of(db, current_survey(catalog, survey))
         candidates = read_candidates(catalog)
-        chosen = training.choose_redshifts(catalog, store, candidates, listed)
         # The field is sampled as `cluster` samples it, so that both measure the same.
         places = Positions(candidates["ra"], candidates["dec"], candidates["position_err_arcsec"])
         seen = store.survey(catalog, Cosmology(), None, places)
@@ -94,9 +91,9 @@ def train(
         earlier = models.read_model(catalog, earlier_id)
     store.check_files()
     task = Task(store=store, method_name=name, method=instance, cosmology=Cosmology(), seed=0)
-    with limit_linear_algebra(), TemporaryDirectory(prefix="astroclust-") as folder:
-        kept = TrainingTiles(task, Path(folder), workers or joblib.cpu_count())
-        known = training.known_redshifts(chosen, kept, earlier, progress)
+    with limit_linear_algebra(), TemporaryFile() as set_aside:
+        threads = workers or joblib.cpu_count()
+        known = training.known_redshifts(task, threads, progress, listed, earlier)
         with blaming(name):
             trained = training.checked_trained(instance.train(seen, known))
             notes = list(trained.notes)
@@ -115,14 +112,14 @@ def train(
         if trained.photo_z and store.record.is_registered:
             notes.append("The galaxies of a registered survey are not given photo-z.")
         elif trained.photo_z:
-            photo_z, scores = training.estimate_photo_z(kept, trained, progress)
+            photo_z, scores = training.estimate_photo_z(task, trained, progress, set_aside)
             if scores["n"]:
                 rows.append({"sample": "galaxies", "model": "in use", **scores})
         with open_catalog(db) as catalog, writing(catalog):
             staleness.require_unchanged(catalog, store.record)
             surveys.write_cache(catalog, store.record, seen.cache)
             if photo_z is not None:
-                made = training.store_photo_z(catalog, kept, photo_z)
+                made = training.store_photo_z(catalog, store.record.name, set_aside, photo_z)
                 notes.append(f"{made:,} galaxies were given a photo-z.")
             model_id = staleness.add_model(catalog, store.record.name, name, trained.model)
     names = ["sample", "model", *redshift_scores(np.empty(0), np.empty(0))]

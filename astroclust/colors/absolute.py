@@ -4,7 +4,7 @@ import numpy as np
 
 from astroclust.colors.model import MOST_BANDS
 from astroclust.colors.redshifts import at_redshift
-from astroclust.colors.spectrum import WAVELENGTHS, _shipped_spectrum, tracks_of
+from astroclust.colors.spectrum import WAVELENGTHS, shipped_spectrum, tracks_of
 from astroclust.colors.survey_bands import model_of
 from astroclust.columns import ReadColumns
 from astroclust.photometry import Filters
@@ -23,7 +23,7 @@ def absolute_magnitudes(
     Each comes from the measured band that lies nearest to that one, so the K-correction, which is
     a red galaxy's, depends little on the galaxy's type. It is total if there is a `mag_total`.
     """
-    spectrum = _shipped_spectrum()
+    spectrum = shipped_spectrum()
     absolute, gap = np.full(len(z), np.nan), np.full(len(z), np.inf)
     in_band = (_REST_BAND[0] < WAVELENGTHS) & (_REST_BAND[1] > WAVELENGTHS)
     at_rest = spectrum.modulus - 2.5 * np.log10(spectrum.flux[:, in_band].mean(axis=1))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from astroclust.colors.redshifts import REDSHIFTS, at_redshift
-from astroclust.colors.spectrum import Tracks, tracks_of
+from astroclust.colors.spectrum import Tracks, blue_tracks_of, tracks_of
 from astroclust.errors import AstroclustError
 from astroclust.photometry import Filters, filters_named
 
@@ -134,16 +134,7 @@ class ColorModel:
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> "ColorModel":
         arrays: dict[str, Any] = {k: np.array(v) for k, v in values.items() if isinstance(v, list)}
-        values = {**values, **arrays, "bands": tuple(values["bands"])}
-        if len(arrays["m_stars"]) == len(REDSHIFTS):
-            return cls(**values)
-        # Version 0.1 trained models that end at z = 1.2. They go on as their preset's does.
-        preset = shipped_model(values["name"]).for_bands(values["bands"])
-        for name in arrays.keys() - {"bands"}:
-            known, further = arrays[name], getattr(preset, name)[len(arrays[name]) - 1 :]
-            shift = 0 if known.ndim == 3 else known[-1] - further[0]
-            values[name] = np.concatenate([known, further[1:] + shift])
-        return replace(preset, **values)
+        return cls(**{**values, **arrays, "bands": tuple(values["bands"])})
 
     def fingerprint(self) -> str:
         """A short hash that differs between models."""
@@ -182,7 +173,7 @@ def model_from_curves(filters: Filters, bands: Iterable[str]) -> ColorModel:
         covariances=_SATELLITE_WIDENING**2 * covariances,
         central_means=-np.diff(tracks.central),
         central_covariances=covariances,
-        blue_means=-np.diff(tracks.blue),
+        blue_means=-np.diff(star_forming_tracks(filters, names)[0, 0]),
         offset_scatters=doubt(_OFFSET_SCATTERS_MAG),
         z_err_floors=np.hypot(doubt(_Z_ERR_FLOORS), np.interp(REDSHIFTS, *_LIBRARY_Z_ERR)),
         wavelengths=np.array([band.wavelength for band in used.values()], float),
@@ -190,6 +181,19 @@ def model_from_curves(filters: Filters, bands: Iterable[str]) -> ColorModel:
         ab_minus_vega=np.array([band.vega_offset for band in used.values()]),
         color_error_mag=_COLOR_ERRORS_MAG.get(filters.name, _USUAL_COLOR_ERROR_MAG),
     )
+
+
+def star_forming_tracks(filters: Filters, bands: Iterable[str]) -> np.ndarray:
+    """The magnitudes of star-forming galaxies, for a blue kind and a dustier, older one.
+
+    Returns
+    -------
+    ndarray
+        Shape (kinds, 2 + modes, redshifts, bands). The second axis has the magnitudes of a galaxy
+        as bright at 5500 Å as a red L* one, what each magnitude fainter adds to its colours, and
+        one sigma of each way in which such galaxies differ.
+    """
+    return np.stack([blue_tracks_of(filters.bands[band]) for band in bands], axis=-1)
 
 
 def central_covariances(tracks: Tracks, band_scatter: float | np.ndarray) -> np.ndarray:

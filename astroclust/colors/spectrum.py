@@ -14,6 +14,8 @@ from astroclust.curves import Band
 WAVELENGTHS = np.geomspace(900, 60_000, 2100)
 #: The redshifts at which the spectrum is tabulated.
 EPOCHS = np.linspace(0, 2, 21)
+#: Galaxies of different kinds are compared at this rest-frame wavelength, in Å.
+PIVOT_WAVELENGTH = 5500
 
 
 class Tracks(NamedTuple):
@@ -21,8 +23,6 @@ class Tracks(NamedTuple):
 
     #: A galaxy with a central's spectrum and the luminosity L*.
     central: np.ndarray
-    #: A typical star-forming galaxy, of any luminosity.
-    blue: np.ndarray
     #: The mean rest-frame wavelength of the light that the band sees, in Å.
     rest_wavelength: np.ndarray
     #: What is added to `central` for a satellite at m*, and for each magnitude that it is fainter.
@@ -42,9 +42,13 @@ class Spectrum:
     central: np.ndarray
     #: What makes that an apparent magnitude of an L* galaxy, at each of `REDSHIFTS`.
     modulus: np.ndarray
-    blue: np.ndarray
     #: The small changes to the spectrum, a row for each of the last five of `Tracks`.
     changes: np.ndarray
+    #: A star-forming galaxy, less its magnitude at `PIVOT_WAVELENGTH`.
+    blue: np.ndarray
+    #: What each kind of star-forming galaxy adds to that: at z = 0, for each unit of ln(1 + z) and
+    #: each magnitude of m - m*, then one sigma of each mode. Shape (kinds, 3 + modes, wavelengths).
+    blue_changes: np.ndarray
 
     @cached_property
     def flux(self) -> np.ndarray:
@@ -57,8 +61,20 @@ class Spectrum:
         light = weights * self.flux
         total = light.sum(axis=1)
         means = np.vstack([WAVELENGTHS, self.changes]) @ light.T / total
-        blue = -2.5 * np.log10(weights @ 10 ** (-0.4 * self.blue))
-        return Tracks(self.modulus - 2.5 * np.log10(total), blue, *means)
+        return Tracks(self.modulus - 2.5 * np.log10(total), *means)
+
+    def blue_tracks(self, band: Band) -> np.ndarray:
+        """Each kind's magnitude, slope and modes in a band: shape (kinds, 2 + modes, redshifts).
+
+        The magnitude is that of a galaxy as bright as a red L* one at `PIVOT_WAVELENGTH`.
+        """
+        light = photon_weights(band) * 10 ** (-0.4 * self.blue)
+        total = light.sum(axis=1)
+        pivot = self.flux[:, np.searchsorted(WAVELENGTHS, PIVOT_WAVELENGTH)]
+        means = self.blue_changes @ light.T / total
+        means[:, 1] *= np.log1p(REDSHIFTS)
+        means[:, 1] += means[:, 0] + self.modulus - 2.5 * np.log10(total * pivot)
+        return means[:, 1:]
 
 
 def photon_weights(band: Band) -> np.ndarray:
@@ -73,13 +89,21 @@ def tracks_of(band: Band, preset: str = "") -> Tracks:
     Where real galaxies were measured in a preset's own bands, its tracks follow them exactly.
     """
     if band.response:
-        return _shipped_spectrum().tracks(band)
+        return shipped_spectrum().tracks(band)
     with (files(__package__) / "tracks.npz").open("rb") as file, np.load(file) as tables:
         own = f"{preset} {band.curve}"
         return Tracks(*tables[own if own in tables else band.curve].astype(float))
 
 
+def blue_tracks_of(band: Band) -> np.ndarray:
+    """`Spectrum.blue_tracks` of the shipped spectrum."""
+    if band.response:
+        return shipped_spectrum().blue_tracks(band)
+    with (files(__package__) / "tracks.npz").open("rb") as file, np.load(file) as tables:
+        return tables[f"blue {band.curve}"].astype(float)
+
+
 @cache
-def _shipped_spectrum() -> Spectrum:
+def shipped_spectrum() -> Spectrum:
     with (files(__package__) / "spectrum.npz").open("rb") as file, np.load(file) as tables:
         return Spectrum(**{name: tables[name].astype(float) for name in tables})

@@ -7,10 +7,9 @@ import numpy as np
 from astroclust.colors.model import MOST_BANDS, ColorModel, model_from_curves
 from astroclust.columns import ReadColumns
 from astroclust.errors import AstroclustError
-from astroclust.photometry import FILTERS
+from astroclust.photometry import FILTERS, Filters, filters_named
 from astroclust.survey import Survey
 
-# All of these are our own choices.
 # Total magnitudes that are fainter than a band's by this much cannot be of that band.
 _FAINTER_TOTAL_MAG = 0.15
 # They are of another band than the reference if they scatter about it by less than this share.
@@ -47,6 +46,11 @@ def model_of(survey: Survey) -> ColorModel:
             f"to {MOST_BANDS}. Import it afresh, with --column mag_BAND=none for the least useful."
         )
     return with_total_band(model_from_curves(filters, bands), survey)
+
+
+def filters_like(bands: tuple[str, ...]) -> Filters:
+    """The preset that is likeliest to be near unknown filters with these names."""
+    return filters_named("sdss" if "u" in bands else "decam" if "i" not in bands else "ps1")
 
 
 def with_total_band(model: ColorModel, survey: Survey) -> ColorModel:

@@ -1,5 +1,6 @@
 """Calibrating a run: comparing its candidates with its method's scores at random positions."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -35,7 +36,7 @@ _COMPARED = (
     "z_phot",
     "richness",
 )
-# Standard deviations; our own choice. Randoms denser than this are taken to lie on clusters.
+# Standard deviations. Randoms denser than this are taken to lie on clusters.
 _CLIP_SIGMA = 3
 
 
@@ -61,13 +62,12 @@ def calibrate_run(
             "positions. Choose one with --run."
         )
     run, found, options, setup = set_up_again(run.id, method, workers, scheduler, db, progress)
-    positions = Positions(found["ra"], found["dec"], found["position_err_arcsec"])
     seed = run.seed if seed is None else seed
     check_seed(seed)
     with resumable_jobs(setup, options, (count, seed, clearance_arcmin)) as runner:
         randoms = measure_randoms(
             setup,
-            positions,
+            found,
             count=count,
             clearance_arcmin=clearance_arcmin,
             seed=seed,
@@ -75,9 +75,10 @@ def calibrate_run(
             repeats=Repeats.of(run, found),
         )
         summary = {
-            "n_randoms": count,
+            "n_randoms": len(randoms.tables["detections"]["number"]),
             "seed": seed,
             "clearance_arcmin": randoms.clearance_arcmin,
+            "null_sky": randoms.sky,
             "area_deg2": randoms.area_arcmin2 / 3600,
         }
         with open_catalog(db) as catalog, writing(catalog):
@@ -92,8 +93,15 @@ def calibrate_run(
                 judge(catalog, run, run.rule, run.max_p_false, run.wanted_purity)
             judge_injections(catalog, run.id)
             notes = later_inputs(catalog, run)
+    if randoms.sky == "model":
+        logging.getLogger("astroclust").warning(
+            "The galaxies cover too little sky away from the candidates, so the random positions "
+            "lay on a blank sky that was simulated from the survey's model."
+        )
     return StoredRun(
-        run.id, db, {"randoms": count, "sky_deg2": summary["area_deg2"], "notes": notes}
+        run.id,
+        db,
+        {"randoms": summary["n_randoms"], "sky_deg2": summary["area_deg2"], "notes": notes},
     )
 
 

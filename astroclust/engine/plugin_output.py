@@ -54,7 +54,9 @@ def checked_values(found: Any, n_positions: int) -> Detections:
 
 def checked_rows(found: Detections, n_positions: int, n_galaxies: int) -> Detections:
     """With members and peaks that point at real positions and galaxies, each once."""
-    members = _columns("members", found.members, _OF_MEMBERS, ("center_probability", "peak"))
+    members = _columns(
+        "members", found.members, _OF_MEMBERS, ("center_probability", "red_probability", "peak")
+    )
     _check_keys("members", members, {"position": n_positions, "row": n_galaxies})
     if not ((members["is_member"] == 0) | (members["is_member"] == 1)).all():
         raise AstroclustError("is_member must be true or false")

@@ -4,9 +4,10 @@ import logging
 import platform
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from joblib import cpu_count
 from sqlite_utils import Database
 
 from astroclust import defaults
@@ -16,6 +17,7 @@ from astroclust.catalog.rows import to_json
 from astroclust.engine.measurement import Task
 from astroclust.engine.plugin_output import checked_method, checked_provenance
 from astroclust.engine.tiles import SurveyStore
+from astroclust.engine.training import known_redshifts
 from astroclust.errors import UsageError
 from astroclust.field import Positions
 from astroclust.method import Method
@@ -31,6 +33,7 @@ from astroclust.registry import (
 from astroclust.run_kinds import RunKind
 from astroclust.sky.cosmology import Cosmology
 from astroclust.survey import Survey
+from astroclust.workers import limit_linear_algebra
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,12 +128,19 @@ def set_up(
         uses_candidates = bool(candidates or (model_id and not kind.uses_velocities))
         inputs = imports.input_hashes(catalog, store.record.name, candidates=uses_candidates)
     store.check_files()
-    with blaming(name), _hushed(like is not None):
+    task = Task(store=store, method_name=name, method=instance, cosmology=cosmology, seed=seed)
+    if not kind.uses_velocities:
+        survey = replace(
+            survey,
+            known=lambda: known_redshifts(task, options.workers or cpu_count(), options.progress),
+            known_key=f"{fingerprint.get('known_redshifts')} {fingerprint.get('spectra')}",
+        )
+    with blaming(name), limit_linear_algebra(), _hushed(like is not None):
         prepared = checked_method(instance.prepare(survey))
         # Asked for now too, so that a fault shows before the work and not after it.
         checked_provenance(prepared)
         to_json(survey.cache)
-    task = Task(store=store, method_name=name, method=prepared, cosmology=cosmology, seed=seed)
+    task = replace(task, method=prepared)
     return Setup(kind, task, survey, model_id, parameters_of(instance), inputs, fingerprint)
 
 

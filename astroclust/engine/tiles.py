@@ -26,10 +26,11 @@ from astroclust.sky.cosmology import C_KM_S, Cosmology
 from astroclust.survey import Sample, Survey
 
 _SPECTROSCOPIC = ("z_spec", "z_spec_err", "cz", "cz_err")
-# Errors are estimated where more than this share of a tile's galaxies lack one. Our own choice.
+# Errors are estimated where more than this share of a tile's galaxies lack one.
 _LACKING_SHARE = 0.02
 # Raise the number whenever the fit changes, so that fits kept in catalogs are made afresh.
 _ERRORS_KEY = "magnitude errors 1"
+_AREA_KEY = "area"
 
 
 @dataclass(frozen=True)
@@ -130,10 +131,10 @@ class SurveyStore:
         return self._sample(self.load, avoid)
 
     def _sample(self, load: Callable[..., tuple[Tile, Columns]], avoid: Positions | None) -> Sample:
-        def load_patch(patch: int) -> Tile:
-            return load(patch, sampling.PATCH_ORDER, sampling.PATCH_MARGIN_ARCMIN, Cosmology())[0]
+        def load_patch(pixel: int, order: int, margin_arcmin: float) -> Tile:
+            return load(pixel, order, margin_arcmin, Cosmology())[0]
 
-        return sampling.draw_sample(self.cells(), load_patch, avoid)
+        return sampling.draw_sample(self.cells(), self.record.n_galaxies, load_patch, avoid)
 
     def survey(
         self,
@@ -154,8 +155,8 @@ class SurveyStore:
         @cache
         def sample() -> Sample:
             drawn = self.sample(avoid)
-            per_galaxy = drawn.area_arcmin2 / max(1, len(drawn.columns["ra"]))
-            fits[_area_key(sample_key)] = per_galaxy * record.n_galaxies
+            per_galaxy = drawn.whole_area_arcmin2 / max(1, sum(p.own.sum() for p in drawn.patches))
+            fits[_AREA_KEY] = per_galaxy * record.n_galaxies
             return drawn
 
         sample_key = hash_of({"ra": avoid.ra, "dec": avoid.dec}) if avoid else ""
@@ -174,14 +175,9 @@ class SurveyStore:
 
 def rough_area_arcmin2(survey: Survey) -> float:
     """The covered sky of a stored survey, from the density of galaxies in its sample."""
-    key = _area_key(survey.sample_key)
-    if key not in survey.cache:
+    if _AREA_KEY not in survey.cache:
         survey.sample()
-    return survey.cache[key]
-
-
-def _area_key(sample_key: str) -> str:
-    return f"area {sample_key}"
+    return survey.cache[_AREA_KEY]
 
 
 def own_spectra(found: Columns) -> Columns:

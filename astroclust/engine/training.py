@@ -1,19 +1,21 @@
 """What a method is given to train on, and the photo-z that its model gives the galaxies."""
 
+import pickle
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from sqlite_utils import Database
 
 from astroclust.catalog import galaxies
+from astroclust.catalog.candidates import read_candidates
+from astroclust.catalog.database import open_catalog
 from astroclust.catalog.rows import to_json
 from astroclust.colors import REDSHIFTS
 from astroclust.columns import Columns, concatenate, take_rows
-from astroclust.engine.measurement import COVERED_SHARE, covered_fraction
+from astroclust.engine.measurement import COVERED_SHARE, Task, covered_fraction
 from astroclust.engine.plugin_output import checked_values
 from astroclust.engine.tiles import SurveyStore
-from astroclust.engine.training_tiles import TrainingTiles
 from astroclust.errors import AstroclustError
 from astroclust.field import Positions, Tile
 from astroclust.galaxy_ids import unread
@@ -27,13 +29,13 @@ from astroclust.science.accuracy import redshift_scores
 from astroclust.science.repeats import MATCH_ARCSEC
 from astroclust.sky import geometry, pixels
 
-# All of these are our own choices. The first four bound the time that training takes.
+# These four bound the time that training takes.
 _MOST_CLUSTERS = 1000
 _MOST_SPECTRA = 4000
 _MOST_TILES = 200
-_MOST_TILES_FOR_SPECTRA = 12
+_MOST_TILES_FOR_SPECTRA = 3
 # A cluster at a lower redshift is larger on the sky than the field that a method sees.
-_LEAST_Z = 0.04
+_LEAST_Z = 0.02
 _SPECTRUM_ERR_ARCSEC = 1.0
 # A calibrator this near to a candidate of known redshift is that candidate.
 _SAME_CLUSTER_ARCMIN = 2.0
@@ -52,10 +54,11 @@ def read_calibrators(reading: files.Reading) -> Columns:
     return {name: found.get(name, np.full(len(found["ra"]), np.nan)) for name in _KNOWN}
 
 
-def choose_redshifts(
-    catalog: Database, store: SurveyStore, candidates: Columns, calibrators: Columns | None
+def _choose_redshifts(
+    catalog: Database, store: SurveyStore, calibrators: Columns | None
 ) -> Columns:
     """The candidates, calibrators and spectra of known redshift that lie among the galaxies."""
+    candidates = read_candidates(catalog)
     cells = store.cells()
     clusters = _covered({name: candidates[name] for name in _KNOWN}, cells)
     parts = [clusters | {"is_candidate": np.ones(len(clusters["ra"]), bool)}]
@@ -98,22 +101,28 @@ def _at_most(known: Columns, most: int, most_tiles: int) -> Columns:
 
 
 def known_redshifts(
-    known: Columns,
-    kept: TrainingTiles,
-    earlier_model: Mapping[str, Any] | None,
+    task: Task,
+    threads: int,
     progress: Progress,
+    calibrators: Columns | None = None,
+    earlier_model: Mapping[str, Any] | None = None,
 ) -> KnownRedshifts:
-    """What `Method.train` is given, from the rows that `choose_redshifts` chose."""
+    """The known redshifts on a task's survey, with tiles as its method would see them."""
+    with open_catalog(task.store.path) as catalog:
+        known = _choose_redshifts(catalog, task.store, calibrators)
     positions = Positions(known["ra"], known["dec"], known["position_err_arcsec"])
     pixel_of = pixels.pixel_of(positions.ra, positions.dec, pixels.TILE_ORDER)
 
     def by_tile(
         title: str, rows: np.ndarray, margin_arcmin: float = 0.0
     ) -> Iterator[tuple[Tile, np.ndarray]]:
-        wanted = np.unique(pixel_of[rows]).tolist()
-        for done, pixel in enumerate(wanted):
+        # The tiles that have the most clusters come first, and then those with the most spectra.
+        wanted, tile_of = np.unique(pixel_of[rows], return_inverse=True)
+        worth = np.bincount(tile_of, np.where(known["is_cluster"][rows], _MOST_SPECTRA, 1))
+        beyond = max(margin_arcmin - task.method.field_radius_arcmin, 0.0)
+        for done, pixel in enumerate(wanted[np.argsort(-worth, kind="stable")].tolist()):
             progress(title, done, len(wanted))
-            yield kept.load(pixel, margin_arcmin), rows[pixel_of[rows] == pixel]
+            yield task.load(pixel, threads, beyond)[0], rows[pixel_of[rows] == pixel]
         progress("Fitting", 0, None)
 
     def measure(prepared: Method, rows: np.ndarray | None = None) -> Columns:
@@ -151,42 +160,38 @@ def checked_trained(trained: Any) -> Trained:
 
 
 def estimate_photo_z(
-    kept: TrainingTiles, trained: Trained, progress: Progress
-) -> tuple[list[str], dict[str, float]]:
-    """Work out photo-z where the survey has none of its own, and set them aside.
+    task: Task, trained: Trained, progress: Progress, file: IO[bytes]
+) -> tuple[int, dict[str, float]]:
+    """Work out photo-z where the survey has none of its own, and set them aside in a file.
 
-    Gives the names that they are kept under, and their accuracy against the spectra.
+    Gives the number of tiles, and their accuracy against the spectra.
     """
     assert trained.photo_z
-    cells = kept.task.store.cells()
+    cells = task.store.cells()
     tiles = np.unique(pixels.coarsen(cells, pixels.CELL_ORDER, pixels.TILE_ORDER)).tolist()
-    names, with_spectra = [], [np.empty((3, 0))]
+    with_spectra = [np.empty((3, 0))]
     for done, pixel in enumerate(tiles):
         progress("Photo-z", done, len(tiles))
-        tile, spectra = kept.load_last(pixel)
+        tile, spectra = task.load(pixel, 1)
         columns = tile.columns
         inside = pixels.pixel_of(columns["ra"], columns["dec"], pixels.TILE_ORDER) == pixel
         rows = np.flatnonzero(inside & np.isnan(own_photo_z(columns)))
-        with blaming(kept.task.method_name):
+        with blaming(task.method_name):
             estimates = np.array(trained.photo_z(columns, rows), float)
             if estimates.shape != (2, len(rows)):
                 raise AstroclustError("photo_z must give a redshift and an error for each row")
         found = np.isfinite(estimates[0])
         rows, (z, error) = rows[found], estimates[:, found]
         ids = np.asarray(unread(columns)["id"][rows])
-        names.append(f"photo-z {pixel}")
-        kept.put(names[-1], {"id": ids, "z_phot": z, "z_phot_err": error})
+        pickle.dump({"id": ids, "z_phot": z, "z_phot_err": error, "z_phot_trained": z}, file)
         ra, dec = columns["ra"][rows], columns["dec"][rows]
         own = geometry.nearest_within(spectra["ra"], spectra["dec"], ra, dec, MATCH_ARCSEC / 60)
         matched = own[own >= 0]
         with_spectra.append(np.array([z[matched], spectra["z_spec"][own >= 0], error[matched]]))
-    return names, redshift_scores(*np.hstack(with_spectra))
+    return len(tiles), redshift_scores(*np.hstack(with_spectra))
 
 
-def store_photo_z(catalog: Database, kept: TrainingTiles, names: list[str]) -> int:
+def store_photo_z(catalog: Database, survey: str, file: IO[bytes], n_tiles: int) -> int:
     """Write what `estimate_photo_z` set aside. Gives the number of galaxies."""
-    survey = kept.task.store.record.name
-    return sum(
-        galaxies.update_by_id(catalog, survey, values | {"z_phot_trained": values["z_phot"]})
-        for values in map(kept.get, names)
-    )
+    file.seek(0)
+    return sum(galaxies.update_by_id(catalog, survey, pickle.load(file)) for _ in range(n_tiles))

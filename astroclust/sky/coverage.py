@@ -13,14 +13,9 @@ if TYPE_CHECKING:
 
 __all__ = ["Coverage"]
 
-# All these constants are our own choices.
 # A gap is surely a hole in the survey once a circle that fits in it should hold this many
 # galaxies. Clustering empties smaller circles by chance.
 GALAXIES_IN_SMALLEST_HOLE = 17
-# From this many it is a hole often enough that a richness should allow for it.
-_GALAXIES_IN_LIKELY_HOLE = 6.5
-# That lower bar is for sparse sky: it finds no hole of a smaller radius than this.
-_LEAST_LIKELY_RADIUS_ARCMIN = 1.2
 # Within a footprint, only a gap of this many is sky whose galaxies were never imported.
 _GALAXIES_IN_MISSING_SKY = 50
 _HOLE_RADIUS_RANGE_ARCMIN = (0.05, 5.0)
@@ -30,7 +25,7 @@ _LARGEST_CELL_ARCMIN = 0.22
 # The outermost galaxies lie inside the true edge, on average by this share of their spacing.
 _EDGE_SPACINGS = 0.4
 # The galaxies of a cluster, where a richness is counted, come nearer to the edge of a hole.
-_HOLE_EDGE_SPACINGS = 0.2
+_HOLE_EDGE_SPACINGS = 0.1
 # The distance to the neighbour of this rank measures the density round a probe galaxy.
 _NEIGHBOUR = 8
 # There is one probe in each square of this side, so that a dense clump has few of them.
@@ -55,7 +50,7 @@ class Coverage:
     west_arcmin: float
     south_arcmin: float
     cell_arcmin: float
-    #: The covered cells, less the gaps that are too small to be sure of.
+    #: The covered cells, with the holes as wide as they are to a cluster's dense galaxies.
     unbroken: np.ndarray
 
     @classmethod
@@ -115,8 +110,7 @@ class Coverage:
             covered[i, j] = share > (i * _DITHER[0] + j * _DITHER[1]) % 1
         if not find_holes:
             return cls(covered, west, south, cell, covered)
-        likely = _hole_radius(spacing, _GALAXIES_IN_LIKELY_HOLE).clip(_LEAST_LIKELY_RADIUS_ARCMIN)
-        gaps, _ = label(~outside_holes(np.minimum(likely, radius), _HOLE_EDGE_SPACINGS))
+        gaps, _ = label(~outside_holes(radius, _HOLE_EDGE_SPACINGS))
         # The gap that holds the map's corner is the sky round the survey, and no hole.
         unbroken = covered & ((gaps == 0) | (gaps == gaps[0, 0]))
         return cls(covered, west, south, cell, unbroken)

@@ -1,6 +1,5 @@
 """Presets, users' curves, and the models that come of them."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -12,18 +11,17 @@ from astroclust import AstroclustError, Survey, UsageError
 from astroclust.colors import (
     REDSHIFTS,
     STUDENT_T_DOF,
-    ColorModel,
-    at_redshift,
     describe_bands,
     model_of,
     shipped_model,
+    star_forming_tracks,
 )
 from astroclust.colors.model import model_from_curves
 from astroclust.colors.spectrum import WAVELENGTHS, photon_weights, tracks_of
 from astroclust.curves import read_band
 from astroclust.photometry import FILTERS, filters_named, filters_of, with_curves
-from astroclust_methods.matched_filter import likelihood
-from astroclust_methods.matched_filter.photometry import measure
+from astroclust_methods.matched_filter.photometry import band_order, measure
+from astroclust_methods.matched_filter.populations import Populations
 
 TOP_HAT = "4999 0\n5000 1\n6000 1\n6001 0\n"
 
@@ -159,39 +157,27 @@ def test_thirteen_bands_are_refused():
 def test_a_missing_band_of_twelve_costs_only_that_band(missing):
     from scipy.stats import multivariate_t
 
-    model = model_from_curves(twelve_bands(), twelve_bands().bands)
-    z = np.array([0.75, 0.8, 0.9])
-    mags = 21 + model.band_offsets() @ at_redshift(0.8, model.central_means)
-    columns = {"ra": np.zeros(1)}
-    for band, mag in zip(model.bands, mags, strict=True):
-        columns[f"mag_{band}"] = np.array([np.nan if band in missing else mag])
+    filters = twelve_bands()
+    model, z = model_from_curves(filters, filters.bands), np.array([0.76, 0.78, 0.8, 0.82])
+    whole = Populations.of(model, star_forming_tracks(filters, model.bands), z)
+    mag = model.m_star(0.8) + 0.5
+    mags = mag + model.band_offsets() @ model.colors(0.8, mag)
+    columns = {"ra": np.zeros(1), "mag_total": np.array([mag])}
+    for band, value in zip(model.bands, mags, strict=True):
+        columns[f"mag_{band}"] = np.array([np.nan if band in missing else value])
         columns[f"mag_{band}_err"] = np.array([0.02])
-    [ours] = likelihood.densities(measure(columns, model), likelihood.centrals(model, z))
-    seen = model.for_bands(set(model.bands) - set(missing))
-    steps = np.diff(np.eye(len(seen.bands)))
+    ours = whole.densities(measure(columns, model))[0, :4]
 
-    def density(redshift):
-        residual = at_redshift(0.8, seen.central_means) - at_redshift(redshift, seen.central_means)
-        shape = at_redshift(redshift, seen.central_covariances) + 0.02**2 * steps.T @ steps
-        chi2 = residual @ np.linalg.solve(shape, residual)
-        # The filter's exponent is one half steeper than that of the t distribution.
-        steeper = (1 + chi2 / STUDENT_T_DOF) ** -0.5
-        return multivariate_t.pdf(residual, shape=shape, df=STUDENT_T_DOF) * steeper
-
-    theirs = np.array([density(each) for each in z])
-    assert ours / ours[1] == pytest.approx(theirs / theirs[1], rel=0.15)
-
-
-def test_a_model_that_version_01_trained_goes_on_to_redshift_2():
-    preset = shipped_model("decam").for_bands("grz")
-    new = ("wavelengths", "extinction", "ab_minus_vega", "color_error_mag", "total_band")
-    values = json.loads(json.dumps(replace(preset, means=preset.means + 0.1).to_json()))
-    old = {
-        k: v if k in ("name", "reference_band") else v[:119]
-        for k, v in values.items()
-        if k not in new
-    }
-    model = ColorModel.from_json(old)
-    assert model.means == pytest.approx(preset.means + 0.1, abs=0.001)
-    assert model.covariances.shape == preset.covariances.shape
-    assert list(model.extinction) == [3.214, 2.165, 1.211]
+    seen = np.array([model.bands[b] not in missing for b in band_order(model)])
+    steps = np.diff(np.eye(12)[seen], axis=0)
+    theirs = [
+        multivariate_t.pdf(
+            steps @ mags[band_order(model)],
+            steps[:, :-1] @ whole.colors(k, np.array(mag)),
+            steps[:, :-1] @ whole.scatter(np.array([k]), mag)[0] @ steps[:, :-1].T
+            + 0.02**2 * steps @ steps.T,
+            STUDENT_T_DOF,
+        )
+        for k in range(4)
+    ]
+    assert ours / ours[2] == pytest.approx(np.divide(theirs, theirs[2]), rel=0.15)

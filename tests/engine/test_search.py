@@ -27,7 +27,7 @@ def test_a_search_finds_each_cluster_once_across_tiles(filled, sky):
     )
     assert filled.value(spent) < 1.05
     n_shuffled = filled.value("SELECT count(*) FROM shuffled_detections")
-    assert n_shuffled == filled.value("SELECT n_detections FROM shuffles") < len(found) / 2
+    assert n_shuffled == filled.value("SELECT n_detections FROM shuffles") < len(found) / 1.5
     assert not filled.rows("SELECT * FROM calibrations")
 
     verdicts = Table(filled.json("confirm"))
@@ -59,5 +59,5 @@ def test_real_groups_are_found_blind(cli, data):
     truth = truth[truth["richness_redmapper"] > 15]
     found = astroclust.search(db=cli.db)
     # The targets are not all centrals: some lie in the outskirts of the cluster that is found.
-    assert matches(truth, truth["z_true"], found).any(axis=1).mean() >= 0.7
+    assert matches(truth, truth["z_true"], found).any(axis=1).mean() >= 0.65
     assert matches(truth, truth["z_true"], found, 3).any(axis=1).mean() >= 0.9

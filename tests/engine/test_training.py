@@ -84,5 +84,6 @@ def test_a_faulty_photo_z_is_blamed_and_stores_nothing(filled):
 
 def test_a_run_whose_method_is_not_installed_has_no_red_sequence(filled, caplog):
     astroclust.cluster(method=Plain(), workers=1, db=filled.db)
+    filled.rows("UPDATE runs SET method = 'Gone'")
     assert astroclust.color_model(db=filled.db) is None
-    assert "There is no method 'Plain'" in caplog.text
+    assert "There is no method 'Gone'" in caplog.text

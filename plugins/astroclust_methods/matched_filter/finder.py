@@ -1,148 +1,242 @@
-"""Describing the clusters at the peaks of a scan."""
+"""A survey's model, applied to the galaxies of one tile."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from astroclust.colors import ColorModel, at_redshift
+from astroclust import Tile
 from astroclust.method import Columns
+from astroclust.sky import geometry
 
-from .galaxies import Galaxies
-from .neighbours import ScanPositions
-from .photometry import to_padded
-from .refining import refined_redshifts
-from .scanner import Scanner
-from .tables import LOG_Z_STEP, Tables
+from . import posterior, profiles, richness, scan
+from .model import M_STAR_MOVE, SurveyModel
+from .photometry import Photometry, mag_bin
 
-# All of these are our own choices.
 #: Redshifts within this times 1 + z of a peak belong to it.
 PEAK_HALF_WIDTH = 0.05
-_PEAK_STEPS = int(PEAK_HALF_WIDTH / LOG_Z_STEP)
-#: A peak with these ln odds against the field is worth a closer look.
-NOTABLE_LOG_ODDS = 3.0
-#: A peak with these ln odds is surely a cluster.
-CLUSTER_LOG_ODDS = 7.0
-# Galaxies less likely than this to be red members add nothing to the redshift.
-_SECURE_PROBABILITY = 0.2
+# With no source to point the way, a centre is tried as it would be this many Mpc/h from one.
+_BLIND_RADIUS = 0.5
+# The m* of one halo differs from the usual one by this much, in magnitudes.
+M_STAR_SCATTER = 0.2
+# The densities of so many galaxies fit in the processor's cache.
+_GALAXIES_AT_ONCE = 1000
 
 
-@dataclass(frozen=True)
-class Peaks:
-    """One cluster for each of some places, and its galaxies."""
-
-    #: `place`, `log_odds`, `z_phot`, `z_phot_err`, `richness`, `richness_err`, `masked_fraction`,
-    #: `east`, `north` and `central` (a galaxy, or -1).
-    values: Columns
-    #: `place`, `galaxy`, `probability`, `red`, `center_probability` and `inside`.
-    members: Columns
-
-
-class Finder(Scanner):
-    """A scanner that knows the colour model, and so can tell what a peak is."""
+class Finder:
+    """The galaxies of a tile that matter to some places, and their odds as members."""
 
     def __init__(
-        self, galaxies: Galaxies, tables: Tables, model: ColorModel, field_error: float
+        self,
+        model: SurveyModel,
+        tile: Tile,
+        photometry: Photometry,
+        depth: np.ndarray,
+        places: np.ndarray | None = None,
     ) -> None:
-        super().__init__(galaxies, tables)
-        self.model = model
-        #: The relative error that the fit of the field adds to a richness.
-        self.field_error = field_error
+        """A row of `places` has east, north and the position error, in arcmin; None is all."""
+        self.model, self.tile, steps = model, tile, model.steps
+        rows = np.flatnonzero(photometry.mag <= steps.faintest[-1])
+        first = np.searchsorted(steps.faintest, photometry.mag[rows])
+        # How far each galaxy is beyond the nearest place's position error, in arcmin.
+        beyond = np.full(len(rows), np.nan)
+        if places is not None:
+            beyond = _distance_to(places[:, :2], tile.plane_tree.data[rows])
+            beyond -= posterior.SLACK_SIGMAS * places[:, 2].max(initial=0)
+            reach = _center_reach(steps.scale) + np.minimum(
+                richness.MEMBER_RADIUS / steps.scale, profiles.REACH_ARCMIN
+            )
+            near = beyond < reach[first]
+            rows, first, beyond = rows[near], first[near], beyond[near]
+        east, north = tile.plane_tree.data[rows].T
+        cells, order = scan.in_cells(east, north, photometry.mag[rows])
+        #: Where each galaxy stands in the tile.
+        self.rows, first, self._beyond = rows[order], first[order], beyond[order]
+        self.photometry, self.depth = photometry.take(self.rows), depth[self.rows]
+        ends = np.cumsum(len(steps.z) + 1 - first)
+        member, red = np.empty((2, ends.max(initial=0)), np.float32)
+        stray = np.empty((len(rows), 2), np.float32)
+        self.sky = scan.Sky(cells, scan.Odds(first, ends - len(steps.z), member, red, stray), steps)
+        chunks = self._in_threads(self._fill_odds, range(0, len(rows) or 1, _GALAXIES_AT_ONCE))
+        self._trials = np.concatenate(chunks)
 
-    def window(self, z: np.ndarray, widths: float = 1.0) -> np.ndarray:
-        """The steps that belong to a peak at each redshift."""
-        reach = widths * PEAK_HALF_WIDTH * (1 + z[:, None])
-        return (self.z >= z[:, None] - reach) & (self.z <= z[:, None] + reach)
+    def _in_threads(self, function: Callable[[Any], Any], jobs: Iterable[Any]) -> list[Any]:
+        if self.tile.threads == 1:
+            return list(map(function, jobs))
+        with ThreadPoolExecutor(self.tile.threads) as pool:
+            return list(pool.map(function, jobs))
 
-    def summarise(self, curves: np.ndarray) -> Columns:
-        """The ln odds, redshift and error of each curve's highest peak."""
-        steps = curves.argmax(axis=1)[:, None] + np.arange(-_PEAK_STEPS, _PEAK_STEPS + 1)
-        inside = steps.clip(0, len(self.z) - 1)
-        peak, z = np.take_along_axis(curves, inside, axis=1).astype(float), self.z[inside]
-        top, z_step = peak[:, _PEAK_STEPS], LOG_Z_STEP * (1 + z)
-        # The prior on redshift is flat, and 1 per unit.
-        weight = np.exp(peak - top[:, None]) * (inside == steps) * z_step
-        total = weight.sum(axis=1)
-        mean = np.sum(weight * z, axis=1) / total
-        variance = np.sum(weight * ((z - mean[:, None]) ** 2 + z_step**2 / 12), axis=1) / total
-        return {
-            "log_odds": top + np.log(total),
-            "z_phot": mean,
-            "z_phot_err": np.sqrt(variance + (self.model.z_err_floor(mean) * (1 + mean)) ** 2),
-        }
+    def _fill_odds(self, begin: int) -> np.ndarray:
+        """Fill in the odds of some galaxies, and give their trials, which are not yet weighed."""
+        model, chunk = self.model, slice(begin, begin + _GALAXIES_AT_ONCE)
+        some, scale = self.photometry.take(chunk), model.steps.scale
+        central = np.empty((len(some.mag), len(scale)), np.float32)
+        tables = model.field, model.members, model.centrals, model.strays
+        densities = model.populations.densities(some)
+        scan.fill_odds(densities, mag_bin(some.mag), *tables, self.sky.odds, begin, central)
+        central *= scale**2
+        galaxy, step = np.divmod(np.flatnonzero(central > posterior.LEAST_CENTRAL_ODDS), len(scale))
+        distance = np.nan_to_num(self._beyond[chunk][galaxy] * scale[step], nan=_BLIND_RADIUS)
+        tried = posterior.is_tried(central[galaxy, step], distance)
+        trials = np.zeros(tried.sum(), scan.TRIAL)
+        trials["galaxy"], trials["step"] = begin + galaxy[tried], step[tried]
+        trials["central_odds"] = central[galaxy[tried], step[tried]]
+        return trials
 
-    def describe(
-        self, places: ScanPositions, values: Columns, centrals: np.ndarray | None = None
-    ) -> Peaks:
-        """Add the centre, richness and members of a peak at each place.
-
-        `centrals` fixes each place's central galaxy, or with -1 keeps the place as the centre.
-        """
-        curves, centers, chances = self.scan_at(places, values["z_phot"])
-        if centrals is not None:
-            centers[:], chances[:] = -1, 0.0
-            centers[:, 0], chances[:, 0] = centrals, centrals >= 0
-        values = values | {"log_odds_at_peak": curves[:, 0].astype(float)}
-        best = chances.argmax(axis=1)
-        rows = np.arange(len(best))
-        # If "no central is seen" is likelier than any galaxy, members are counted round the place.
-        central = np.where(chances[rows, best] > 1 - chances.sum(axis=1), centers[rows, best], -1)
-        east, north = places.east.copy(), places.north.copy()
-        east[central >= 0] = self.galaxies.east[central[central >= 0]]
-        north[central >= 0] = self.galaxies.north[central[central >= 0]]
-        centered = places._replace(east=east, north=north)
-        steps = self.steps(values["z_phot"])
-        clusters, listed = self.count_members(centered, steps, centers, chances)
-        members = {name: listed[name] for name in listed.dtype.names or ()}
-        counted = {name: clusters[name] for name in ("richness", "richness_err", "masked_fraction")}
-        place, galaxy = members["place"], members["galaxy"]
-        members["place"] = values["place"][place]
-        members["center_probability"] = np.sum(
-            chances[place] * (centers[place] == galaxy[:, None]), axis=1
+    def _cover(self, east: np.ndarray, north: np.ndarray, points: int) -> np.ndarray:
+        c = self.tile.coverage
+        cover = scan.CoverMap(
+            c.unbroken, *map(float, (c.west_arcmin, c.south_arcmin, c.cell_arcmin))
         )
-        counted["richness_err"] = np.hypot(
-            counted["richness_err"], self.field_error * counted["richness"]
+        return scan.ring_cover(
+            cover, np.ascontiguousarray(east), np.ascontiguousarray(north), points
         )
-        return Peaks(values | counted | {"east": east, "north": north, "central": central}, members)
 
-    def refine(self, peaks: Peaks) -> None:
-        """Correct the z_phot of the peaks that have secure red members."""
-        values, members = peaks.values, peaks.members
-        owner = np.searchsorted(values["place"], members["place"])
-        secure = (
-            members["inside"]
-            & (members["red"] > _SECURE_PROBABILITY)
-            & (values["log_odds"][owner] > NOTABLE_LOG_ODDS)
+    @cached_property
+    def trials(self) -> tuple[np.ndarray, np.ndarray]:
+        """Every trial, weighed against the field alone; and where each galaxy's begin and end."""
+        trials, cells, model = self._trials, self.sky.cells, self.model
+        galaxy, step = trials["galaxy"], trials["step"]
+        edges = np.flatnonzero(np.diff(galaxy, prepend=-1, append=-1))
+        spans, centers = np.column_stack([edges[:-1], edges[1:]]), galaxy[edges[:-1]]
+        cover = self._cover(cells.east[centers], cells.north[centers], 12).repeat(
+            np.diff(edges), axis=0
         )
-        rows, cluster = np.unique(owner[secure], return_inverse=True)
-        if len(rows):
-            mix = to_padded(self.model)
-            values["z_phot"][rows] = refined_redshifts(
-                self.tables,
-                at_redshift(self.z, self.model.offset_scatters)[:, None, None] ** 2 * (mix @ mix.T),
-                self.steps(values["z_phot"][rows]),
-                values["richness"][rows],
-                cluster,
-                self.galaxies.photometry.take(self.galaxies.row[members["galaxy"][secure]]),
-                members["red"][secure],
-                members["center_probability"][secure],
+        trials["seen"] = np.einsum("tr,tr->t", cover, model.ring_shares[step])
+        trials["seen"] *= model.scanned[self.depth[galaxy], step]
+        parts = np.split(trials, edges[np.arange(1, 4) * len(spans) // 4] if len(spans) else [])
+        self._in_threads(lambda part: scan.weigh_all(self.sky, part, self._scratch()), parts)
+        return trials, spans
+
+    def _scratch(self) -> scan.Scratch:
+        return scan.empty_scratch(len(self.rows))
+
+    @cached_property
+    def _centers(self) -> tuple[scan.Cells, np.ndarray]:
+        (trials, spans), cells = self.trials, self.sky.cells
+        first = trials[spans[:, 0]]
+        reach = _center_reach(self.sky.steps.scale)[first["step"]]
+        index, order = scan.in_cells(
+            cells.east[first["galaxy"]], cells.north[first["galaxy"]], -reach
+        )
+        return index, spans[order]
+
+    def sources(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The `posterior.HALO` records round each place, and the curves of `find_sources`."""
+        n_steps, trials, centers = len(self.sky.steps.z), self.trials[0], self._centers
+        haloes = np.zeros((len(places), posterior.MOST_HALOES), posterior.HALO)
+        haloes["galaxy"] = -1
+        curves = np.zeros((len(places), posterior.MOST_HALOES + 1, n_steps), np.float32)
+
+        def find(rows: slice) -> None:
+            space = self._scratch(), posterior.empty_claims(len(self.rows))
+            posterior.find_sources(
+                self.sky, *centers, trials, places[rows], *space, haloes[rows], curves[rows]
             )
 
+        size = len(places) // self.tile.threads + 1
+        self._in_threads(find, [slice(k, k + size) for k in range(0, len(places), size)])
+        return haloes, curves
 
-def after_claims(
-    places: ScanPositions,
-    rows: np.ndarray,
-    earlier: list[Peaks],
-    claiming: np.ndarray | None = None,
-) -> ScanPositions:
-    """Some of the places, at which the members of earlier peaks count only by 1 - p."""
-    subset = places.unclaimed(rows)
-    if not earlier:
-        return subset
-    place, galaxy, probability = (
-        np.concatenate([peaks.members[name] for peaks in earlier])
-        for name in ("place", "galaxy", "probability")
-    )
-    kept = np.flatnonzero(np.isin(place, rows if claiming is None else rows[claiming]))
-    kept = kept[np.argsort(place[kept], kind="stable")]
-    start = np.append(np.searchsorted(place[kept], rows), len(kept))
-    return subset._replace(claim_start=start, claimed=galaxy[kept], left=1 - probability[kept])
+    def all_haloes(self, least_log_odds: float) -> tuple[np.ndarray, np.ndarray]:
+        """The tile's `posterior.HALO` records, the likeliest first, and each one's p(z)."""
+        trials, spans = self.trials
+        least = np.exp(least_log_odds)
+        chance = np.append(0, np.cumsum(np.minimum(trials["odds"] * trials["chance"], 2 * least)))
+        spans = spans[np.diff(chance[spans])[:, 0] > least]
+        haloes = np.zeros(len(spans), posterior.HALO)
+        haloes["galaxy"] = -1
+        curves = np.zeros((len(spans), len(self.sky.steps.z)), np.float32)
+        space = self._scratch(), posterior.empty_claims(len(self.rows))
+        n = posterior.find_all(self.sky, trials.copy(), spans, least, *space, haloes, curves)
+        return haloes[:n], curves[:n]
+
+    def count(
+        self,
+        haloes: np.ndarray,
+        group: np.ndarray,
+        z_colors: np.ndarray,
+        z: np.ndarray,
+        centers: np.ndarray | None = None,
+    ) -> tuple[Columns, np.ndarray]:
+        """The richness and brightness of haloes, and their `richness.MEMBER` records.
+
+        The haloes of a group share out their galaxies, in order. Their colours are those of
+        `z_colors`, and they lie at `z`. They are centred on their first galaxies, or on `centers`.
+        """
+        model, steps, cells = self.model, self.sky.steps, self.sky.cells
+        clusters = np.zeros(len(haloes), richness.CLUSTER)
+        nearest = haloes["galaxy"][:, 0]
+        if centers is None:
+            centers = np.column_stack([cells.east[nearest], cells.north[nearest]])
+        else:
+            nearest = geometry.quick_tree(np.column_stack(cells[:2])).query(centers)[1]
+        clusters["east"], clusters["north"] = centers.T
+        clusters["cover"], clusters["group"] = self._cover(centers[:, 0], centers[:, 1], 48), group
+        clusters["galaxy"], clusters["central"] = haloes["galaxy"], haloes["central"]
+        every = np.arange(len(steps.z))
+        clusters["step"] = np.rint(np.interp(z_colors, steps.z, every))
+        clusters["scale"] = np.interp(z, steps.z, steps.scale)
+        clusters["m_star"] = np.interp(z, steps.z, steps.m_star)
+        place, depth = np.interp(z, steps.z, every), self.depth[nearest]
+        low = place.astype(int).clip(0, every[-2])
+        seen = model.counted[:, depth, low] * (1 + low - place)
+        seen += model.counted[:, depth, low + 1] * (place - low)
+        clusters["seen"] = seen[1]
+        members, done, work = [np.empty(0, richness.MEMBER)], 0, self._scratch()
+        while done < len(clusters):
+            room = np.empty(40 * len(self.rows) + 100_000, richness.MEMBER)
+            done, n = richness.count_members(self.sky, clusters, done, work, room)
+            members.append(room[:n])
+        listed = np.concatenate(members)
+        values = {k: clusters[k].copy() for k in ("richness", "richness_err", "masked_fraction")}
+        # On a small field, the field's own level is uncertain.
+        field_error = 0.2 * (30 / model.fit.area_arcmin2) ** 0.5
+        values["richness_err"] = np.hypot(values["richness_err"], field_error * values["richness"])
+        return values | self._brightness(clusters, listed, seen), listed
+
+    def _brightness(self, clusters: np.ndarray, members: np.ndarray, seen: np.ndarray) -> Columns:
+        """Each halo's own m*, from its red members and its central, and the variance of that."""
+        members = members[members["inside"]]
+        owner, n = members["cluster"], len(clusters)
+        dmag = self.sky.cells.key[members["galaxy"]] - clusters["m_star"][owner]
+        satellite = members["red"] - members["central"]
+        brighter, usual, fainter = (
+            np.bincount(owner, satellite * profiles.log_luminosity(dmag - move), n)
+            - np.bincount(owner, satellite, n) * np.log(share + 1e-30)
+            for move, share in zip((-M_STAR_MOVE, 0, M_STAR_MOVE), seen, strict=True)
+        )
+        slope = (fainter - brighter) / (2 * M_STAR_MOVE)
+        curvature = np.maximum(2 * usual - fainter - brighter, 0) / M_STAR_MOVE**2
+        log_amplitude = np.log(np.maximum(clusters["richness"], 3) / 20)
+        expected = profiles.CENTRAL_DMAG + profiles.CENTRAL_TREND * log_amplitude
+        weight = members["central"] / profiles.CENTRAL_SCATTER**2
+        slope += np.bincount(owner, weight * (dmag - expected[owner]), n)
+        curvature += np.bincount(owner, weight, n) + 0.25
+        variance = 1 / curvature + M_STAR_SCATTER**2
+        return {"m_star": clusters["m_star"] + slope / curvature, "m_star_variance": variance}
+
+
+def _center_reach(scale: np.ndarray) -> np.ndarray:
+    return np.minimum(posterior.CENTER_RADIUS / scale, posterior.CENTER_REACH_ARCMIN)
+
+
+def _distance_to(places: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """A little less than each point's distance from the nearest place, in arcmin."""
+    corner = points.min(axis=0, initial=0)
+    cell = (points - corner).astype(int)
+    shape = cell.max(axis=0, initial=0) + 1
+    middles = corner + np.indices(shape).reshape(2, -1).T + 0.5
+    distance = geometry.quick_tree(places).query(middles, distance_upper_bound=40)[0]
+    return distance.reshape(shape)[cell[:, 0], cell[:, 1]] - 0.75
+
+
+def peak_of(z: np.ndarray, curves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the variance of the redshift under the highest peak of each curve."""
+    windows = np.abs(z - z[:, None]) < PEAK_HALF_WIDTH * (1 + z[:, None])
+    weights = curves * windows[(curves / np.gradient(z).astype(curves.dtype)).argmax(axis=-1)]
+    moments = weights @ np.column_stack([z**0, z, z**2 + np.gradient(z) ** 2 / 24])
+    mean = moments[..., 1] / (moments[..., 0] + 1e-300)
+    return mean, np.maximum(moments[..., 2] / (moments[..., 0] + 1e-300) - mean**2, 0)

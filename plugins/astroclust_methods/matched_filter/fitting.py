@@ -1,249 +1,283 @@
-"""Fitting a colour model to galaxies with spectra, and to those round clusters of known redshift.
+"""Fitting a survey: its offsets, errors, selection and field, from its own galaxies.
 
-Expectation-maximisation: each galaxy is shared between central, red satellite, blue member and
-field by the model as it stands, and the model is refitted to the red shares. A galaxy with a
-spectrum is shared in the same way between the red sequence and the other types at its redshift.
+It is expectation-maximisation. The scan finds the sample's haloes under the model so far. Their
+members then measure the offsets and the errors, and the other galaxies measure the field.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
 
-from astroclust.colors import STUDENT_T_DOF, ColorModel, at_redshift
+from astroclust import AstroclustError, Cosmology
+from astroclust.colors import REDSHIFTS, STUDENT_T_DOF, ColorModel
+from astroclust.survey import Sample
 
-from . import likelihood, profiles
-from .background import MAGS, Background
-from .other_types import other_types_density, student_t
-from .photometry import Photometry, noise_matrices, to_padded
-from .survey_colors import KNOTS, Adjustment
+from . import field
+from .finder import Finder, peak_of
+from .model import Fit, SurveyModel, depth_row
+from .offsets import Haloes, Offsets
+from .photometry import MAGS, MISSING_VARIANCE, Photometry, fit_reader, joined, mag_bin, measure
+from .populations import Populations, from_bands, in_flux, noise_matrices, scanned_redshifts
 
-# All of these are our own choices.
-#: With this many known redshifts the sequence is fitted at every redshift, not just shifted.
-FEWEST_FOR_SEQUENCE = 100
-_ITERATIONS = 30
-# Prior widths, in magnitudes, of a colour's offset, its drift per unit redshift, its slope per
-# magnitude, and its departure from those at any one redshift.
-_OFFSET_PRIOR = 0.3
-_DRIFT_PRIOR = 1.0
-_SLOPE_PRIOR = 0.03
-_WIGGLE_PRIOR = 0.02
-# Such a departure is a Gaussian bump of this width in redshift.
-_WIGGLE_WIDTH_Z = 0.04
-# The extra scatter starts at this, and is held there for so many iterations.
-_FIRST_SCATTER_MAG = 0.12
-_WIDE_ITERATIONS = 5
-# Spectra start with only this share of it, or the red sequence would spread over the other types.
-_SPECTRUM_FIRST_SHARE = 0.03
-# The odds that a galaxy with a spectrum is red are at least these.
-_LEAST_RED_ODDS = 0.3
-# The scatter then moves by this share of each Fisher-scoring step.
-_SCATTER_STEP = 0.6
-# A cluster's galaxies share their errors of calibration, so past this many they add little.
-_FULL_WEIGHT_MEMBERS = 10
-# Blue members per red one.
-_BLUE_SHARE = 0.35
-# A galaxy is dropped once its share of being red is below this.
-_LEAST_SHARE = 3e-3
+_FEWEST_GALAXIES = 15
+# The fit ends when no colour moves by this many magnitudes, within these numbers of rounds.
+_SETTLED_MAG = 0.012
+_ROUNDS = (2, 8)
+# The field is fitted to at most about so many galaxies in each half magnitude.
+_MOST_A_BIN = 500
+# The ln odds of a halo that is used, and the least richness of one that is not left in the field.
+_LEAST_LOG_ODDS = 2.0
+_LEAST_RICHNESS = 8.0
+# The offsets are measured on at most so many members, of the surest haloes.
+_MOST_MEMBERS = 3000
+# The errors start from the best of these scales, and of these floors in magnitudes.
+_ERROR_SCALES = (1.0, 1.7, 3.0)
+_ERROR_FLOORS = (0.02, 0.05, 0.1)
+# The errors as given weigh as much as this many galaxies whose colours are all noise.
+_PRIOR_GALAXIES = 5.0
+# A field's mean colours differ from the average field's by this share of the galaxies' variance,
+# through its own structure, and by this many magnitudes in each band, through the spectra's errors.
+_FIELD_VARIANCE_SHARE = 0.15
+_FIELD_ERROR_MAG = 0.04
+# A halo shows no galaxy where m* is this far below the catalog's limit, in magnitudes.
+_UNSEEN_DMAG = 2.0
 
 
-@dataclass(frozen=True)
-class Neighbours:
-    """One row for each galaxy near each training cluster, and for each galaxy with a spectrum."""
+class _Galaxies(NamedTuple):
+    """Some of a sample's galaxies, with the errors as given."""
 
-    #: Which known redshift the row belongs to, and its value.
-    cluster: np.ndarray
-    z: np.ndarray
-    #: True where the redshift is the galaxy's own.
-    has_spectrum: np.ndarray
-    #: The chance per arcmin² of a satellite, and of the central, being at the galaxy's place.
-    satellite_here: np.ndarray
-    central_here: np.ndarray
-    mag: np.ndarray
-    colors: np.ndarray
-    variances: np.ndarray
-
-    @property
-    def photometry(self) -> Photometry:
-        return Photometry(self.mag, self.colors, self.variances)
-
-    def take(self, rows: np.ndarray) -> "Neighbours":
-        return Neighbours(*(getattr(self, field.name)[rows] for field in fields(self)))
+    photometry: Photometry
+    #: How much deeper than usual the catalog is at each.
+    deeper: np.ndarray
+    #: How many field galaxies each stands for.
+    weights: np.ndarray
 
 
-@dataclass(frozen=True)
-class _Roles:
-    """One row for each way in which a galaxy could be red: as a satellite, or as the central."""
-
-    galaxy: np.ndarray
-    is_central: np.ndarray
-    #: The odds of the role against the galaxy's other explanations, but for its colour density
-    #: and, for a satellite, the richness.
-    odds: np.ndarray
-    #: The colours less the model's, and the terms that the offsets are a sum of.
-    departure: np.ndarray
-    basis: np.ndarray
-    intrinsic: np.ndarray
-    noise: np.ndarray
-    n_colors: np.ndarray
-
-    def take(self, rows: np.ndarray) -> "_Roles":
-        return _Roles(*(getattr(self, field.name)[rows] for field in fields(self)))
-
-
-class AdjustmentFit:
-    """What the fits to all the known redshifts, and to all but some, have in common."""
-
-    def __init__(
-        self, base: ColorModel, background: Background, near: Neighbours, not_red: np.ndarray
-    ) -> None:
-        """`not_red` is the chance that each galaxy with a spectrum is of another type."""
-        self._near, self._mix = near, to_padded(base)
-        _, first, self._cluster = np.unique(near.cluster, return_index=True, return_inverse=True)
-        self._is_spectrum = near.has_spectrum[first]
-        self._in_z, prior = _redshift_terms(near.z[first], len(first) >= FEWEST_FOR_SEQUENCE)
-        d = self._mix.shape[1]
-        self._precision = np.kron(np.diag(np.append(prior, _SLOPE_PRIOR) ** -2), np.eye(d))
-        # Extra scatter comes in single bands, or as a reddening of all the colours together.
-        self._modes = np.vstack([-np.diff(np.eye(d + 1)), np.full(d, 0.5)])
-        seen = profiles.luminosity(MAGS[:, None] - base.m_star(near.z[first]))
-        self._seen = background.completeness @ seen * (MAGS[1] - MAGS[0])
-
-        dmag_star = near.mag - base.m_star(near.z)
-        central = profiles.central_brightness(dmag_star, np.log(15), 0.6) * near.central_here
-        satellite = profiles.luminosity(dmag_star) * near.satellite_here
-        counts = np.interp(near.mag, MAGS, background.counts)
-        self._blue_odds = _BLUE_SHARE * np.stack([satellite, central]) / counts
-        field = background.density(near.photometry) + 1e-30
-        odds = np.stack([satellite, central]) / field
-        spectra = near.take(near.has_spectrum)
-        others = other_types_density(base, spectra.z, spectra.photometry, not_red)
-        odds[0, near.has_spectrum] = 1 / (others + 1e-30)
-
-        role, galaxy = np.nonzero(odds > 0)
-        z, is_central = near.z[galaxy], role == 1
-        tilt = dmag_star[galaxy].clip(*likelihood.TILT_RANGE)
-        means = at_redshift(z, base.means) + at_redshift(z, base.slopes) * tilt[:, None]
-        means[is_central] = at_redshift(z[is_central], base.central_means)
-        tilt[is_central] = profiles.CENTRAL_DMAG
-        intrinsic = at_redshift(z, self._mix @ base.covariances @ self._mix.T)
-        intrinsic[is_central] = at_redshift(
-            z[is_central], self._mix @ base.central_covariances @ self._mix.T
+def fit_survey(
+    sample: Sample,
+    colors: ColorModel,
+    star_forming: np.ndarray,
+    cosmology: Cosmology,
+    blue_share: float,
+    *,
+    calibrate: bool,
+) -> Fit:
+    """Fit a survey to its sample. Without `calibrate`, its magnitudes are taken as they are."""
+    patches, area = sample.patches, sample.whole_area_arcmin2
+    usable = sum(np.isfinite(measure(p.tile.columns, colors).mag[p.own]).sum() for p in patches)
+    if usable < _FEWEST_GALAXIES or area <= 0:
+        raise AstroclustError(
+            f"Only {usable} galaxies have magnitudes in two bands, too few to show what the "
+            "field looks like. Import galaxies of more of the sky."
         )
-        self._roles = _Roles(
-            galaxy=galaxy,
-            is_central=is_central,
-            odds=odds[role, galaxy],
-            departure=near.colors[galaxy] - means @ self._mix.T,
-            basis=np.column_stack([*(np.interp(z, KNOTS, term) for term in self._in_z.T), tilt]),
-            intrinsic=intrinsic,
-            noise=noise_matrices(near.variances[galaxy]),
-            n_colors=near.photometry.n_measured[galaxy],
+    reader = fit_reader(patches, colors, area)
+    parts, depths = zip(*(reader.read(patch.tile, colors) for patch in patches), strict=True)
+    photometry, deeper = joined(parts), np.concatenate(depths)
+    own = np.concatenate([patch.own for patch in patches]) & np.isfinite(photometry.mag)
+    chosen, weights = _thinned(photometry, own)
+    galaxies = _Galaxies(photometry.take(chosen), deeper[chosen], weights)
+    # The sky's depth is that at its bright galaxies, which are seen everywhere.
+    bright = deeper[own & (photometry.mag <= np.quantile(photometry.mag[own], 0.1))]
+
+    last = reader.usual_limit + max(deeper.max(), 0.5) + _UNSEEN_DMAG
+    z = scanned_redshifts(np.interp(last, np.maximum.accumulate(colors.m_stars), REDSHIFTS))
+    unshifted = Populations.of(colors, star_forming, z)
+    n = len(colors.bands)
+    fit = Fit(
+        reader=reader,
+        offsets=np.zeros(n),
+        red_offsets=np.zeros((len(z), n - 1)),
+        error_floors=np.zeros(n),
+        usual_errors=_usual_errors(galaxies.photometry),
+        selection=field.Selection(np.zeros(n), np.zeros(n)),
+        log_excess=np.zeros((len(field.NODES), len(unshifted.kind))),
+        area_arcmin2=area,
+        z_scatter=np.zeros(len(z)),
+        z_modes=np.zeros((1, len(z))),
+    )
+    model = SurveyModel(colors, unshifted, fit, cosmology, blue_share)
+    offsets = Offsets(colors, unshifted, *_mean_colors(model, galaxies), calibrate)
+    model = replace(model, fit=offsets.fitted(fit, None))
+    model = _with_first_errors(model, galaxies)
+    for turn in range(_ROUNDS[1]):
+        model, before = _with_field(model, galaxies, bright, shape=turn > 0), model.fit.offsets
+        haloes, members, in_field = _find_haloes(model, sample, parts, depths)
+        galaxies = galaxies._replace(weights=weights * in_field[chosen])
+        if haloes:
+            fit, residuals = _with_errors(model, haloes, members)
+            model = replace(model, fit=offsets.fitted(fit, residuals))
+        if turn + 1 >= _ROUNDS[0] and np.ptp(model.fit.offsets - before) < _SETTLED_MAG:
+            break
+    return _with_field(model, galaxies, bright, shape=True).fit
+
+
+def _thinned(photometry: Photometry, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """All the bright galaxies and some of the faint ones, and how many each stands for."""
+    rows = np.flatnonzero(own)
+    mag = photometry.mag[rows]
+    counts = np.bincount(mag_bin(mag) // 10, minlength=len(field.NODES))
+    share = np.interp(mag, field.NODES + 0.25, _MOST_A_BIN / np.maximum(counts, _MOST_A_BIN))
+    kept = photometry.shuffle_key()[rows] / 2**24 < share
+    return rows[kept], 1 / share[kept]
+
+
+def _usual_errors(galaxies: Photometry) -> np.ndarray:
+    tracks = []
+    for mag, variance in zip(galaxies.magnitudes().T, galaxies.variances.T, strict=True):
+        rows = np.flatnonzero(variance < 1)
+        slices = np.array_split(rows[np.argsort(mag[rows])], min(len(rows) // 30 + 1, 20))
+        points = [(np.median(mag[s]), np.median(variance[s]) ** 0.5) for s in slices if len(s)]
+        tracks.append(np.interp(MAGS, *np.transpose(points or [(0, np.nan)])))
+    return np.transpose(tracks)
+
+
+def _mean_colors(model: SurveyModel, galaxies: _Galaxies) -> tuple[np.ndarray, np.ndarray]:
+    """The galaxies' mean colours less the average field's, and the covariance of that."""
+    photometry, weights = galaxies.photometry, galaxies.weights
+    # Near the limit the selection changes the colours, and the brightest may be a cluster's.
+    first, last = np.quantile(
+        photometry.mag, [0.15, 0.75], weights=weights**0.5, method="inverted_cdf"
+    )
+    some = photometry.take((photometry.mag >= first) & (photometry.mag <= last))
+    mag = np.resize(some.mag, 3000)
+    drawn = field.draw_like(np.random.default_rng(0), mag, model.field, model.populations)[1]
+    measured = some.variances[:, :-1] < MISSING_VARIANCE
+    gaps = [
+        np.median(seen[known]) - np.median(usual) if known.any() else 0.0
+        for seen, known, usual in zip(some.colors.T, measured.T, drawn.T, strict=True)
+    ]
+    each_band = from_bands(len(gaps) + 1)
+    covariance = np.atleast_2d(np.cov(drawn.T)) * (_FIELD_VARIANCE_SHARE + 3 / len(some.mag))
+    covariance += _FIELD_ERROR_MAG**2 * each_band @ each_band.T + np.diag(~measured.any(axis=0))
+    return np.array(gaps), covariance
+
+
+def _with_first_errors(model: SurveyModel, galaxies: _Galaxies) -> SurveyModel:
+    """Errors that are wide enough for the first scan to find the haloes."""
+    order = np.argsort(galaxies.photometry.shuffle_key(), kind="stable")
+    some = galaxies.photometry.take(order[:500])
+    counts = model.field[mag_bin(some.mag)]
+
+    def log_likelihood(errors: tuple[float, np.ndarray]) -> float:
+        densities = model.populations.densities(some.with_errors(*errors))
+        return np.log(np.sum(densities * counts, axis=1) + 1e-35).sum()
+
+    n = len(model.colors.bands)
+    tried = [(scale, np.full(n, floor)) for scale in _ERROR_SCALES for floor in _ERROR_FLOORS]
+    scale, floors = max(tried, key=log_likelihood)
+    return replace(model, fit=replace(model.fit, error_scale=scale, error_floors=floors))
+
+
+def _with_field(
+    model: SurveyModel, galaxies: _Galaxies, deeper: np.ndarray, *, shape: bool
+) -> SurveyModel:
+    """With the selection and the field fitted. Without `shape`, only the field's level is."""
+    fit, populations = model.fit, model.populations
+    counts = populations.usual_counts(model.cosmology)
+    selection = field.fit_selection(*galaxies, counts, populations)
+    exposure = fit.area_arcmin2 * field.averaged_over_depth(selection.table(populations), deeper)
+    photometry = galaxies.photometry.with_errors(fit.error_scale, fit.error_floors)
+    log_excess = field.fit_excess(
+        photometry, galaxies.weights, counts, exposure, populations, fit.area_arcmin2, shape=shape
+    )
+    return replace(model, fit=replace(fit, selection=selection, log_excess=log_excess))
+
+
+def _find_haloes(
+    model: SurveyModel,
+    sample: Sample,
+    parts: tuple[Photometry, ...],
+    depths: tuple[np.ndarray, ...],
+) -> tuple[dict[str, np.ndarray], tuple[Photometry, np.ndarray, np.ndarray], np.ndarray]:
+    """The sample's haloes; their red members, each one's halo and its probability; and the share
+    of each galaxy that is left to the field."""
+    fit, tables, photometry, owners, chances, in_field = model.fit, [], [], [], [], []
+    count = 0
+    for patch, part, deeper in zip(sample.patches, parts, depths, strict=True):
+        true = part.with_errors(fit.error_scale, fit.error_floors)
+        finder = Finder(model, patch.tile, true, depth_row(deeper))
+        haloes, curves = finder.all_haloes(_LEAST_LOG_ODDS)
+        z = peak_of(model.steps.z, curves)[0]
+        values, members = finder.count(haloes, np.zeros(len(z), int), z, z)
+        row, owner = finder.rows[members["galaxy"]], members["cluster"]
+        taken = members["probability"] * (values["richness"] > _LEAST_RICHNESS)[owner]
+        in_field.append(1 - np.bincount(row, taken, len(patch.own)).clip(0, 1))
+        values |= {"z": z, "log_odds": haloes["log_odds"]}
+        values["log_odds"] = np.where(
+            patch.own[finder.rows[haloes["galaxy"][:, 0]]], values["log_odds"], -1
         )
-
-    def fit(self, kept: np.ndarray) -> tuple[Adjustment, np.ndarray]:
-        """The changes that make the model fit the rows `kept`, and each row's red share."""
-        mix, modes = self._mix, self._modes @ self._mix.T
-        roles = self._roles.take(kept[self._roles.galaxy])
-        n_spectra = np.sum(kept & self._near.has_spectrum)
-        terms = np.zeros((roles.basis.shape[1], mix.shape[1]))
-        amounts = np.r_[1.0, np.full(len(modes), _FIRST_SCATTER_MAG**2)]
-        # For a spectrum, the odds that a galaxy of the sample is red stand in for the richness.
-        richness = np.where(self._is_spectrum, 0.5, 10.0)
-        for iteration in range(_ITERATIONS):
-            # The scatter stays wide at first, so that the means can find a distant sequence.
-            if iteration == 0 or iteration > _WIDE_ITERATIONS:
-                extra = modes.T * amounts[1:] @ modes
-                if iteration == 0:
-                    own = self._near.has_spectrum[roles.galaxy, None, None]
-                    extra = np.where(own, _SPECTRUM_FIRST_SHARE, 1) * extra
-                inverse = np.linalg.inv(amounts[0] * roles.intrinsic + extra + roles.noise)
-                peak = np.sqrt(np.linalg.det(inverse))
-            residual = roles.departure - roles.basis @ terms @ mix.T
-            pulled = np.einsum("nij,nj->ni", inverse, residual)
-            chi2 = np.sum(pulled * residual, axis=-1)
-            share = self._shares(roles, peak * student_t(chi2, roles.n_colors), richness)
-            tail = (STUDENT_T_DOF + roles.n_colors) / (STUDENT_T_DOF + chi2)
-            if iteration >= _WIDE_ITERATIONS - 2:
-                rows = share > _LEAST_SHARE
-                roles = roles.take(rows)
-                inverse, peak, pulled = inverse[rows], peak[rows], pulled[rows]
-                share, tail = share[rows], tail[rows]
-            cluster = self._cluster[roles.galaxy]
-            satellites = np.bincount(cluster, share * ~roles.is_central, len(richness))
-            red = satellites[self._is_spectrum].sum()
-            richness = (satellites + 1) / (self._seen + 0.2)
-            richness[self._is_spectrum] = max((red + 1) / (n_spectra - red + 2), _LEAST_RED_ODDS)
-            weight = share / (1 + np.bincount(cluster, share)[cluster] / _FULL_WEIGHT_MEMBERS)
-            weighted = inverse * (weight * tail)[:, None, None]
-            terms = _fit_means(roles.basis, mix, weighted, roles.departure, self._precision)
-            if iteration >= _WIDE_ITERATIONS:
-                fitted = _fit_scatter(roles, modes, inverse, pulled, weight, tail)
-                amounts += (fitted - amounts) * (
-                    1 if iteration == _WIDE_ITERATIONS else _SCATTER_STEP
-                )
-        extra = self._modes.T * amounts[1:] @ self._modes
-        adjustment = Adjustment(self._in_z @ terms[:-1], terms[-1], extra, float(amounts[0] ** 0.5))
-        return adjustment, np.bincount(roles.galaxy, share, len(kept))
-
-    def _shares(self, roles: _Roles, density: np.ndarray, richness: np.ndarray) -> np.ndarray:
-        """The probability of each role, given its density in colour."""
-        each = richness[self._cluster]
-        odds = roles.odds * density * np.where(roles.is_central, 1, each[roles.galaxy])
-        total = 1 + np.bincount(roles.galaxy, odds, len(each))
-        total += each * self._blue_odds[0] + self._blue_odds[1]
-        return odds / total[roles.galaxy]
+        red = members["inside"] & (members["red"] > 0.1)
+        tables.append(values)
+        photometry.append(part.take(row[red]))
+        owners.append(count + owner[red])
+        chances.append(members["red"][red])
+        count += len(z)
+    table = {name: np.concatenate([each[name] for each in tables]) for name in tables[0]}
+    owner, chance = np.concatenate(owners), np.concatenate(chances)
+    order = np.argsort(-table["log_odds"], kind="stable")
+    sizes = np.bincount(owner, minlength=count)[order]
+    used = order[
+        (np.cumsum(sizes) - sizes < _MOST_MEMBERS) & (sizes > 0) & (table["log_odds"][order] > 0)
+    ]
+    number = np.full(count, -1)
+    number[used] = np.arange(len(used))
+    kept = number[owner] >= 0
+    measured = joined(photometry).take(kept), number[owner[kept]], chance[kept]
+    table = {name: values[used] for name, values in table.items()} if len(used) else {}
+    return table, measured, np.concatenate(in_field)
 
 
-def _redshift_terms(z: np.ndarray, sequence: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Functions over `KNOTS` that the offsets are a sum of, and the prior width of each."""
-    # A drift is not carried beyond the redshifts that show it.
-    low, high = np.quantile(z, [0.02, 0.98]) if sequence else (z.min(), z.max())
-    terms = [np.ones(len(KNOTS)), KNOTS.clip(low, high) - np.median(z)]
-    centers = KNOTS[sequence & (np.abs(KNOTS - KNOTS.clip(low, high)) < _WIGGLE_WIDTH_Z)]
-    bumps = np.exp(-0.5 * ((centers[:, None] - KNOTS) / _WIGGLE_WIDTH_Z) ** 2)
-    widths = np.r_[_OFFSET_PRIOR, _DRIFT_PRIOR, np.full(len(bumps), _WIGGLE_PRIOR)]
-    return np.column_stack([*terms, *bumps]), widths
+def _with_errors(
+    model: SurveyModel,
+    haloes: dict[str, np.ndarray],
+    members: tuple[Photometry, np.ndarray, np.ndarray],
+) -> tuple[Fit, Haloes]:
+    """The errors that the members' scatter shows, and the haloes' colours under those errors."""
+    (galaxies, owner, chance), fit, populations = members, model.fit, model.populations
+    n_haloes, less_reference = len(haloes["z"]), from_bands(len(fit.offsets))
+    step = np.abs(model.steps.z - haloes["z"][:, None]).argmin(axis=1)
+    scatter = populations.scatter(step[owner], galaxies.mag)
+    measured = galaxies.variances < MISSING_VARIANCE
+    along = np.gradient(populations.means[: len(model.steps.z)], axis=0)[step][owner]
+    scale, floors = fit.error_scale, fit.error_floors
 
+    def by_halo(values: np.ndarray) -> np.ndarray:
+        sums = np.zeros((n_haloes, *values.shape[1:]))
+        np.add.at(sums, owner, values)
+        return sums
 
-def _fit_means(
-    basis: np.ndarray, mix: np.ndarray, weight: np.ndarray, departure: np.ndarray, prior: np.ndarray
-) -> np.ndarray:
-    """Generalised least squares; shape (terms, colours)."""
-    (n, k), d = basis.shape, mix.shape[1]
-    spread = ((mix.T @ weight @ mix)[:, :, None] * basis[:, None, :, None]).reshape(n, d * k * d)
-    target = basis.T @ np.einsum("nij,nj->ni", weight, departure) @ mix
-    normal = (basis.T @ spread).reshape(k * d, k * d) + prior
-    return np.linalg.solve(normal, target.ravel()).reshape(k, d)
-
-
-def _fit_scatter(
-    roles: _Roles,
-    modes: np.ndarray,
-    inverse: np.ndarray,
-    pulled: np.ndarray,
-    weight: np.ndarray,
-    tail: np.ndarray,
-) -> np.ndarray:
-    """One Fisher-scoring step for the amounts of the model's scatter and of each mode, all >= 0."""
-    own, solved = inverse @ roles.intrinsic, inverse @ modes.T
-    information = np.empty((len(modes) + 1,) * 2)
-    information[0, 0] = weight @ np.sum(own * own.transpose(0, 2, 1), axis=(1, 2))
-    information[0, 1:] = weight @ np.sum(solved * (roles.intrinsic @ solved), axis=1)
-    information[1:, 0] = information[0, 1:]
-    information[1:, 1:] = np.tensordot(weight, (modes @ solved) ** 2, 1)
-    observed = np.column_stack(
-        [np.einsum("ni,nij,nj->n", pulled, roles.intrinsic, pulled), (pulled @ modes.T) ** 2]
+    for _ in range(4):
+        variances = galaxies.with_errors(scale, floors).variances
+        residual = galaxies.colors - populations.colors(step[owner], galaxies.mag)
+        residual = in_flux(residual, (variances * measured)[:, :-1])
+        inverse = np.linalg.inv(scatter + noise_matrices(variances))
+        pull, toward = (np.einsum("nij,nj->ni", inverse, each) for each in (residual, along))
+        # A halo lies between the steps, which is no scatter of its members.
+        between = by_halo(chance * np.sum(pull * along, axis=1))
+        between /= by_halo(chance * np.sum(toward * along, axis=1)) + 1
+        left = pull - toward * between[owner, None]
+        chi2 = np.sum(left * (residual - along * between[owner, None]), axis=1)
+        trust = (STUDENT_T_DOF + measured.sum(axis=1) - 1) / (STUDENT_T_DOF + chi2)
+        # Each noise is scaled by the scatter that it meets over the scatter that it predicts.
+        met = (chance * trust)[:, None] * (left @ less_reference) ** 2 * measured
+        predicted = (
+            chance[:, None] * np.sum(inverse @ less_reference * less_reference, axis=1) * measured
+        )
+        given = galaxies.variances * scale**2
+        ratio = (np.sum(met * given) + _PRIOR_GALAXIES / scale**2) / (
+            np.sum(predicted * given) + _PRIOR_GALAXIES
+        )
+        scale = float(np.clip(scale * ratio**0.7, 0.7, 10))
+        ratio = (met.sum(axis=0) * floors**2 + 0.5 * (0.02 / floors) ** 2) / (
+            predicted.sum(axis=0) * floors**2 + 0.5
+        )
+        floors = np.clip(floors * ratio**0.7, 0.005, 0.5)
+    weight = chance * trust
+    information = by_halo(weight[:, None, None] * inverse) + np.eye(len(less_reference))
+    covariance = np.linalg.inv(information)
+    colors = populations.means[step] + np.einsum(
+        "hij,hj->hi", covariance, by_halo(weight[:, None] * pull)
     )
-    from_noise = np.column_stack(
-        [
-            np.sum(own * (roles.noise @ inverse), axis=(1, 2)),
-            np.sum(solved * (roles.noise @ solved), axis=1),
-        ]
-    )
-    target = weight @ (tail[:, None] * observed - from_noise)
-    # The model's own scatter is the first part, and is held near its present size.
-    information[0, 0] += 20
-    target[0] += 20
-    root = np.linalg.cholesky(information + 1e-6 * np.diag(np.diag(information) + 1))
-    return np.maximum(nnls(root.T, np.linalg.solve(root, target))[0], np.eye(len(target))[0] * 0.1)
+    measures = Haloes(step, colors, covariance, haloes["m_star"], haloes["m_star_variance"])
+    return replace(fit, error_scale=scale, error_floors=floors), measures

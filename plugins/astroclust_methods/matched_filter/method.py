@@ -21,32 +21,33 @@ from astroclust.colors import ColorModel, bands_left_out
 from astroclust.method import KnownRedshifts, Owns, Trained
 
 if TYPE_CHECKING:
-    from .survey_colors import SurveyColors
-    from .tiles import Filter
+    from .known import Correction
+    from .model import SurveyModel
 
 
 @dataclass(frozen=True)
 class MatchedFilter(Method):
-    """One likelihood of colours, luminosity, radius, the central galaxy and photo-z."""
+    """The field plus a few haloes, from colours, luminosities, radii and central galaxies."""
 
-    z_min: float = 0.05
+    z_min: float = 0.02
     z_max: float = 2.0
     #: One sigma on each axis, for candidates that have no position error of their own.
     position_err_arcsec: float = 15.0
-    #: Blue members per red one at z = 0, seen through photo-z; 0 uses colours alone.
+    #: Star-forming members for each red one at z = 0; 0 uses the red ones alone.
     blue_share: float = 0.25
-    #: Whether the colour model is first moved onto the red sequence that the survey shows.
+    #: Whether the colours are fitted to the survey, and the redshifts to those that are known.
     calibrate: bool = True
     #: What `search` lists: the least ln odds against the field, and the least richness.
-    min_log_odds: float = 4.0
+    min_log_odds: float = 0.0
     min_richness: float = 5.0
-    _filter: "Filter | None" = field(default=None, repr=False, compare=False)
+    _model: "SurveyModel | None" = field(default=None, repr=False, compare=False)
+    _known: "Correction | None" = field(default=None, repr=False, compare=False)
     _left_out: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
 
     commands: ClassVar[tuple[str, ...]] = ("cluster", "search", "train")
     uses_whole_tile: ClassVar[bool] = True
     thread_safe: ClassVar[bool] = True
-    field_radius_arcmin: ClassVar[float] = 15.0
+    field_radius_arcmin: ClassVar[float] = 20.0
 
     papers: ClassVar = {
         command: ["Rykoff et al. 2014, ApJ, 785, 104"] for command in ("cluster", "search")
@@ -62,63 +63,60 @@ class MatchedFilter(Method):
         if not (self.min_log_odds >= 0 and self.min_richness >= 0):
             raise UsageError("min_log_odds and min_richness cannot be negative.")
 
+    # The other modules are imported where they are used, so that listing the methods does not
+    # load the compiler.
     def prepare(self, survey: Survey) -> Self:
-        # Imported here, so that listing the methods does not load the compiler.
-        from .survey_model import announce, colors_of
+        from .training import announce, correction, survey_model
 
-        colors = colors_of(survey, calibrated=self.calibrate)
-        announce(colors, survey)
-        return self._with_colors(survey, colors)
-
-    def _with_colors(self, survey: Survey, colors: "SurveyColors") -> Self:
-        from .tiles import Filter
-
-        fitted = Filter.for_colors(survey, colors, self.z_min, self.z_max, self.blue_share)
-        return replace(self, _filter=fitted, _left_out=bands_left_out(survey, colors.base))
+        model = survey_model(survey, self.blue_share, calibrate=self.calibrate)
+        announce(model, survey)
+        known = correction(model, survey if self.calibrate else replace(survey, known=None))
+        return replace(
+            self, _model=model, _known=known, _left_out=bands_left_out(survey, model.colors)
+        )
 
     @property
-    def _prepared(self) -> "Filter":
-        if self._filter is None:
+    def _fitted(self) -> "tuple[SurveyModel, Correction]":
+        if self._model is None or self._known is None:
             raise AstroclustError("Use the method that `prepare(survey)` returns.")
-        return self._filter
+        return self._model, self._known
 
     def provenance(self) -> Mapping[str, Any]:
-        colors = self._prepared.colors
-        calibration = colors.calibration or {}
-        offsets = np.round(calibration.get("offsets", []), 4).tolist()
-        return {
-            "color_model": colors.base.name,
-            "color_model_trained": colors.adjustment is not None,
-            "color_model_hash": colors.model().fingerprint(),
-            "bands": ",".join(colors.base.bands),
-            "bands_left_out": self._left_out,
-            "calibration": calibration.get("cause"),
-            "band_offsets": dict(zip(colors.base.bands, offsets, strict=False)),
-            "richness_scale": "redmapper",
-        }
+        model, known = self._fitted
+        return model.describe(len(known.pairs.get("ra", ()))) | {"bands_left_out": self._left_out}
 
     def train(self, survey: Survey, known: KnownRedshifts) -> Trained:
-        from .training import train
+        from .training import survey_model, train
 
-        return train(survey, known, self._with_colors, calibrated=self.calibrate)
+        model = survey_model(survey, self.blue_share, calibrate=self.calibrate, guess_filters=True)
+        return train(survey, known, model, lambda m, k: replace(self, _model=m, _known=k))
 
     def red_sequence(self, survey: Survey) -> ColorModel:
-        from .survey_model import colors_of
+        from .training import survey_model
 
-        return colors_of(survey, calibrated=self.calibrate).model()
+        return survey_model(survey, self.blue_share, calibrate=self.calibrate).red_sequence()
+
+    def blank_sky(self, seed: int) -> Tile:
+        from .blank_sky import blank_sky
+
+        return blank_sky(self._fitted[0], seed)
 
     def detect_many(self, tile: Tile, positions: Positions) -> Detections:
-        given = positions.position_err_arcsec
-        error = np.where(given >= 0, given, self.position_err_arcsec)
-        return self._prepared.detect(tile, replace(positions, position_err_arcsec=error))
+        from .detections import detect, with_error
+
+        places = with_error(positions, self.position_err_arcsec)
+        return detect(*self._fitted, tile, places, (self.z_min, self.z_max))
 
     def remeasure(self, tile: Tile, centers: Positions, z: np.ndarray) -> Detections:
-        from .remeasuring import remeasure
+        from .detections import remeasure
 
-        return remeasure(self._prepared, tile, centers, z)
+        return remeasure(*self._fitted, tile, centers, z)
 
     def search(self, tile: Tile, owns: Owns) -> tuple[Positions, Detections] | None:
-        return self._prepared.search(tile, owns, self.min_log_odds, self.min_richness)
+        from .detections import search
+
+        least = self.min_log_odds, self.min_richness
+        return search(*self._fitted, tile, owns, (self.z_min, self.z_max), least)
 
     def detect(self, field: Field) -> Detection:
         columns = {name: field[name] for name in field}

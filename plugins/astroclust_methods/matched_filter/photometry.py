@@ -1,21 +1,46 @@
-"""Galaxies' photometry in the form that the likelihood reads."""
+"""A survey's magnitudes as the likelihood reads them, with what varies over its sky taken out."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import eigh
+from scipy.spatial import KDTree
 
+from astroclust import Tile
 from astroclust.colors import ColorModel
+from astroclust.method import ReadColumns
+from astroclust.sky import geometry
+from astroclust.sky.limits import LIMIT_QUANTILE
+from astroclust.survey import Patch
 
-# All of these are our own choices.
+#: The magnitudes at which everything is tabulated.
+MAGS = np.linspace(8, 30, 441)
 #: The variance of a missing band, in mag²: so large that the band says nothing.
 MISSING_VARIANCE = 100.0
-# The error, in magnitudes, that is assumed where a survey gives none.
+# The error of a flux with a signal-to-noise ratio of 1, in magnitudes: 2.5 / ln 10.
+_ONE_SIGMA_MAG = 1.086
+# In magnitudes: the error assumed where a survey gives none, and one that stands for "no value".
 _USUAL_ERROR = 0.05
-# Past about this error, in magnitudes, a measurement is far from Gaussian, so it is stretched.
-_NON_GAUSSIAN_ERROR = 0.45
-# Missing bands are filled from the red sequence at this redshift.
-_USUAL_Z = 0.5
+_NO_ERROR = 8.0
+# A band that so many of the nearest bright galaxies all have was observed, so a blank is a limit.
+_WITNESSES = 10
+# A blank is a fault where the other bands suggest a source this many magnitudes above the limit.
+_FAULT_MAG = 3.0
+# Depth and colours are averaged over so many galaxies, round one galaxy in so many.
+_NEIGHBOURS = 100
+_ANCHOR_STRIDE = 40
+# No neighbour is further than this, in arcmin.
+_NEIGHBOUR_ARCMIN = 30.0
+# Chance and clusters move the limit of `_NEIGHBOURS` galaxies by up to this, in magnitudes.
+_LIMIT_NOISE_MAG = 0.15
+# On clean sky, clustering raises the variance of a local mean colour by up to this factor (SDSS,
+# DES and COSMOS give 2-5.5). It grows where the galaxies are denser than this many per arcmin².
+_CLUMPING = 6.0
+_DENSE = 15.0
+# Departures from the usual colour are clipped at this many magnitudes.
+_LARGEST_RESIDUAL = 0.8
 
 
 class Photometry(NamedTuple):
@@ -28,55 +53,245 @@ class Photometry(NamedTuple):
     #: The variances of those bands, then that of the reference band: shape (n, bands).
     variances: np.ndarray
 
-    @property
-    def n_measured(self) -> np.ndarray:
-        """How many independent colours each galaxy has."""
-        return np.sum(self.variances < MISSING_VARIANCE, axis=1) - 1
+    def take(self, rows: np.ndarray | slice) -> "Photometry":
+        return Photometry(*(array[rows] for array in self))
 
-    def take(self, rows: np.ndarray) -> "Photometry":
-        return Photometry(*(array.take(rows, axis=0) for array in self))
+    def magnitudes(self) -> np.ndarray:
+        """The total magnitude in each band, in the order of `variances`."""
+        return self.mag[:, None] + np.pad(self.colors, ((0, 0), (0, 1)))
+
+    def with_errors(self, scale: float, floors: np.ndarray) -> "Photometry":
+        variances = np.minimum(self.variances * scale**2 + floors**2, MISSING_VARIANCE / 2)
+        variances[self.variances >= MISSING_VARIANCE] = MISSING_VARIANCE
+        return self._replace(variances=variances.astype(np.float32))
+
+    def shuffle_key(self) -> np.ndarray:
+        """A number for each galaxy that is as good as random, whatever its place and row."""
+        values = np.nan_to_num(self.mag) + np.float32(np.pi) * self.colors[:, 0]
+        return values.view(np.uint32) * np.uint32(2654435761) >> 8
 
 
-def noise_matrices(variances: np.ndarray) -> np.ndarray:
-    """The covariance of each galaxy's colours, which all share the reference band."""
-    return variances[:, :-1, None] * np.eye(variances.shape[1] - 1) + variances[:, -1:, None]
+def joined(parts: Sequence[Photometry]) -> Photometry:
+    return Photometry(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def to_padded(model: ColorModel) -> np.ndarray:
-    """The matrix from a model's adjacent colours to the colours of `Photometry`."""
-    return np.delete(model.band_offsets(), model.bands.index(model.reference_band), axis=0)
+def band_order(model: ColorModel) -> list[int]:
+    """The model's bands in the order of `Photometry.variances`."""
+    reference = model.bands.index(model.reference_band)
+    return [*(b for b in range(len(model.bands)) if b != reference), reference]
 
 
-def measure(columns: Mapping[str, np.ndarray], model: ColorModel) -> Photometry:
-    """Read the model's bands from galaxy columns. A missing band costs only that band."""
+def mag_bin(mag: np.ndarray) -> np.ndarray:
+    """The nearest of `MAGS`."""
+    return np.rint((mag - MAGS[0]) / (MAGS[1] - MAGS[0])).clip(0, len(MAGS) - 1).astype(np.int32)
+
+
+def measure(
+    columns: ReadColumns, model: ColorModel, limits: np.ndarray | None = None
+) -> Photometry:
+    """Read the model's bands from galaxy columns.
+
+    A blank in a band that was observed there is half the flux of that band's limit, give or take
+    as much. Any other blank costs only that band.
+    """
     unknown = np.full(len(columns["ra"]), np.nan)
-    bands = [band for band in model.bands if band != model.reference_band] + [model.reference_band]
-    # A row for each band, so that every step runs along the galaxies.
+    bands = [model.bands[b] for b in band_order(model)]
     mags = np.array([columns[f"mag_{band}"] for band in bands], np.float32)
     errors = np.array([columns.get(f"mag_{band}_err", unknown) for band in bands], np.float32)
     errors[~(errors >= 0)] = _USUAL_ERROR
-    errors = np.minimum(errors, MISSING_VARIANCE, out=errors)
-    variances = (errors * (1 + (errors / _NON_GAUSSIAN_ERROR) ** 2)) ** 2
-    known = np.isfinite(mags) & (variances < MISSING_VARIANCE)
-    variances[~known] = MISSING_VARIANCE
+    known = np.isfinite(mags) & (errors < _NO_ERROR)
+    # A flux below its own error says no more than one at its error.
+    faint = known & (errors > _ONE_SIGMA_MAG)
+    mags[faint] -= 2.5 * np.log10(errors[faint] / _ONE_SIGMA_MAG)
+    variances = np.where(known, np.minimum(errors, _ONE_SIGMA_MAG) ** 2, MISSING_VARIANCE)
     gaps = np.flatnonzero(~known.all(axis=0))
-    mags[:, gaps] = _filled(mags[:, gaps].T, variances[:, gaps].T, model, bands).T
+    mags[:, gaps] = _filled(mags[:, gaps].T, variances[:, gaps].T, model).T
     total = columns.get("mag_total", unknown).astype(np.float32)
     if model.total_band:
         total += mags[-1] - mags[bands.index(model.total_band)]
     total = np.where(np.isfinite(total), total, mags[-1])
-    total[gaps[known[:, gaps].sum(axis=0) < 2]] = np.nan
-    return Photometry(total, np.column_stack(mags[:-1] - mags[-1]), np.column_stack(variances))
+    total[(known.sum(axis=0) < 2) | ~(np.abs(total - MAGS.mean()) < np.ptp(MAGS) / 2)] = np.nan
+    if limits is not None and len(gaps) and np.isfinite(total).sum() > 2 * _WITNESSES:
+        vectors = geometry.unit_vectors(columns["ra"], columns["dec"])
+        bright = np.flatnonzero(total <= np.nanmedian(total))
+        near = geometry.quick_tree(vectors[bright]).query(vectors[gaps], _WITNESSES)[1]
+        undetected = ~known[:-1, gaps] & known[:-1, bright[near]].all(axis=2)
+        # A galaxy that is far too bright to have been missed has a fault, and not a limit.
+        undetected &= mags[:-1, gaps] > limits[:-1, None] - _FAULT_MAG
+        band, gap = np.nonzero(undetected)
+        mags[band, gaps[gap]], variances[band, gaps[gap]] = limits[band] + 0.75, 1.0
+    return Photometry(total, (mags[:-1] - mags[-1]).T.copy(), variances.T.astype(np.float32, "C"))
 
 
-def _filled(
-    mags: np.ndarray, variances: np.ndarray, model: ColorModel, bands: list[str]
-) -> np.ndarray:
+def _filled(mags: np.ndarray, variances: np.ndarray, model: ColorModel) -> np.ndarray:
     """Missing bands guessed from the nearest measured ones. Their huge variances disown them."""
-    known = variances < MISSING_VARIANCE
-    usual = np.append(to_padded(model) @ model.colors(_USUAL_Z, model.m_star(_USUAL_Z) + 2), 0)
-    order = np.array([model.bands.index(band) for band in bands])
+    known, order = variances < MISSING_VARIANCE, np.array(band_order(model))
+    usual = (model.band_offsets() @ model.blue_means.mean(axis=0))[order]
     nearness = 0.2 ** np.abs(order[:, None] - order)
     weight = known / (variances + 0.1)
     level = (weight * np.where(known, mags - usual, 0)) @ nearness / (weight @ nearness + 1e-30)
     return np.where(known, mags, usual + level)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Reader:
+    """How to read one survey's galaxies."""
+
+    #: The faint end of each band's magnitudes, in the order of `Photometry.variances`.
+    limits: np.ndarray
+    #: The faint end of the total magnitudes where the survey has its usual depth.
+    usual_limit: float
+    #: With a depth map: its usual value, and how far the limit moves with each magnitude of it.
+    mapped_depth: np.ndarray
+    #: The usual colours, and last the usual size, at each of `MAGS`.
+    usual: np.ndarray
+    #: From the local means of `_departures` to the offsets of the colours and their slopes with
+    #: size. It is zero unless they are seen to vary over the sky.
+    gain: np.ndarray
+    usual_departures: np.ndarray
+    #: The covariance of the offsets of the colours that are taken out.
+    variation: np.ndarray
+
+    def read(self, tile: Tile, model: ColorModel) -> tuple[Photometry, np.ndarray]:
+        """A tile's photometry, and how much deeper than usual the catalog is at each galaxy."""
+        galaxies = measure(tile.columns, model, self.limits)
+        around = _Neighbourhoods(tile, galaxies)
+        if not len(around.anchors):
+            return galaxies, np.zeros(len(tile))
+        deeper = around.limits(galaxies.mag) - self.usual_limit
+        deeper -= deeper.clip(-_LIMIT_NOISE_MAG, _LIMIT_NOISE_MAG)
+        mapped = tile.mapped_depth_mag(*around.anchors.T) - self.mapped_depth[0]
+        deeper = np.where(np.isfinite(mapped), mapped * self.mapped_depth[1], deeper)
+        nearest = geometry.quick_tree(around.anchors).query(tile.plane_tree.data)[1]
+        if self.gain.any():
+            departures, size = self._departures(galaxies, tile.columns, model)
+            local = (around.means(departures - self.usual_departures) @ self.gain.T)[nearest]
+            offset, slope = np.split(local, 2, axis=1)
+            colors = galaxies.colors - offset - slope * size[:, None]
+            galaxies = galaxies._replace(colors=colors.astype(np.float32))
+        return galaxies, deeper[nearest]
+
+    def _departures(
+        self, galaxies: Photometry, columns: ReadColumns, model: ColorModel
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each colour less the usual one, and the same times the size; and the size itself.
+
+        Size is the reference magnitude less the total. Colours from PSF magnitudes follow it, by
+        a slope that changes with the seeing.
+        """
+        values = _with_size(galaxies, columns, model)
+        values -= self.usual[mag_bin(np.nan_to_num(galaxies.mag))]
+        values = np.nan_to_num(values).clip(-_LARGEST_RESIDUAL, _LARGEST_RESIDUAL)
+        colors, size = values[:, :-1], values[:, -1]
+        colors *= galaxies.variances[:, :-1] < 1
+        return np.hstack([colors, colors * size[:, None]]), size
+
+
+def _with_size(galaxies: Photometry, columns: ReadColumns, model: ColorModel) -> np.ndarray:
+    size = np.nan_to_num(columns[f"mag_{model.reference_band}"] - galaxies.mag)
+    return np.column_stack([galaxies.colors, size])
+
+
+class _Neighbourhoods:
+    """The nearest galaxies round some of a tile's galaxies."""
+
+    def __init__(self, tile: Tile, galaxies: Photometry) -> None:
+        usable = np.flatnonzero(np.isfinite(galaxies.mag))
+        places = tile.plane_tree.data[usable]
+        chosen = galaxies.shuffle_key()[usable] % _ANCHOR_STRIDE == 0
+        # A small tile needs every galaxy, but only the `chosen` are a fair sample of a survey.
+        used = chosen if chosen.sum() > 10 else np.ones(len(chosen), bool)
+        self.anchors, self.chosen = places[used], chosen[used]
+        tree = tile.plane_tree if len(usable) == len(tile) else KDTree(places)
+        away, near = tree.query(self.anchors, _NEIGHBOURS, distance_upper_bound=_NEIGHBOUR_ARCMIN)
+        #: In proportion to the sky that each anchor stands for.
+        self.areas = np.minimum(away[:, _NEIGHBOURS // 4], _NEIGHBOUR_ARCMIN) ** 2
+        self.found = near < len(usable)
+        self.rows = np.append(usable, 0)[near]
+
+    def limits(self, mag: np.ndarray) -> np.ndarray:
+        ranked = np.sort(np.where(self.found, mag[self.rows], np.inf), axis=1)
+        return ranked[np.arange(len(ranked)), (LIMIT_QUANTILE * self.found.sum(axis=1)).astype(int)]
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        """Fewer neighbours than the full number give a mean that is shrunk towards zero."""
+        return np.einsum("an,anc->ac", self.found, values[self.rows]) / _NEIGHBOURS
+
+
+def fit_reader(patches: Sequence[Patch], model: ColorModel, area_arcmin2: float) -> Reader:
+    """Find a survey's usual depth and colours, and the ways in which they vary over its sky."""
+    parts = [measure(patch.tile.columns, model) for patch in patches]
+    own = [patch.own & np.isfinite(part.mag) for patch, part in zip(patches, parts, strict=True)]
+    galaxies = joined(list(map(Photometry.take, parts, own)))
+    values = np.vstack(
+        [
+            _with_size(g, p.tile.columns, model)[o]
+            for g, p, o in zip(parts, patches, own, strict=True)
+        ]
+    )
+    measured = galaxies.variances < MISSING_VARIANCE
+    bands = (galaxies.magnitudes() + values[:, -1:]).T
+    slices = np.array_split(np.argsort(galaxies.mag), int(np.clip(len(values) / 300, 1, 20)))
+    knots = [np.median(galaxies.mag[rows]) for rows in slices]
+    medians = np.transpose([np.median(values[rows], axis=0) for rows in slices])
+    n = 2 * galaxies.colors.shape[1]
+    reader = Reader(
+        limits=np.array(
+            [
+                np.quantile(b[m], 0.95) if m.any() else 0
+                for b, m in zip(bands, measured.T, strict=True)
+            ]
+        ),
+        usual_limit=0.0,
+        mapped_depth=np.array([np.nan, 1.0]),
+        usual=np.column_stack([np.interp(MAGS, knots, track) for track in medians]),
+        gain=np.zeros((n, n)),
+        usual_departures=np.zeros(n),
+        variation=np.zeros((n // 2, n // 2)),
+    )
+    departures = [
+        reader._departures(part, patch.tile.columns, model)[0]
+        for part, patch in zip(parts, patches, strict=True)
+    ]
+    each = np.vstack([rows[kept] for rows, kept in zip(departures, own, strict=True)])
+    limits, mapped, means, areas = [], [], [], []
+    for patch, part, rows in zip(patches, parts, departures, strict=True):
+        around = _Neighbourhoods(patch.tile, part)
+        inside = patch.own[around.rows[:, 0]] & around.chosen
+        limits.append(around.limits(part.mag)[inside])
+        mapped.append(patch.tile.mapped_depth_mag(*around.anchors[inside].T))
+        means.append(around.means(rows - each.mean(axis=0))[inside])
+        areas.append(around.areas[inside])
+    limit, depth, local, area = map(np.concatenate, (limits, mapped, means, areas))
+    if not len(limit):
+        return replace(reader, usual_limit=float(np.quantile(galaxies.mag, LIMIT_QUANTILE)))
+    # Each place counts by its sky, so that a dense clump of stars does not speak for a survey.
+    weight = np.minimum(area, 2 * np.median(area)) + 1e-9
+    middle = np.average(local, axis=0, weights=weight)
+    local = (local - middle) * np.sqrt(weight / weight.mean())[:, None]
+    # Real structure moves the local mean colour too, so only what varies far more is taken out.
+    chance = (np.cov(each.T) + 1e-6 * np.eye(n)) / _NEIGHBOURS
+    excess, directions = eigh(local.T @ local / len(local), chance)
+    clumping = _CLUMPING * max(1, len(each) / area_arcmin2 / _DENSE) ** 0.5
+    trust = np.clip(2 * (excess / clumping - 1), 0, 1) * (1 - 2 / np.maximum(excess, 2))
+    gain = chance @ (directions * trust) @ directions.T
+    taken = local @ gain[: n // 2].T
+    return replace(
+        reader,
+        usual_limit=float(np.median(limit)),
+        mapped_depth=_follows_map(limit, depth),
+        gain=gain,
+        variation=taken.T @ taken / len(taken),
+        usual_departures=each.mean(axis=0) + middle,
+    )
+
+
+def _follows_map(limit: np.ndarray, depth: np.ndarray) -> np.ndarray:
+    """The depth at the usual limit, and the slope: catalogs are often cut short of their depth."""
+    known = np.isfinite(depth)
+    if not known.any():
+        return np.array([np.nan, 1.0])
+    x, y = depth[known] - depth[known].mean(), limit[known] - limit[known].mean()
+    # Where the sample's depth hardly varies, the limit is taken to follow the map.
+    slope = (x @ y / len(x) + 0.03**2) / (x.var() + 0.03**2)
+    return np.array([np.median(depth[known]), np.clip(slope, 0, 1.2)])

@@ -1,6 +1,7 @@
-"""How a cluster's galaxies are spread in radius and brightness (Rykoff et al. 2014).
+"""What a halo is like: its galaxies' spread in radius and brightness, and how common it is.
 
-Lengths are physical, in Mpc/h; `dmag_star` is m - m*, in magnitudes.
+Lengths are physical, in Mpc/h; `dmag` is m - m*, in magnitudes. A halo's amplitude is its number
+of red satellites within `SCAN_RADIUS` that are brighter than `RICHNESS_DMAG`.
 """
 
 from typing import Any
@@ -9,38 +10,45 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from astroclust import Cosmology
+from astroclust.sky.cosmology import C_KM_S
 
 from .inner import inner
 
 #: Richness counts galaxies down to this m - m*, which is 0.2 L* (Rykoff et al. 2014).
-FAINTEST_DMAG = 1.75
-#: That cut is a ramp of this half width, so that nothing jumps with redshift (our own choice).
-RAMP_MAG = 0.15
-#: The aperture of the scan in redshift, in Mpc/h (our own choice; redMaPPer's is 0.5).
+RICHNESS_DMAG = 1.75
+#: Galaxies are used down to this m - m*. Fainter ones made the redshifts of real clusters worse.
+FAINTEST_DMAG = 1.9
+#: The aperture of the scan, in Mpc/h; redMaPPer's is 0.5.
 SCAN_RADIUS = 0.6
+#: No member is sought further from a centre than this, in arcmin.
+REACH_ARCMIN = 15.0
 # The NFW profile's scale radius and the radius of its flat core, in Mpc/h (Rykoff et al. 2014).
 _SCALE_RADIUS = 0.15
 _CORE_RADIUS = 0.1
-# No member is counted beyond this many Mpc/h (our own choice).
-_LARGEST_RADIUS = 2.0
-# The next three are our fit to the redMaPPer DR8 centrals, in magnitudes.
-#: The central galaxy's m - m* at a richness of 20.
-CENTRAL_DMAG = -1.3
-#: Its change with ln richness.
-CENTRAL_TREND = -0.3
-#: Its scatter.
-CENTRAL_SCATTER = 0.45
-# The two below are our own choices.
-#: The ln richness of a cluster that has not been measured yet.
-LOG_USUAL_RICHNESS = np.log(12.0)
-#: The scatter of its central's magnitude.
-USUAL_CENTRAL_SCATTER = 0.55
-# The central's offset from the gas in relaxed and in disturbed clusters, as one sigma on each
-# axis in Mpc/h, and the share of clusters that are disturbed (our own choices).
-_RELAXED_OFFSET = 0.03
-_DISTURBED_OFFSET = 0.15
-_DISTURBED_SHARE = 0.2
-# The clusters that X-ray and SZ surveys find are commonest at about this redshift (our own choice).
+#: The central galaxy's m - m* at an amplitude of 20, its change with ln amplitude, and its
+#: scatter, in magnitudes. They are those of the redMaPPer DR8 centrals (-1.3, -0.3 and 0.45), moved
+#: towards the fainter and more varied ones of X-ray groups.
+CENTRAL_DMAG = -1.2
+CENTRAL_TREND = -0.35
+CENTRAL_SCATTER = 0.55
+#: The share of haloes whose central is red and has sound photometry.
+HAS_CENTRAL = 0.85
+#: The amplitudes of the sources' haloes are log-normal, with this mean and width of the logarithm.
+LOG_USUAL_AMPLITUDE = np.log(18.0)
+LOG_AMPLITUDE_WIDTH = 1.15
+#: The slope of the haloes' cumulative counts, and their number above an amplitude of 20 in a
+#: comoving (Mpc/h)³ at z = 0.4. That is twice redMaPPer's in DES (Rykoff et al. 2016), since
+#: filaments look like haloes too.
+ABUNDANCE_SLOPE = 2.0
+_ABOVE_20 = 2e-5
+#: The counts fall off exponentially beyond this amplitude.
+RAREST_AMPLITUDE = 70.0
+#: The source's offset from its halo's centre, in relaxed, disturbed and merging clusters: the
+#: share of each, and one sigma on each axis in Mpc/h.
+OFFSET_SHARES = (0.65, 0.25, 0.1)
+OFFSET_SIGMAS = (0.03, 0.12, 0.3)
+# The clusters that X-ray and SZ surveys find are commonest between about these redshifts.
+_NEARBY_Z = 0.08
 _COMMONEST_Z = 0.3
 
 
@@ -48,14 +56,26 @@ def mpc_per_arcmin(z: ArrayLike, cosmology: Cosmology) -> np.ndarray:
     return cosmology.kpc_per_arcmin(z) / 1000 * cosmology.h0 / 100
 
 
-def log_redshift_prior(z: np.ndarray) -> np.ndarray:
-    """ln of how common a source's cluster is at each redshift, beside the commonest.
+def volume_per_arcmin2(z: np.ndarray, cosmology: Cosmology) -> np.ndarray:
+    """Comoving (Mpc/h)³ for each unit of redshift."""
+    depth = C_KM_S / 100 / cosmology.expansion_rate(z)
+    return (mpc_per_arcmin(z, cosmology) * (1 + z)) ** 2 * depth
+
+
+def abundance(z: np.ndarray, cosmology: Cosmology) -> np.ndarray:
+    """Haloes above an amplitude of 20, per arcmin² and unit of redshift."""
+    return _ABOVE_20 * np.exp(-1.5 * (z - 0.4)) * volume_per_arcmin2(z, cosmology)
+
+
+def source_redshifts(z: np.ndarray) -> np.ndarray:
+    """The prior density of a source's redshift.
 
     The volume grows with redshift, and massive clusters grow rare: z exp(-z / 0.3) has its median
-    at 0.5 and 15% past 1. It is level below its peak, since shallow lists are of nearby clusters.
+    at 0.5 and 15% past 1. Below its peak it is level down to z = 0.08, since shallow lists
+    are of nearby clusters.
     """
     ratio = np.maximum(z / _COMMONEST_Z, 1)
-    return np.log(ratio) + 1 - ratio
+    return np.minimum(z / _NEARBY_Z, 1) * ratio * np.exp(1 - ratio) / (3 * _COMMONEST_Z)
 
 
 def _nfw(radius: np.ndarray) -> np.ndarray:
@@ -65,9 +85,14 @@ def _nfw(radius: np.ndarray) -> np.ndarray:
     return (1 - np.abs(np.arccos(1 / x + 0j)) / np.sqrt(np.abs(x**2 - 1))) / (x**2 - 1)
 
 
-def enclosed(radius: ArrayLike) -> np.ndarray:
-    """The members within a radius, as a share of those within `SCAN_RADIUS`."""
-    return np.interp(np.asarray(radius, float), _RADII, _ENCLOSED) / _NORM
+#: The members within each of these radii, as a share of those within `SCAN_RADIUS`.
+RADII = np.linspace(0, 2, 2001)
+ENCLOSED = np.r_[0, np.cumsum(_nfw((RADII[1:] + RADII[:-1]) / 2) * np.pi * np.diff(RADII**2))]
+_NORM = np.interp(SCAN_RADIUS, RADII, ENCLOSED)
+ENCLOSED /= _NORM
+# One over the profile is a parabola in radius to within 0.4%.
+_FITTED = RADII[RADII >= _CORE_RADIUS]
+_NFW_2, _NFW_1, _NFW_0 = np.polyfit(_FITTED, _NORM / _nfw(_FITTED), 2, w=_nfw(_FITTED)).astype("f4")
 
 
 @inner
@@ -78,55 +103,39 @@ def radial(radius: Any) -> Any:
 
 
 @inner
-def log_central_brightness(dmag_star: Any, log_richness: Any, scatter: float) -> Any:
-    """ln of the central galaxy's density in magnitude."""
-    expected = CENTRAL_DMAG + CENTRAL_TREND * (log_richness - np.log(20.0))
-    return -0.5 * ((dmag_star - expected) / scatter) ** 2 - np.log(np.sqrt(2 * np.pi) * scatter)
+def central_brightness(dmag: Any, log_amplitude: Any) -> Any:
+    """The density of a central galaxy's magnitude."""
+    usual = CENTRAL_DMAG + CENTRAL_TREND * (log_amplitude - np.log(20))
+    return np.exp(-0.5 * ((dmag - usual) / CENTRAL_SCATTER) ** 2) / (2.5066 * CENTRAL_SCATTER)
 
 
-def central_brightness(dmag_star: Any, log_richness: Any, scatter: float) -> Any:
-    """The central galaxy's density in magnitude."""
-    return np.exp(log_central_brightness(dmag_star, log_richness, scatter))
+def schechter(dmag: np.ndarray, slope: float) -> np.ndarray:
+    """Galaxies per magnitude, with a weak tail for the very bright ones of merging clusters."""
+    luminosity = 10 ** (-0.4 * np.maximum(dmag, -8))
+    tail = 0.01 * np.exp(-0.5 * ((dmag + 1.5) / 0.7) ** 2)
+    return 0.921 * luminosity ** (slope + 1) * np.exp(-luminosity) + tail
+
+
+#: The luminosity function of red members has a slope of -1 (Rykoff et al. 2014).
+DMAGS = np.arange(-4.475, 4, 0.05)
+_RED_NORM = schechter(DMAGS, -1)[DMAGS < RICHNESS_DMAG].sum() * 0.05
+
+
+def luminosity(dmag: np.ndarray) -> np.ndarray:
+    """A halo's members per magnitude, which sum to 1 down to `RICHNESS_DMAG`."""
+    return schechter(dmag, -1) / _RED_NORM
+
+
+#: `luminosity` at `DMAGS`, for the kernels.
+_LUMINOSITY = luminosity(DMAGS)
 
 
 @inner
-def central_offset_terms(error_arcmin: Any, scale: Any) -> tuple[Any, Any, Any, Any]:
-    """The height and the rate of two Gaussians, each `height * exp(-rate * arcmin²)`."""
-    relaxed = 0.5 / (error_arcmin**2 + (_RELAXED_OFFSET / scale) ** 2)
-    disturbed = 0.5 / (error_arcmin**2 + (_DISTURBED_OFFSET / scale) ** 2)
-    share = _DISTURBED_SHARE
-    return (1 - share) * relaxed / np.pi, relaxed, share * disturbed / np.pi, disturbed
+def tabulated_luminosity(dmag: float) -> float:
+    place = min(max((dmag - DMAGS[0]) / 0.05, 0.0), len(DMAGS) - 1.001)
+    low = int(place)
+    return _LUMINOSITY[low] + (place - low) * (_LUMINOSITY[low + 1] - _LUMINOSITY[low])
 
 
-def central_offset(squared_arcmin: Any, error_arcmin: Any, scale: Any) -> Any:
-    """The central's density per arcmin², at a squared distance from a position with an error."""
-    near, near_rate, far, far_rate = central_offset_terms(error_arcmin, scale)
-    return near * np.exp(-near_rate * squared_arcmin) + far * np.exp(-far_rate * squared_arcmin)
-
-
-def schechter(dmag_star: np.ndarray) -> np.ndarray:
-    """The shape of the luminosity function, of slope -1."""
-    # Members brighter than a Schechter function allows do occur, as second centrals.
-    bright_tail = 0.02 * np.exp(-0.5 * (np.minimum(dmag_star + 1, 0) / 0.7) ** 2)
-    return np.exp(-(10 ** (-0.4 * np.maximum(dmag_star, -6)))) + bright_tail
-
-
-def _cut_schechter(dmag_star: np.ndarray) -> np.ndarray:
-    return schechter(dmag_star) * np.clip(
-        (FAINTEST_DMAG + RAMP_MAG - dmag_star) / (2 * RAMP_MAG), 0, 1
-    )
-
-
-def luminosity(dmag_star: np.ndarray) -> np.ndarray:
-    """The members per magnitude, which sum to 1 down to `FAINTEST_DMAG`."""
-    return _cut_schechter(dmag_star) / _SCHECHTER_NORM
-
-
-_RADII = np.linspace(0, 3, 3001)
-_MIDDLES = (_RADII[1:] + _RADII[:-1]) / 2
-_ENCLOSED = np.r_[0, np.cumsum(_nfw(_MIDDLES) * np.pi * np.diff(_RADII**2))]
-_NORM = np.interp(SCAN_RADIUS, _RADII, _ENCLOSED)
-# One over the profile is a parabola in radius to within 0.3%, and that form runs in SIMD lanes.
-_FITTED = np.linspace(_CORE_RADIUS, _LARGEST_RADIUS, 400)
-_NFW_2, _NFW_1, _NFW_0 = np.polyfit(_FITTED, _NORM / _nfw(_FITTED), 2, w=_nfw(_FITTED)).astype("f4")
-_SCHECHTER_NORM = _cut_schechter(np.arange(-5, 3, 0.01)).sum() * 0.01
+def log_luminosity(dmag: np.ndarray) -> np.ndarray:
+    return np.interp(dmag, DMAGS, np.log(_LUMINOSITY))

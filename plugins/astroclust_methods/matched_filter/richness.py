@@ -1,194 +1,168 @@
 """Richness and member probabilities at a known redshift and centre, as redMaPPer defines them."""
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy import float32
 
 from astroclust import kernel
 
-from .galaxies import CoverMap
 from .inner import inner
-from .neighbours import Neighbours, ScanPositions
-from .odds import Odds
-from .profiles import enclosed, radial
-from .rings import N_RINGS, RING_EDGES, empty_ring_cells, fill_ring_cover
-from .tables import Tables
+from .posterior import N_CENTERS
+from .profiles import ENCLOSED, RADII, REACH_ARCMIN, RICHNESS_DMAG, radial, tabulated_luminosity
+from .scan import RING_EDGES, Scratch, Sky, gather, member_odds
 
-# The aperture is (richness / 100) ** 0.2 Mpc/h (Rykoff et al. 2014).
-_PIVOT_RICHNESS = 100
-_APERTURE_POWER = 0.2
-# The rest are our own choices.
-# The aperture is no smaller than that of this richness, and no larger than this many Mpc/h.
-_LEAST_APERTURE_RICHNESS = 3.0
-_LARGEST_APERTURE = 1.3
+# The aperture is (richness / 100) ** 0.2 Mpc/h (Rykoff et al. 2014), within these bounds.
+_APERTURES = (0.5, 1.3)
 # Members are followed to this times the aperture, so that the outskirts are claimed too.
 _OUTSKIRTS = 1.5
 #: How far from a centre a member can lie, in Mpc/h.
-MEMBER_RADIUS = _LARGEST_APERTURE * _OUTSKIRTS
-# The aperture's edge is a ramp of this half width in Mpc/h, so that the richness does not jump.
+MEMBER_RADIUS = _APERTURES[1] * _OUTSKIRTS
+# The edges in radius (Mpc/h) and magnitude are ramps of these half widths, so that nothing jumps.
 _EDGE = 0.05
-#: No galaxy further from a centre than this, in Mpc/h, adds to the richness.
-COUNTING_RADIUS = _LARGEST_APERTURE + _EDGE
+_EDGE_MAG = 0.15
 # A galaxy less likely than this to be a member is not listed.
-_LEAST_PROBABILITY = 0.02
-# A galaxy this likely to be the central counts as inside the aperture, wherever it lies.
-_POSSIBLE_CENTRAL = 0.05
+_LEAST_PROBABILITY = 0.05
 # The field is clustered, which makes its counts scatter this many times a Poisson's variance.
 _FIELD_CLUMPING = 3.0
 # Zero always solves the equation for the richness, so the iteration comes down from above.
 _FIRST_RICHNESS = 300.0
 _MOST_ITERATIONS = 60
-# The radial profile's running sum has so many entries per Mpc/h.
-_ENCLOSED_INDEX = 1000
-_ENCLOSED = enclosed(np.arange(2 * _ENCLOSED_INDEX) / _ENCLOSED_INDEX)
 
-#: `outskirts` is how far the members are followed, in Mpc/h.
+#: What is given: the clusters of one `group` share out their galaxies, in order; `step` is that of
+#: their colours; `seen` is the share of the luminosity function that the catalog holds; `cover` is
+#: that of each ring. The last three are filled in.
 CLUSTER = np.dtype(
-    [(name, float) for name in ("richness", "richness_err", "masked_fraction", "outskirts")]
+    [
+        ("group", "i8"),
+        ("step", "i8"),
+        *((name, "f8") for name in ("east", "north", "scale", "m_star", "seen")),
+        ("galaxy", "i4", N_CENTERS),
+        ("central", "f4", N_CENTERS),
+        ("cover", "f4", len(RING_EDGES) - 1),
+        *((name, "f8") for name in ("richness", "richness_err", "masked_fraction")),
+    ],
+    align=True,
 )
-#: `inside` is the aperture. `probability` is that of being any member, and `red` a red one.
+#: `inside` is the aperture. `probability` is that of being any member, `red` a red one, and
+#: `central` the central.
 MEMBER = np.dtype(
     [
-        ("place", np.int64),
-        ("galaxy", np.int64),
+        *((name, "i4") for name in ("cluster", "galaxy")),
+        *((name, "f4") for name in ("probability", "red", "central")),
         ("inside", bool),
-        ("probability", float),
-        ("red", float),
     ],
     align=True,
 )
 
 
-class Scratch(NamedTuple):
-    """Scratch space for the galaxies near one place."""
-
-    #: From the centre, in Mpc/h.
-    radius: np.ndarray
-    #: Odds against the field, per unit of richness, as a red member and as any member.
-    red: np.ndarray
-    member: np.ndarray
-    #: The probability of being the central.
-    central: np.ndarray
-    #: The covered share of each ring.
-    cover: np.ndarray
-    ring_cells: np.ndarray
-
-
-def empty_scratch(n_galaxies: int) -> Scratch:
-    radius, red, member, central = np.empty((4, n_galaxies + 1), float32)
-    return Scratch(radius, red, member, central, np.empty(N_RINGS, float32), empty_ring_cells())
-
-
-@inner
-def _aperture(richness: float) -> float:
-    return min(
-        (max(richness, _LEAST_APERTURE_RICHNESS) / _PIVOT_RICHNESS) ** _APERTURE_POWER,
-        _LARGEST_APERTURE,
-    )
-
-
 @inner
 def _enclosed(radius: float) -> float:
-    return _ENCLOSED[int(_ENCLOSED_INDEX * radius)]
+    return ENCLOSED[int(radius / RADII[1])]
 
 
 @inner
-def _covered(cover: np.ndarray, scale: float, aperture: float) -> float:
+def _ramp(beyond: float, half_width: float) -> float:
+    return min(max(0.5 - beyond / (2 * half_width), 0.0), 1.0)
+
+
+@inner
+def _covered(cluster: Any, aperture: float) -> float:
     share = inside = 0.0
-    for ring in range(N_RINGS):
-        outer = _enclosed(min(RING_EDGES[ring + 1] * scale, aperture))
-        share += cover[ring] * (outer - inside)
-        inside = outer
+    for ring in range(len(cluster.cover)):
+        outer = _enclosed(min(RING_EDGES[ring + 1] * cluster.scale, aperture))
+        share, inside = share + cluster.cover[ring] * (outer - inside), outer
     return share / _enclosed(aperture)
-
-
-@inner
-def _count(
-    work: Scratch, free: np.ndarray, aperture: float32, amplitude: float32
-) -> tuple[float, float, float]:
-    """The sum of the satellites' probabilities in an aperture, its variance, and the centrals'."""
-    zero, one = float32(0), float32(1)
-    satellites = scatter = centrals = zero
-    for k in range(len(free)):
-        inside = (aperture + float32(_EDGE) - work.radius[k]) / float32(2 * _EDGE)
-        p = amplitude * work.red[k] / (one + amplitude * work.red[k])
-        share = (one - work.central[k]) * min(max(inside, zero), one) * free[k]
-        satellites += share * p
-        scatter += share * p * (one - p)
-        centrals += work.central[k] if inside > zero else zero
-    return float(satellites), float(scatter), float(centrals)
 
 
 @kernel
 def count_members(
-    sky: CoverMap,
-    t: Tables,
-    odds: Odds,
-    near: Neighbours,
-    work: Scratch,
-    places: ScanPositions,
-    steps: np.ndarray,
-    centers: np.ndarray,
-    center_probability: np.ndarray,
-    begin: int,
-    end: int,
-    clusters: np.ndarray,
-    members: np.ndarray,
-) -> int:
-    """Solve for the richness at each of a batch of places, which are the clusters' centres.
+    sky: Sky, clusters: np.ndarray, begin: int, work: Scratch, members: np.ndarray
+) -> tuple[int, int]:
+    """Solve for the richness of the clusters from `begin` on, and list their members.
 
-    Fills in a `CLUSTER` for each place and a `MEMBER` for each galaxy, and gives their number.
+    It stops at a group for which `members` may have no room. Gives the next cluster, and the
+    number of members.
     """
-    listed = 0
-    radius, red, member, central = work.radius, work.red, work.member, work.central
-    for place in range(begin, end):
-        step, span = steps[place], slice(near.start[place], near.start[place + 1])
-        galaxy, east, north = near.galaxy[span], near.east[span], near.north[span]
-        scale, free = t.scale[step], near.free[span]
-        for k in range(len(galaxy)):
-            g = galaxy[k]
-            red[k] = member[k] = central[k] = 0
-            if odds.first[g] <= step < odds.last[g]:
-                entry = np.uint64(odds.start[g] + step)
-                red[k], member[k] = odds.red[entry], odds.member[entry]
-        for k in range(len(galaxy)):
-            radius[k] = np.sqrt(east[k] * east[k] + north[k] * north[k]) * scale
-        for k in range(len(galaxy)):
-            weight = radial(radius[k]) * scale * scale
-            red[k], member[k] = red[k] * weight, member[k] * weight
-        for rank in range(centers.shape[1]):
-            g, chance = centers[place, rank], float32(center_probability[place, rank])
-            for k in range(len(galaxy) if g >= 0 else 0):
-                central[k] += chance if galaxy[k] == g else float32(0)
-        fill_ring_cover(sky, places.east[place], places.north[place], work.ring_cells, work.cover)
-        richness, scatter, seen, covered = _FIRST_RICHNESS, 0.0, 1.0, 1.0
+    listed = of_group = 0
+    odds, mag = sky.odds, sky.cells.key
+    red, blue, central, edge = np.empty((4, len(work.galaxy)), float32)
+    for c in range(begin, len(clusters)):
+        cluster = clusters[c]
+        if c > begin and cluster.group != clusters[c - 1].group:
+            for m in range(of_group, listed):
+                work.free[members[m].galaxy] = 1
+            of_group = listed
+            if listed > len(members) // 2:
+                return c, listed
+        step, scale = cluster.step, cluster.scale
+        reach = min(MEMBER_RADIUS / scale, REACH_ARCMIN)
+        faintest = min(cluster.m_star + RICHNESS_DMAG + _EDGE_MAG, sky.steps.faintest[step])
+        n = 0
+        for i in range(gather(sky.cells, cluster.east, cluster.north, reach, faintest, 0.0, work)):
+            g, radius = work.galaxy[i], work.distance[i] * scale
+            if step < odds.first[g]:
+                continue
+            density = radial(radius) * scale * scale
+            as_red = odds.red[odds.start[g] + step] * density
+            scanned = as_red * tabulated_luminosity(mag[g] - sky.steps.m_star[step])
+            blue[n] = max(member_odds(odds, g, step) * density - scanned, 0)
+            red[n], central[n] = as_red * tabulated_luminosity(mag[g] - cluster.m_star), 0
+            edge[n] = _ramp(mag[g] - cluster.m_star - RICHNESS_DMAG, _EDGE_MAG) * work.free[g]
+            for rank in range(N_CENTERS):
+                central[n] += cluster.central[rank] * (cluster.galaxy[rank] == g)
+            work.galaxy[n], work.distance[n] = g, radius
+            n += red[n] + blue[n] + central[n] > 1e-5
+
+        richness, aperture, amplitude, scatter, seen = _FIRST_RICHNESS, 0.0, 0.0, 0.0, 1.0
         for _ in range(_MOST_ITERATIONS):
-            aperture = _aperture(richness)
-            covered = _covered(work.cover, scale, aperture)
-            seen = max(covered * t.red_seen[places.shift[place], step], 0.01)
+            aperture = min(max((richness / 100) ** 0.2, _APERTURES[0]), _APERTURES[1])
+            cluster.masked_fraction = 1 - _covered(cluster, aperture)
+            seen = max((1 - cluster.masked_fraction) * cluster.seen, 0.02)
             amplitude = richness / _enclosed(aperture)
-            satellites, scatter, centrals = _count(
-                work, free, float32(aperture), float32(amplitude)
-            )
-            previous, richness = richness, centrals + satellites / seen
-            if abs(richness - previous) < 0.002 * previous + 0.005:
+            counted, scatter = _count(red, blue, central, edge, work, n, aperture, amplitude)
+            change = counted / seen + cluster.central.sum() - richness
+            richness += change
+            if abs(change) < 0.002 * richness + 0.005:
                 break
-        # An error in the count feeds back through the probabilities, and is enlarged by that.
-        gain = 1 / max(1 - scatter / max(richness * seen, 1e-9), 0.4)
-        variance = _FIELD_CLUMPING * scatter * gain / seen**2 + max(richness, 1) * (1 - seen) / seen
-        cluster = clusters[place]
-        cluster.richness, cluster.richness_err = richness, np.sqrt(variance)
-        aperture = _aperture(richness)
-        cluster.masked_fraction, cluster.outskirts = 1 - covered, aperture * _OUTSKIRTS
-        amplitude = richness / _enclosed(aperture)
-        for k in range(len(galaxy)):
-            p = free[k] * amplitude * member[k] / (1 + amplitude * member[k])
-            p = min(central[k] + (1 - central[k]) * p, 1.0)
-            if (p >= _LEAST_PROBABILITY) & (radius[k] < cluster.outskirts):
-                row = members[listed]
-                row.place, row.galaxy, row.probability = place, galaxy[k], p
-                row.inside = radius[k] < aperture or central[k] > _POSSIBLE_CENTRAL
-                row.red = central[k] + (p - central[k]) * red[k] / member[k] if member[k] else p
+        cluster.richness = richness
+        hidden = richness * max(1 - seen, 0) / seen
+        cluster.richness_err = np.sqrt(_FIELD_CLUMPING * scatter / seen**2 + hidden)
+
+        for i in range(n):
+            g, as_red, either = work.galaxy[i], amplitude * red[i], amplitude * (red[i] + blue[i])
+            satellite = (1 - central[i]) * edge[i] / (1 + either)
+            p = min(central[i] + satellite * either, work.free[g])
+            inside = work.distance[i] < aperture or central[i] > _LEAST_PROBABILITY
+            if p >= _LEAST_PROBABILITY and (inside or work.distance[i] < _OUTSKIRTS * aperture):
+                member = members[min(listed, len(members) - 1)]
+                member.cluster, member.galaxy, member.inside = c, g, inside
+                member.probability, member.central = p, min(central[i], p)
+                member.red = min(central[i] + satellite * as_red, p)
+                work.free[g] -= p
                 listed += 1
-    return listed
+    for m in range(of_group, listed):
+        work.free[members[m].galaxy] = 1
+    return len(clusters), listed
+
+
+@inner
+def _count(
+    red: np.ndarray,
+    blue: np.ndarray,
+    central: np.ndarray,
+    edge: np.ndarray,
+    work: Scratch,
+    n: int,
+    aperture: float,
+    amplitude: float,
+) -> tuple[float, float]:
+    """The sum of the red satellites' probabilities in an aperture, and its variance."""
+    one, total, scatter = float32(1), float32(0), float32(0)
+    for i in range(np.uint64(n)):
+        inside = float32(0.5) + (float32(aperture) - work.distance[i]) * float32(0.5 / _EDGE)
+        share = (one - central[i]) * edge[i] * min(max(inside, float32(0)), one)
+        p = float32(amplitude) * red[i] / (one + float32(amplitude) * (red[i] + blue[i]))
+        total += share * p
+        scatter += share * p * (one - p)
+    return float(total), float(scatter)

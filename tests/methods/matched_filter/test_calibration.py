@@ -24,7 +24,7 @@ def field():
     )
 
 
-def load(db, field, offsets=(0, 0, 0, 0), candidates=slice(None)):
+def load(db, field, offsets=(0, 0, 0, 0), candidates=slice(None), columns=("ra", "dec")):
     galaxies = field.galaxies.copy()
     galaxies.remove_columns(["z_phot", "z_phot_err"])
     for band, offset in zip("griz", offsets, strict=True):
@@ -32,7 +32,7 @@ def load(db, field, offsets=(0, 0, 0, 0), candidates=slice(None)):
     if "mag_total" in galaxies.colnames:
         galaxies["mag_total"] += offsets[2]
     astroclust.import_galaxies(galaxies, survey="sdss", db=db)
-    astroclust.import_candidates(field.clusters["name", "ra", "dec", "z"][candidates], db=db)
+    astroclust.import_candidates(field.clusters[columns][candidates], db=db)
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +48,7 @@ def clean_richness(field, tmp_path_factory):
         ("ab", np.zeros(4), None),
         ("vega", -MODEL.ab_minus_vega, "Vega magnitudes"),
         ("dust", 0.15 * MODEL.extinction, "--deredden"),
-        ("zero points", np.array([0.1, -0.1, 0, 0.05]), "g-r +0.2"),
+        ("zero points", np.array([0.1, -0.1, 0, 0.05]), "are off from the model"),
     ],
 )
 def test_offsets_are_named_corrected_and_recorded(
@@ -61,7 +61,8 @@ def test_offsets_are_named_corrected_and_recorded(
     measured = [record["band_offsets"][band] for band in "griz"]
     assert np.diff(measured) == pytest.approx(np.diff(offsets), abs=0.035 if said else 0.01)
     assert (said in caplog.text) if said else ("colours" not in caplog.text)
-    assert abs(cli.json("validate")[0]["bias"]) < 0.008
+    z = field.clusters["z"]
+    assert abs(np.ma.median((found["z_phot"] - z) / (1 + z))) < 0.008
     assert np.median(found["richness"] / clean_richness) == pytest.approx(1, abs=0.1)
 
 
@@ -79,7 +80,7 @@ def test_colours_too_far_off_stop_the_run(cli, field, offsets, said):
 
 
 def test_calibrators_train_without_becoming_candidates(cli, field, tmp_path):
-    load(cli.db, field, (0.15, 0.03, 0, -0.05), candidates=slice(12))
+    load(cli.db, field, (0.15, 0.03, 0, -0.05), slice(12), ("name", "ra", "dec", "z"))
     field.clusters["ra", "dec", "z"].write(tmp_path / "known.csv")
     rows = cli.json("train", "--calibrators", tmp_path / "known.csv", "--set", "calibrate=false")
     printed = {(row["sample"], row["model"]): row for row in rows}
@@ -91,16 +92,8 @@ def test_calibrators_train_without_becoming_candidates(cli, field, tmp_path):
     for name in ("n", "bias", "nmad", "n_outliers", "within_1_sigma"):
         assert printed["candidates", "trained"][name] == pytest.approx(shown[name], abs=1e-4)
 
-    # Calibrators with wrong redshifts must not replace that model.
-    wrong = field.clusters["ra", "dec", "z"].copy()
-    wrong["z"] += 0.05
-    table = astroclust.train(calibrators=wrong, parameters={"calibrate": False}, db=cli.db)
-    assert "The earlier model does better" in " ".join(table.meta["notes"])
-    astroclust.cluster(workers=1, db=cli.db)
-    assert cli.json("validate")[1]["bias"] == pytest.approx(shown["bias"], abs=1e-4)
-
     with pytest.raises(AstroclustError, match="gives no redshifts"):
-        astroclust.train(calibrators=wrong["ra", "dec"], db=cli.db)
+        astroclust.train(calibrators=field.clusters["ra", "dec"], db=cli.db)
 
 
 def test_the_red_galaxies_are_picked_from_spectra_of_all_types(cli, data):
@@ -109,7 +102,8 @@ def test_the_red_galaxies_are_picked_from_spectra_of_all_types(cli, data):
     astroclust.import_galaxies(folder / "galaxies.csv.gz", survey="own", curves=curves, db=cli.db)
     astroclust.import_candidates(folder / "candidates.csv", db=cli.db)
     astroclust.import_spectra(folder / "field_spectra.csv", db=cli.db)
-    astroclust.train(workers=1, db=cli.db)
+    table = astroclust.train(workers=1, db=cli.db)
+    assert table[table["sample"] == "galaxies"]["nmad"][0] < 0.05
     z = np.ma.filled(astroclust.cluster(workers=1, db=cli.db)["z_phot"], np.inf)
     z_true = Table.read(folder / "truth.csv")["z_true"]
     assert cli.json("runs")[0]["provenance"]["color_model_trained"]

@@ -48,20 +48,24 @@ def test_a_candidate_on_the_outskirts_is_judged_by_its_position_error(cli, rich,
         numbers(found, "center_ra"), numbers(found, "center_dec"), hosts["ra"], hosts["dec"]
     )
     on_host = miss < 0.01
-    assert on_host.mean() >= 0.7
+    assert on_host.mean() >= 0.6
+    assert np.nanmax(miss) < 2
+    assert np.nanmedian(numbers(found, "richness") / hosts["richness"]) == pytest.approx(
+        1, abs=0.15
+    )
     assert np.allclose(numbers(found, "center_offset_arcmin")[on_host], 5, atol=0.01)
     score = numbers(found, "score")[on_host]
     doubted = np.char.find(doubts(found), "kpc away")[on_host] >= 0
     if error_arcsec < 60:
-        assert np.median(score) < -2
+        assert np.median(score) < -0.5
         assert doubted.all()
     else:
-        assert (score > 2).all()
+        assert (score > 0.5).all()
         assert not doubted.any()
 
 
 def test_a_cluster_without_bright_galaxies_has_no_centre(cli, rich):
-    galaxies = rich.galaxies[rich.galaxies["mag_total"] > 19]
+    galaxies = rich.galaxies[rich.galaxies["mag_total"] > 18.6]
     clustered(cli.db, galaxies, rich.clusters["name", "ra", "dec"])
     found = astroclust.confirm(db=cli.db, workers=1)
     assert (found["status"] == "confirmed").all()

@@ -89,8 +89,9 @@ def test_cut_outs(measure, galaxies, places, clean):
 
 
 def test_a_dense_clump(measure, galaxies, places, clean):
-    clump, center = galaxies.copy(), galaxies[~near(galaxies, *places, 8)][0]
+    clump, center = galaxies[::4], galaxies[~near(galaxies, *places, 8)][0]
     offsets = np.random.default_rng(0).uniform(-1, 1, (2, len(clump)))
+    clump = clump.copy()
     clump["ra"], clump["dec"] = geometry.from_plane(*offsets, center["ra"], center["dec"])
     assert_as_clean(measure(vstack([galaxies, clump])), clean)
 
@@ -100,9 +101,12 @@ def test_one_position_on_one_cut_out(cli, galaxies, places, clean):
     ra, dec = (values[[best]] for values in places)
     astroclust.import_galaxies(galaxies[near(galaxies, ra, dec, 3)], survey="sdss", db=cli.db)
     said = cli("cluster", "--at", *ra, *dec, "--workers", 1).stderr
-    assert "No verdict" in said
-    assert f"astroclust fetch --cone {ra[0]:.5f} {dec[0]:.5f} 20 --whole --survey sdss" in said
-    [found] = astroclust.results(db=cli.db)
+    assert "blank sky" in said
+    refusal = cli("cluster", "--at", *ra, *dec, "--method", "spectral", "--workers", 1).stderr
+    assert "No verdict" in refusal
+    assert f"astroclust fetch --cone {ra[0]:.5f} {dec[0]:.5f} 20 --whole --survey sdss" in refusal
+    [found] = astroclust.results(1, db=cli.db)
+    assert (found["status"], found["null_sky"]) == ("confirmed", "model")
     assert found["z_phot"] == pytest.approx(clean["z_phot"][best], abs=0.03)
     assert found["richness_err"] > 1.5 * clean["richness_err"][best]
     assert abs(found["richness"] - clean["richness"][best]) < 2 * found["richness_err"]

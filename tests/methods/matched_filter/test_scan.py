@@ -1,80 +1,127 @@
-"""The compiled scan against the equations of docs/matched-filter.md, written out plainly."""
+"""The compiled posterior against the equations of docs/matched-filter.md, written out plainly."""
 
 import numpy as np
 import pytest
-from scipy.interpolate import make_interp_spline
 from scipy.special import logsumexp
-from scipy.stats import norm
+from scipy.stats import multivariate_t, norm
 
 from astroclust import Cosmology, Survey, Tile
+from astroclust.colors import STUDENT_T_DOF
 from astroclust.sky import geometry
-from astroclust_methods.matched_filter import MatchedFilter, likelihood, profiles, simd_math
-from astroclust_methods.matched_filter.background import COLOR_MAGS, MAGS
-from astroclust_methods.matched_filter.neighbours import unclaimed_positions
+from astroclust_methods.matched_filter import MatchedFilter, profiles
+from astroclust_methods.matched_filter.finder import Finder
+from astroclust_methods.matched_filter.photometry import MAGS, mag_bin
+from astroclust_methods.matched_filter.populations import in_flux, noise_matrices
+
+LOG_N = np.linspace(-2, 7, 300)
 
 
-def test_the_approximate_exponential_and_logarithm():
-    for x in np.r_[0, np.geomspace(1e-4, 1e30, 300)].astype(np.float32):
-        assert simd_math.decay(x) == pytest.approx(np.exp(-x), abs=1e-5)
-        assert simd_math.log(1 + x) == pytest.approx(np.log1p(float(x)), rel=1e-5, abs=2e-7)
-
-
-def test_the_radial_profile_is_nfw():
-    radius = np.linspace(0, 2, 200)
-    nfw = profiles._nfw(radius) / profiles._NORM
-    assert profiles.radial(radius) == pytest.approx(nfw, rel=0.003)
-
-
-def plain_log_odds(finder, background, east, north, step, error):
-    """With every galaxy as a possible central, and the integral over richness as a sum."""
-    t, galaxies = finder.tables, finder.galaxies
-    scale = t.scale[step]
-    distance = np.hypot(galaxies.east - east, galaxies.north - north)
-    near = np.flatnonzero(distance < profiles.SCAN_RADIUS / scale + 2.5 * error)
-    photometry = galaxies.photometry.take(galaxies.row[near])
-    weights = make_interp_spline(COLOR_MAGS, background.weights, k=1)(photometry.mag)
-    field = np.sum(likelihood.densities(photometry, t.field) * weights, axis=1)
-    field *= background.counts[np.abs(photometry.mag[:, None] - MAGS).argmin(axis=1)]
-    dmag_star = photometry.mag - t.m_star[step]
-    red = likelihood.densities(photometry, t.satellites)[:, step] / field
-    central = likelihood.densities(photometry, t.centrals)[:, step] / field
-    log_n = np.linspace(-2, 7, 400)
-    log_prior = norm.logpdf(log_n, np.log(12), 0.9) + np.log(log_n[1] - log_n[0])
-
-    def log_evidence(x0, y0):
-        radius = np.hypot(galaxies.east[near] - x0, galaxies.north[near] - y0) * scale
-        x = red * profiles.luminosity(dmag_star) * profiles.radial(radius) * scale**2
-        x = x[(radius > 0) & (radius < profiles.SCAN_RADIUS)]
-        each = np.log1p(np.exp(log_n)[:, None] * x).sum(axis=1) - np.exp(log_n) * seen
-        return logsumexp(each + log_prior), log_n[np.argmax(each + log_prior)]
-
-    seen = t.all_seen[80, step]
-    terms = [log_evidence(east, north)[0] + np.log(1 - 0.85 * t.central_seen[80, step])]
-    for j in np.flatnonzero(dmag_star < 0.6):
-        evidence, best = log_evidence(galaxies.east[near[j]], galaxies.north[near[j]])
-        weight = 0.85 * central[j] * profiles.central_offset(distance[near[j]] ** 2, error, scale)
-        weight *= profiles.central_brightness(dmag_star[j], best, profiles.CENTRAL_SCATTER)
-        terms.append(evidence + np.log(weight + 1e-300))
-    return logsumexp(terms)
-
-
-def test_the_scan_gives_the_odds_of_the_equations(sky):
+@pytest.fixture(scope="module")
+def finder(sky):
     columns = {name: np.asarray(column) for name, column in sky.galaxies.columns.items()}
-    fitted = MatchedFilter(blue_share=0).prepare(Survey.from_columns(columns, name="s82"))._prepared
+    model = MatchedFilter().prepare(Survey.from_columns(columns, name="s82"))._model
     tile = Tile(columns, 0.0, 0.0, Cosmology())
-    finder = fitted.finder(fitted.index(tile)[0], tile.cosmology)
-    clusters = sky.clusters[(sky.clusters["z"] > 0.2) & (sky.clusters["z"] < 0.7)]
-    east, north = geometry.to_plane(clusters["ra"].data, clusters["dec"].data, 0.0, 0.0)
-    # Each cluster, and the blank sky beside it, where no hole is near.
-    east, north = np.r_[east, east + 5] + 0.1, np.r_[north, north]
-    whole = tile.coverage.fraction(east, north, 3.5) == 1
-    east, north, z = east[whole], north[whole], np.tile(clusters["z"], 2)[whole]
-    places = unclaimed_positions(east, north, np.full(len(z), 0.2), np.full(len(z), 80))
-    ours = finder.scan_at(places, z).curves[:, 0]
-    plain = [
-        plain_log_odds(finder, fitted.fields.backgrounds[0], *place, 0.2)
-        for place in zip(east, north, finder.steps(z), strict=True)
-    ]
-    assert min(plain) < 0 and max(plain) > 30
-    # The scan tries only four centrals, and integrates by Laplace's method.
-    assert ours == pytest.approx(plain, abs=0.2)
+    everywhere = np.pad(tile.plane_tree.data[::20], ((0, 0), (0, 1)), constant_values=0.2)
+    return Finder(model, tile, *model.read(tile), everywhere)
+
+
+def test_the_profiles_are_normalised_and_nfw():
+    radius, dmag = np.arange(0.0005, 0.6, 0.001), np.arange(-5, 1.75, 0.01)
+    assert profiles.radial(radius) == pytest.approx(
+        profiles._nfw(radius) / profiles._NORM, rel=0.005
+    )
+    assert np.sum(2 * np.pi * radius * profiles.radial(radius)) == pytest.approx(1000, rel=0.01)
+    assert profiles.luminosity(dmag).sum() == pytest.approx(100, rel=0.01)
+
+
+def test_noise_is_gaussian_in_flux():
+    residual = np.linspace(-1, 1, 9)
+    assert in_flux(residual, 1e-6) == pytest.approx(residual, abs=1e-3)
+    assert in_flux(residual, 1.0) == pytest.approx(1.086 * (10 ** (0.4 * residual) - 1), rel=0.1)
+
+
+def test_the_densities_are_students_t(finder):
+    populations, every = finder.model.populations, np.arange(len(finder.model.populations.kind))
+    galaxies = finder.photometry.take(
+        np.flatnonzero(finder.photometry.variances.max(1) < 1)[::4000]
+    )
+    for ours, mag, colors, variances in zip(
+        populations.densities(galaxies), *galaxies, strict=True
+    ):
+        mags = np.full(len(every), mag)
+        residuals = in_flux(colors - populations.colors(every, mags), variances[:-1])
+        shapes = populations.scatter(every, mags) + noise_matrices(variances[None])
+        theirs = np.array(
+            [
+                multivariate_t.pdf(r, None, s, STUDENT_T_DOF)
+                for r, s in zip(residuals, shapes, strict=True)
+            ]
+        )
+        notable = theirs > 1e-6 * theirs.max()
+        assert (ours / ours.max())[notable] == pytest.approx(
+            (theirs / theirs.max())[notable], rel=0.01
+        )
+
+
+def plain_odds(finder, center, step):
+    """One trial's odds as the source and by chance, with the integral over amplitude as a sum."""
+    model, (east, north, mag) = finder.model, finder.sky.cells[:3]
+    steps, n_steps = model.steps, len(model.steps.z)
+    scale, z = steps.scale[step], steps.z[step]
+    radius = np.hypot(east - east[center], north - north[center]) * scale
+    near = np.flatnonzero((radius < 0.6) & (mag < steps.m_star[step] + 1.9))
+    galaxies, rows = finder.photometry.take(near), mag_bin(mag[near])
+    densities = model.populations.densities(galaxies)
+    densities /= np.sum(densities * model.field[rows], axis=1, keepdims=True)
+    blue = n_steps + step // 2 + np.array([0, n_steps // 2])
+    member = densities[:, step] * profiles.luminosity(MAGS[rows] - steps.m_star[step])
+    counts = profiles.luminosity(MAGS[rows, None] - model.populations.m_star[blue] - 0.3)
+    member += 0.25 * (1 + 2 * z) * np.mean(densities[:, blue] * counts, axis=1)
+    x = (member * profiles.radial(radius[near]) * scale**2)[near != center]
+    seen = model.scanned[finder.depth[center], step]
+    each = np.log1p(np.exp(LOG_N)[:, None] * x).sum(axis=1) - np.exp(LOG_N) * seen
+    prior = norm.logpdf(LOG_N, np.log(18), 1.15)
+    log_odds, best = logsumexp(each + prior) + np.log(LOG_N[1] - LOG_N[0]), np.argmax(each + prior)
+    usual = steps.m_star[step] - 1.2 - 0.35 * (LOG_N[best] - np.log(20))
+    own = 0.85 * densities[:, step] * norm.pdf(mag[near], usual, 0.55) + 0.15 * member
+    odds = own[near == center][0] * (
+        np.exp(log_odds) if log_odds < 0 else (1 + log_odds / 20) ** 20
+    )
+    haloes = steps.abundance[step] * 2 * (np.exp(LOG_N[best]) / 20) ** -2
+    haloes *= np.exp(-min(np.exp(LOG_N[best]) / 70, 2.5))
+    return odds, odds * haloes / np.exp(prior[best])
+
+
+def is_whole(finder, east, north):
+    return finder.tile.coverage.fraction(east, north, 5.0) == 1
+
+
+def test_a_trial_has_the_odds_of_the_equations(finder):
+    trials, cells = finder.trials[0], finder.sky.cells
+    trials = trials[np.argsort(trials["odds"])]
+    trials = trials[finder.model.steps.z[trials["step"]] > 0.25]
+    trials = trials[-np.unique(np.geomspace(1, len(trials) / 2, 80).astype(int))]
+    trials = trials[is_whole(finder, cells.east[trials["galaxy"]], cells.north[trials["galaxy"]])]
+    plain = np.log([plain_odds(finder, t["galaxy"], t["step"]) for t in trials])
+    assert plain[:, 0].min() < 0 and plain[:, 0].max() > 20
+    assert np.log(trials["odds"]) == pytest.approx(plain[:, 0], abs=0.25)
+    assert np.log(trials["odds"] * trials["chance"]) == pytest.approx(plain[:, 1], abs=0.3)
+
+
+def test_the_score_of_a_lone_cluster_is_that_of_one_halo(finder, sky):
+    """Where one halo is all there is, the greedy posterior is a plain sum over the trials."""
+    lone = sky.clusters[(sky.clusters["projected_with"] == "") & (sky.clusters["z"] < 0.7)]
+    east, north = geometry.to_plane(lone["ra"].data, lone["dec"].data, 0.0, 0.0)
+    ours = finder.sources(np.column_stack([east + 0.1, north, np.full(len(lone), 0.2)]))[1]
+    trials, cells, steps, plain = finder.trials[0], finder.sky.cells, finder.model.steps, []
+    for x, y, z in zip(east + 0.1, north, lone["z"], strict=True):
+        away = np.hypot(cells.east[trials["galaxy"]] - x, cells.north[trials["galaxy"]] - y)
+        near = (away * steps.scale[trials["step"]] < 0.9) & (
+            np.abs(steps.z[trials["step"]] - z) < 0.15
+        )
+        some, sigmas = trials[near], np.array([[0.03], [0.12], [0.3]])
+        width2 = 3.3 * (0.2**2 + (sigmas / steps.scale[some["step"]]) ** 2)
+        offset = [0.65, 0.25, 0.1] @ (2 / np.pi / width2 * (1 + away[near] ** 2 / width2) ** -3)
+        source = np.sum(some["odds"] * offset * steps.source[some["step"]])
+        plain.append(np.log(source / (1 + np.sum(some["odds"] * some["chance"]))))
+    assert np.median(np.abs(np.log(ours.sum(axis=(1, 2))) - plain)) < 0.1
