@@ -92,6 +92,8 @@ class VelocityFit(_Membership):
     r200_kpc_err: float = np.nan
     m200_msun: float = np.nan
     m200_msun_err: float = np.nan
+    #: For each galaxy, its number in `details["subclusters"]`, or NaN.
+    subcluster: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)

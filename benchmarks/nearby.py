@@ -18,7 +18,7 @@ from tools import DATA, astroclust_cli, scratch
 
 import astroclust
 from astroclust.api.compare import compare
-from astroclust.engine.velocity_start import VIRGO
+from astroclust.engine.velocities.starts import VIRGO
 from astroclust.simulation.nearby import simulate_nearby_cluster
 from astroclust.sky.cosmology import C_KM_S
 from astroclust.sky.geometry import from_plane, separation_arcmin

@@ -8,9 +8,9 @@ from astroclust import defaults
 from astroclust.catalog.rows import to_json
 from astroclust.engine.driver import make_run
 from astroclust.engine.record import RunOptions
+from astroclust.engine.velocities.starts import candidate_starts
+from astroclust.engine.velocities.surveys import store_velocities, survey_for_candidates
 from astroclust.engine.velocity_run import plan_dynamics
-from astroclust.engine.velocity_start import candidate_starts
-from astroclust.engine.velocity_survey import store_velocities, survey_for_candidates
 from astroclust.errors import AstroclustError
 from astroclust.method import Method
 from astroclust.registry import make_method

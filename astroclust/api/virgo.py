@@ -12,9 +12,9 @@ from astroclust.catalog.spectra import any_spectra
 from astroclust.catalog.surveys import all_surveys
 from astroclust.engine.driver import make_run
 from astroclust.engine.record import RunOptions
+from astroclust.engine.velocities.starts import choose_start
+from astroclust.engine.velocities.surveys import store_velocities, survey_for_candidates
 from astroclust.engine.velocity_run import plan_virgo
-from astroclust.engine.velocity_start import choose_start
-from astroclust.engine.velocity_survey import store_velocities, survey_for_candidates
 from astroclust.method import Method
 from astroclust.registry import make_method
 from astroclust.run_kinds import VIRGO

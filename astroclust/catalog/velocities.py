@@ -82,7 +82,7 @@ def _results(db: Database, run_id: int) -> Iterator[dict[str, Any]]:
     # A peak that was chosen in review speaks for its photometric redshift above z_known.
     return db.query(
         "SELECT candidate AS name, ra, dec, position_err_arcsec, center_ra, center_dec, z_spec, "
-        "z_known, z_phot, run_id, survey, "
+        "z_spec_rival, z_known, z_phot, run_id, survey, "
         "iif(z_best_origin = 'review' OR peak > 1, z_best, NULL) AS review "
         "FROM results JOIN runs ON runs.id = run_id WHERE run_id = ? ORDER BY number",
         [run_id],

@@ -59,8 +59,8 @@ def command(
     details = json.loads(table["details"].tolist()[0] or "{}")
     if not as_json:
         _show_substructure(details)
-    if warning := details.get("warning"):
-        say(f"Warning: {warning}")
+    if reason := table["reason"].tolist()[0]:
+        say(f"Warning: {reason}")
     say(f"Run {table.meta['run']}: {method}. The view `memberships` lists the galaxies.")
 
 

@@ -35,6 +35,7 @@ _COMPARED = (
     "score",
     "z_phot",
     "richness",
+    "spec_score",
 )
 # Standard deviations. Randoms denser than this are taken to lie on clusters.
 _CLIP_SIGMA = 3

@@ -111,6 +111,9 @@ class _AtKnownRedshifts:
     def field_radius_arcmin(self) -> float:
         return self.method.field_radius_arcmin
 
+    def remeasure(self, tile: Tile, centers: Positions, z: np.ndarray) -> Detections | None:
+        return self.method.remeasure(tile, centers, z)
+
     def detect_many(self, tile: Tile, positions: _PositionsWithRedshifts) -> Detections:
         found = checked_values(self.method.detect_many(tile, positions), len(positions))
         rows = np.flatnonzero(np.isfinite(positions.z_richness))

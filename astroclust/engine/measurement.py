@@ -12,6 +12,7 @@ from astroclust.engine.detection_rows import describe
 from astroclust.engine.jobs import Parts, Runner
 from astroclust.engine.plugin_output import checked_rows, checked_values
 from astroclust.engine.tiles import SurveyStore
+from astroclust.engine.velocities.members import spectral_scores
 from astroclust.errors import AstroclustError
 from astroclust.field import Positions, Tile
 from astroclust.method import Detections, Method
@@ -154,14 +155,18 @@ def as_tables(
         tables = {"detections": dict(found.values)}
         if not task.at_randoms:
             found = checked_rows(found, len(positions), len(tile))
-            tables = describe(tile, spectra, positions, found)
+            tables = describe(task.store, task.method, tile, spectra, positions, found)
+    if task.at_randoms:
+        tables["detections"]["spec_score"] = spectral_scores(spectra, positions, task.cosmology)
+    else:
+        row = tables["members"].pop("row")
     if task.store.record.is_registered and not task.at_randoms:
         # An error that was only estimated is no part of the survey.
         own = [
             name for name in tile.columns if name in task.store.record.columns or "_err" not in name
         ]
-        tables["galaxies"] = {name: tile.columns[name][found.members["row"]] for name in own}
-        tables["galaxies"]["position"] = found.members["position"]
+        tables["galaxies"] = {name: tile.columns[name][row[row >= 0]] for name in own}
+        tables["galaxies"]["position"] = tables["members"]["position"][row >= 0]
     for name in tables.keys() - {"detections"}:
         tables[name]["number"] = numbers[tables[name].pop("position")]
     detections = tables["detections"]

@@ -6,16 +6,16 @@ from functools import partial
 
 import numpy as np
 
-from astroclust.columns import Columns, Tables, concatenate
+from astroclust.columns import Columns, Tables, concatenate, take_rows
 from astroclust.engine.driver import Findings, Plan
 from astroclust.engine.jobs import Parts, Runner
 from astroclust.engine.measurement import Task
 from astroclust.engine.plugin_output import checked_fit
 from astroclust.engine.record import Setup
-from astroclust.engine.velocity_claims import Settlement
-from astroclust.engine.velocity_galaxies import Velocities
-from astroclust.engine.velocity_rows import no_fit, tables_of
-from astroclust.engine.velocity_start import Start, core_arcmin, sharpened
+from astroclust.engine.velocities.claims import Settlement
+from astroclust.engine.velocities.galaxies import Velocities, reach_arcmin
+from astroclust.engine.velocities.rows import no_fit, tables_of
+from astroclust.engine.velocities.starts import Start, core_arcmin, sharpened
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.field import Field, MissingColumnError, Positions
 from astroclust.method import VelocityFit
@@ -23,15 +23,11 @@ from astroclust.registry import blaming
 from astroclust.run_kinds import DYNAMICS, VIRGO
 from astroclust.science.dynamics import SLOWEST_HUBBLE_FLOW_KM_S
 from astroclust.sky import geometry, pixels
-from astroclust.sky.cosmology import C_KM_S, Cosmology
 
-# All these constants are our own choices.
-# Kpc. A candidate's spectra are taken past the turnaround of the richest clusters.
-_CANDIDATE_REACH_KPC = 15_000.0
 # Fewer velocities than this are not worth giving to a method.
 _FEWEST_GALAXIES = 3
 # A job holds up to this many candidates of one HEALPix pixel of this order (7 degrees across).
-_JOB_CANDIDATES = 25
+_JOB_CANDIDATES = 60
 _JOB_ORDER = 3
 
 
@@ -66,7 +62,7 @@ def _measure_one(start: Start, others: Sequence[Start], setup: Setup, runner: Ru
     start = replace(start, cz_km_s=own["starts"]["cz_km_s"].item())
     places = _positions(others)
     separation = geometry.separation_arcmin(places.ra, places.dec, start.ra, start.dec)
-    near = np.flatnonzero(separation < _reach_arcmin(start, task.cosmology))
+    near = np.flatnonzero(separation < reach_arcmin(start.cz_km_s, task.cosmology))
     rivals = _fit_all([others[row] for row in near.tolist()], task, runner, first=1)
     settlement = Settlement.of([own, *rivals.only("detections", "claims")], task.cosmology)
     tables = {
@@ -93,36 +89,24 @@ def _by_sky(places: Positions) -> Iterator[list[int]]:
             yield rows[begin : begin + _JOB_CANDIDATES].tolist()
 
 
-def _reach_arcmin(start: Start, cosmology: Cosmology) -> float:
-    """How far out a start's galaxies are taken. NaN if it has no redshift."""
-    if not start.is_candidate:
-        return np.inf
-    z = np.maximum(start.cz_km_s, SLOWEST_HUBBLE_FLOW_KM_S) / C_KM_S
-    return float(_CANDIDATE_REACH_KPC / cosmology.kpc_per_arcmin(z))
-
-
 def _fit_job(task: Task, list_all: bool, job: list[tuple[int, Start]], threads: int) -> Tables:
     """The rows of some clusters, and in the table `starts` the velocities that they began at."""
     cosmology = task.cosmology
     starts = _sharpened([start for _, start in job], task)
-    reaches = [_reach_arcmin(start, cosmology) for start in starts]
-    cones = [(s.ra, s.dec, r) for s, r in zip(starts, reaches, strict=True) if np.isfinite(r)]
-    galaxies = Velocities.read(task.store, None if np.isinf(reaches).any() else cones)
+    cones = [(s.ra, s.dec, reach_arcmin(s.cz_km_s, cosmology)) for s in starts]
+    cones = [cone for cone in cones if np.isfinite(cone[2])]
+    galaxies = Velocities.read(task.store, cones if starts[0].is_candidate else None)
     found: list[Tables] = []
-    for (number, _), start, reach in zip(job, starts, reaches, strict=True):
-        rows, separation = galaxies.within(start.ra, start.dec, np.nan_to_num(reach, posinf=np.inf))
-        field = Field(
-            galaxies.columns,
-            rows=rows,
-            separation_arcmin=separation,
-            ra=start.ra,
-            dec=start.dec,
+    for (number, _), start in zip(job, starts, strict=True):
+        field = galaxies.field(
+            start.ra,
+            start.dec,
+            start.cz_km_s,
+            cosmology,
+            is_whole=not start.is_candidate,
             position_err_arcsec=start.listed[2] if start.listed else np.nan,
-            cz_km_s=start.cz_km_s,
             cz_range_km_s=start.cz_range_km_s,
             distance_mpc=start.distance_mpc,
-            footprint=galaxies.footprint_of(rows),
-            cosmology=cosmology,
             seed=task.seed,
         )
         fit = _fit(task, start, field)
@@ -137,8 +121,8 @@ def _sharpened(starts: list[Start], task: Task) -> list[Start]:
     cones = {s: (s.ra, s.dec, core_arcmin(s, task.cosmology)) for s in starts if s.is_rough}
     galaxies, moved = Velocities.read(task.store, list(cones.values())), {}
     for start, cone in cones.items():
-        rows, separation = galaxies.within(*cone)
-        moved[start] = sharpened(start, separation, galaxies.columns["cz"][rows], task.cosmology)
+        near = take_rows(galaxies.columns, galaxies.within(*cone)[0])
+        moved[start] = sharpened(start, near, task.cosmology)
     return [moved.get(start, start) for start in starts]
 
 

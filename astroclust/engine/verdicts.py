@@ -3,21 +3,28 @@
 import numpy as np
 from sqlite_utils import Database
 
+from astroclust import defaults
 from astroclust.catalog import runs, surveys
 from astroclust.catalog.queries import rows_of
-from astroclust.catalog.runs import read_null_summary
+from astroclust.catalog.runs import read_null_sample, read_null_summary
 from astroclust.columns import Columns, take_rows
 from astroclust.engine.reviewed.crossmatch import match_run
 from astroclust.errors import AstroclustError
-from astroclust.science import density, mixture
+from astroclust.science import density, mixture, significance
 from astroclust.science.columns import numbers
 
 RULES = ("p_false", "density")
-# Our own choice. The coadd measures i = 22.5 or so to 10 sigma, and single-epoch SDSS about 21.
+#: Spectra confirm at this share of the cut, so they add at most that share to the false rate.
+SPECTRA_SHARE = 0.2
+#: Spectra that were taken only at the candidates leave the randoms none to compare with. So the
+#: share of blank places that reach a score is never taken to be below A exp(-score / B): that of
+#: places in zCOSMOS with 80 spectra within 3 arcmin.
+_FOLLOW_UP = (0.2, 3.0)
+# The coadd measures i = 22.5 or so to 10 sigma, and single-epoch SDSS about 21.
 _COADD_LIKE_DEPTH_MAG = 21.9
 _READ = [
     *("number", "status", "p_false", "p_false_floor", "p_real", "z_phot", "n_spec", "depth_mag"),
-    *("density_500kpc", "density_1arcmin"),
+    *("density_500kpc", "density_1arcmin", "spec_score", "position_err_arcsec"),
 ]
 
 
@@ -26,17 +33,41 @@ def judge(
 ) -> None:
     """Write the status of each candidate that has data. A `purity` chooses the cut on p_false."""
     found = _with_data(catalog, run)
+    found |= _weigh_spectra(catalog, run, found)
     if rule == "density":
         verdicts, max_p_false = by_density(catalog, run, found), None
     else:
         if purity:
             max_p_false = _cut_for_purity(catalog, run, found, purity)
         verdicts = _by_p_false(found, max_p_false or 0.0)
+    by_photometry = verdicts["status"] == "confirmed"
+    by_spectra = found["p_false_spec"] <= SPECTRA_SHARE * (max_p_false or 0.0)
+    grounds = np.array([None, "photometry", "spectra", "both"])
+    verdicts["confirmed_by"] = grounds[by_photometry + 2 * by_spectra]
+    verdicts["status"] = np.where(by_spectra, "confirmed", verdicts["status"]).astype(object)
+    verdicts |= {name: found[name] for name in ("p_false_spec", "p_real")}
     runs.update_detections(catalog, run.id, found["number"], verdicts)
     cut = {"rule": rule, "max_p_false": max_p_false, "wanted_purity": purity}
     runs.update_run(catalog, run.id, cut)
     # The cross-match goes by z_best, which a verdict can change.
     match_run(catalog, run)
+
+
+def _weigh_spectra(catalog: Database, run: runs.Run, found: Columns) -> Columns:
+    """How often the spectra crowd so at a random position, and what that does to p_real."""
+    score = found["spec_score"]
+    summary = read_null_summary(catalog, run) if run.kind.null_sample == "randoms" else None
+    if summary is None or np.isnan(score).all():
+        return {"p_false_spec": np.full(len(score), np.nan)}
+    randoms = read_null_sample(catalog, run, ["spec_score", "depth_mag", "position_err_arcsec"])
+    randoms["score"], area_arcmin2 = randoms["spec_score"], summary["area_deg2"] * 3600
+    p = significance.false_match_probability(found | {"score": score}, randoms, area_arcmin2)[0]
+    p = np.maximum(p, _FOLLOW_UP[0] * np.exp(-score / _FOLLOW_UP[1])).clip(max=1)
+    # Of the candidates whose spectra would confirm them by default, this share is real.
+    is_strong = p <= SPECTRA_SHARE * defaults.MAX_P_FALSE
+    n_false = len(p) * (summary["false_share"] or 0.0) * SPECTRA_SHARE * defaults.MAX_P_FALSE
+    purity = is_strong * (1 - n_false / (1 + is_strong.sum()))
+    return {"p_false_spec": p, "p_real": np.maximum(found["p_real"], purity.clip(0, 0.99))}
 
 
 def _with_data(catalog: Database, run: runs.Run) -> Columns:

@@ -14,6 +14,7 @@ from astroclust.sky import geometry
 from astroclust.sky.cosmology import C_KM_S, Cosmology
 
 __all__ = [
+    "KNOWN_RANGE_KM_S",
     "MEMBER_R200",
     "R200_DOUBT",
     "SLOWEST_HUBBLE_FLOW_KM_S",
@@ -33,17 +34,19 @@ __all__ = [
 _SCATTER = 0.13
 #: Below this, cz / H0 says nothing of the distance. Our own choice.
 SLOWEST_HUBBLE_FLOW_KM_S = 300.0
+#: The range of velocity that is searched for a cluster whose redshift is known.
+KNOWN_RANGE_KM_S = 3000.0
 #: A member lies within this many R200 of the centre, in space. Our own choice.
 MEMBER_R200 = 3.0
 # In R200; our own choices. With this scale, the profile below follows a projected NFW profile of
 # concentration 4 inside R200. Orbits end near the next radius.
 _SCALE_R200 = 0.2
 _SPLASHBACK_R200 = 2.0
-# The dispersion goes as 1 + R to minus this. Our own choice: between a flat profile and the
-# Jeans solution for mildly radial orbits.
-_DISPERSION_SLOPE = 0.2
-# The mean projected radius of the galaxies within R200 on the sky, by `surface_density`.
-_MEAN_RADIUS_R200 = 0.48
+# In R200. The dispersion is level inside this radius and falls as R^-1/2 beyond, much as the Jeans
+# equation has it for an NFW halo with mildly radial orbits.
+_LEVEL_R200 = 0.9
+# The centre's dispersion over that of all the galaxies within R200, by `surface_density`.
+_CENTRAL_DISPERSION = 1.067
 # Equally likely ratios of the true R200 to the one from the dispersion. Our own choice.
 R200_DOUBT = (0.83, 0.93, 1.0, 1.07, 1.2)
 # Rings of equal width and points on each, at which the cover of R200 is sampled. Our own choices.
@@ -58,7 +61,7 @@ def surface_density(r: np.ndarray) -> np.ndarray:
 
 def dispersion_profile(r: np.ndarray) -> np.ndarray:
     """A typical cluster's dispersion at projected r, in R200, over that of all within R200."""
-    return np.asarray(((1 + r) / (1 + _MEAN_RADIUS_R200)) ** -_DISPERSION_SLOPE)
+    return _CENTRAL_DISPERSION / np.sqrt(np.sqrt(1 + (r / _LEVEL_R200) ** 2))
 
 
 def share_within_r200(r: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from astroclust.sky.cosmology import C_KM_S
 __all__ = [
     "FEWEST_FOR_DISPERSION",
     "PHOTO_Z_TOLERANCE",
+    "TYPICAL_SIGMA_KM_S",
     "Kinematics",
     "clip_members",
     "dispersion",
@@ -19,7 +20,7 @@ __all__ = [
     "weighted_mean",
 ]
 
-# The estimators are those of Beers et al. (1990); the constants are our own choices.
+# The estimators are those of Beers et al. (1990).
 FEWEST_FOR_DISPERSION = 5
 _FEWEST_FOR_BIWEIGHT = 15
 # Clipping starts from the spectra within this of the first guess.
@@ -28,8 +29,8 @@ _WINDOW_KM_S = 5000.0
 # A handful of true members leave wider gaps between themselves.
 _GAP_KM_S = 1000.0
 _GAP_AMONG_FEW_KM_S = 1500.0
-# Stands in for the dispersion in the redshift's error, where it cannot be measured.
-_TYPICAL_SIGMA_KM_S = 500.0
+#: Stands in for a dispersion that cannot be measured. It is never stored as one.
+TYPICAL_SIGMA_KM_S = 500.0
 _BOOTSTRAPS = 200
 # A smaller dispersion is not told from none.
 _LOWEST_SIGMA_KM_S = 10.0
@@ -141,7 +142,7 @@ def kinematics(z: np.ndarray, z_err: np.ndarray | None = None, *, seed: int = 0)
     order = np.lexsort((error, z))
     velocity, error = rest_frame_velocity(z, center)[order], error[order]
     sigma = _intrinsic_dispersion(velocity, error) if n >= FEWEST_FOR_DISPERSION else np.nan
-    variance = np.nan_to_num(sigma, nan=_TYPICAL_SIGMA_KM_S) ** 2 + error**2
+    variance = np.nan_to_num(sigma, nan=TYPICAL_SIGMA_KM_S) ** 2 + error**2
     center_err = float(np.sqrt(variance.mean() / n)) * z_per_km_s
     if np.isnan(sigma):
         return Kinematics(n, center, center_err)

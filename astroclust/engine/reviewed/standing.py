@@ -12,10 +12,10 @@ from astroclust.catalog.detections import Row
 from astroclust.catalog.runs import Run
 from astroclust.engine.reviewed.matching import same_candidate, same_detection
 from astroclust.engine.reviewed.votes import tally
+from astroclust.engine.velocities.members import weigh_spectra
 from astroclust.ingest.spectra import read_spectra
 from astroclust.science.redshifts import MAX_DZ_SPECTRA, differ
 from astroclust.science.repeats import distinct_spectra
-from astroclust.science.spectral_evidence import weigh_spectra
 from astroclust.sky import geometry, pixels
 
 #: How far from a candidate spectra are read, to measure a chosen peak. Our choice.
@@ -196,7 +196,7 @@ def _measure_peak(db: Database, run: Run, found: Row, peak: Row) -> Row:
         z_phot=z_phot,
         z_phot_err=z_phot_err,
         cosmology=run.cosmology,
-        seed=run.seed,
+        richness=peak["richness"] or 0,
     )
     n_members = int(np.sum(of_peak & (listed["is_member"] > 0)))
     return {"peak": peak["peak"], "n_members": n_members, **measured}

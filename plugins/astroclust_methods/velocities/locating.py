@@ -1,53 +1,37 @@
-"""What the methods for nearby clusters share: finding the cluster near the start."""
+"""What the methods for velocities share: finding the cluster near the start."""
 
 from abc import abstractmethod
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import ClassVar
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from threadpoolctl import ThreadpoolController
 
 from astroclust import AstroclustError, Field, Method, UsageError, VelocityFit
 from astroclust.science import spectroscopy
-from astroclust.science.dynamics import MEMBER_R200, Frame
+from astroclust.science.dynamics import Frame
 from astroclust.sky.cosmology import C_KM_S
 from astroclust.sky.geometry import separation_arcmin
-from astroclust_methods.velocities.peaks import (
-    NoClusterError,
-    along_line_of_sight,
-    densest,
-    peak_above,
-)
-from astroclust_methods.velocities.sparse import fit_sparse
 
-#: Of a method's own fit. Our own choice.
-FEWEST_MEMBERS = 5
-# Our own choices. No fit looks further than this from the cluster's velocity, in km/s; but this
-# many of the nearest galaxies are kept at any velocity, to show where spectra were taken.
-_DEPTH_KM_S = 21_000.0
-_ALWAYS_KEPT = 2000
-_SETTING = (
-    "ra",
-    "dec",
-    "position_err_arcsec",
-    "cz_km_s",
-    "cz_range_km_s",
-    "distance_mpc",
-    "footprint",
-    "cosmology",
-    "seed",
-)
+#: The size of a cluster's core: Mpc east, Mpc north and km/s.
+_CORE = np.array([0.4, 0.4, 600.0])
+#: The peak is sought from this many of the galaxies nearest to the start.
+_MOST_SEEDS = 100
+# Finding the loaded libraries takes longer than a fit.
+_libraries = cache(ThreadpoolController)
+
+
+class NoClusterError(Exception):
+    """Why there is taken to be no cluster."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class VelocityMethod(Method):
-    """A method that starts from the densest place in phase space near the given one."""
+    """A method that starts from the peak of the density in phase space near the given place."""
 
     commands: ClassVar[tuple[str, ...]] = ("virgo",)
-    #: With fewer members than this within R200, the sparse fit stands. Our own choice.
-    fewest_within_r200: ClassVar[float] = FEWEST_MEMBERS
 
     #: How far the cluster may be from the start.
     search_mpc: float = 2.0
@@ -72,78 +56,38 @@ class VelocityMethod(Method):
     def fit_velocities(self, field: Field) -> VelocityFit:
         if field.cz_km_s is None:
             raise AstroclustError("It needs velocities: use it with `astroclust virgo`.")
-        start = Frame.at_start(self._slice_of(field))
+        start = Frame.at_start(field)
         try:
             # On matrices this small, threads cost ten times what they save.
             with _libraries().limit(limits=1):
-                fit = self._checked_against(start, self._best_fit(start))
+                return self._checked_against(start, self.fit_from(self._peak_near(start)))
         except NoClusterError as cause:
             warning = f"No cluster was found: {cause}. Check the position and the velocity."
             return VelocityFit(probability=np.zeros(len(field)), details={"warning": warning})
-        probability = np.zeros(len(field))
-        probability[start.field.rows] = fit.probability
-        return replace(fit, probability=probability)
 
-    def _slice_of(self, field: Field) -> Field:
-        """The field less what lies far in front or behind, which in a deep survey is most of it."""
-        near = np.abs(Frame.at_start(field).velocity) < self.search_km_s + _DEPTH_KM_S
-        near[:_ALWAYS_KEPT] = True
-        rows = np.flatnonzero(near)
-        return Field(
-            {name: field[name] for name in ("ra", "dec", "cz", "cz_err") if name in field},
-            rows=rows,
-            separation_arcmin=field.separation_arcmin[rows],
-            **{name: getattr(field, name) for name in _SETTING},
-        )
+    def _peak_near(self, start: Frame) -> Frame:
+        """The frame about the galaxy at the peak.
 
-    def _best_fit(self, start: Frame) -> VelocityFit:
-        """The method's own fit where the spectra support it, and else the sparse one."""
-        range_km_s = start.field.cz_range_km_s or 2 * self.search_km_s
-        try:
-            here = along_line_of_sight(start, self.search_km_s)
-            sparse = fit_sparse(here, range_km_s, self._member_r200)
-        except NoClusterError as cause:
-            # Nothing is at the start itself, but that may be only roughly known.
-            with suppress(NoClusterError):
-                return self.fit_from(self._densest(start))
-            raise cause from None
-        if sparse.details["n_within_r200"] >= self.fewest_within_r200:
-            with suppress(NoClusterError):
-                center = Frame(start.field, sparse.center_ra, sparse.center_dec, sparse.cz)
-                fit = self.fit_from(peak_above(center))
-                if _is_same_system(fit, sparse, center):
-                    return fit
-        # A position that was only typed may lie on a cluster's flank, which is no system itself.
-        if np.isnan(start.field.position_err_arcsec):
-            with suppress(NoClusterError):
-                host = self._checked_against(start, self.fit_from(self._densest(start)))
-                if self._holds(host, sparse, start):
-                    return host
-        return sparse
-
-    def _holds(self, host: VelocityFit, part: VelocityFit, start: Frame) -> bool:
-        """Whether a well-sampled cluster has a poorer system within its R200 and its velocities."""
-        center = Frame(start.field, host.center_ra, host.center_dec, host.cz)
-        inside = 1000 * center.radius_mpc < host.r200_kpc
-        offset = separation_arcmin(part.center_ra, part.center_dec, center.ra, center.dec)
-        return bool(
-            host.probability[inside].sum() >= max(self.fewest_within_r200, part.probability.sum())
-            and 1000 * offset * center.mpc_per_arcmin < host.r200_kpc
-            and abs(part.cz - host.cz) / center.stretch < 2 * host.sigma_v
-        )
-
-    @property
-    def _member_r200(self) -> float:
-        return MEMBER_R200
-
-    def _densest(self, start: Frame) -> Frame:
-        offset = np.hypot(start.radius_mpc / self.search_mpc, start.velocity / self.search_km_s)
-        seeds = np.flatnonzero(
-            (start.radius_mpc < self.search_mpc) & (np.abs(start.velocity) < self.search_km_s)
-        )
-        require_enough(len(seeds))
+        Ending on a galaxy makes all that follows the same from any start below that peak.
+        """
+        radius, speed = start.radius_mpc, np.abs(start.velocity)
+        rows = np.flatnonzero((radius < self.search_mpc + 2) & (speed < self.search_km_s + 3000))
+        points = np.column_stack([start.xy_mpc[rows], start.velocity[rows]]) / _CORE
+        offset = np.hypot(radius[rows] / self.search_mpc, speed[rows] / self.search_km_s)
+        seeds = np.argsort(offset)[: min(_MOST_SEEDS, np.sum(offset < 1))]
+        if not len(seeds):
+            raise NoClusterError(f"no spectrum lies {self._search_text()}")
         # Of two clumps, the user more likely means the one nearer to the start.
-        return densest(start, seeds, np.exp(-2 * offset**2), self.search_mpc + 2)
+        height = _closeness(points[seeds], points).sum(axis=1) - 0.9
+        peak = points[[seeds[np.argmax(height / (1 + (3 * offset[seeds]) ** 2) ** 2)]]]
+        # On the sky the start counts as one galaxy, which matters only among a few.
+        for _ in range(200):
+            weights = _closeness(peak, points)
+            before, peak = peak, weights @ points / (weights.sum() + np.array([1, 1, 0]))
+            if np.abs(peak - before).max() < 3e-3:
+                break
+        row = rows[_closeness(peak, points).argmax()]
+        return Frame(start.field, *(float(start.field[name][row]) for name in ("ra", "dec", "cz")))
 
     def _checked_against(self, start: Frame, fit: VelocityFit) -> VelocityFit:
         offset = separation_arcmin(fit.center_ra, fit.center_dec, start.ra, start.dec)
@@ -169,16 +113,10 @@ class VelocityMethod(Method):
         return f"within {self.search_mpc:g} Mpc and {self.search_km_s:g} km/s of the start"
 
 
-# Finding the loaded libraries takes longer than a sparse fit.
-_libraries = cache(ThreadpoolController)
-
-
-def _is_same_system(fit: VelocityFit, sparse: VelocityFit, center: Frame) -> bool:
-    """Whether a fit that was free to move has stayed with the cluster at the start."""
-    offset = separation_arcmin(fit.center_ra, fit.center_dec, center.ra, center.dec)
-    offset_kpc = 1000 * offset * center.mpc_per_arcmin
-    offset_km_s = abs(fit.cz - center.cz) / center.stretch
-    return not (offset_kpc > 0.6 * sparse.r200_kpc or offset_km_s > sparse.sigma_v)
+def _closeness(places: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """A Gaussian kernel between each place and each point, shape (places, points)."""
+    # Held level far out, because underflow is slow.
+    return np.exp(-0.5 * np.minimum(cdist(places, points, "sqeuclidean"), 200))
 
 
 def core_members(frame: Frame, radius_mpc: float = 1.0) -> np.ndarray:
@@ -197,7 +135,5 @@ def recentred(frame: Frame, rows: np.ndarray) -> Frame:
 
 
 def require_enough(n_members: float) -> None:
-    if n_members < FEWEST_MEMBERS:
-        raise NoClusterError(
-            f"too few galaxies are gathered there ({int(n_members)}; {FEWEST_MEMBERS} are needed)"
-        )
+    if n_members < spectroscopy.FEWEST_FOR_DISPERSION:
+        raise NoClusterError(f"too few galaxies are gathered there ({int(n_members)})")

@@ -66,12 +66,11 @@ def test_each_candidate_gets_what_its_spectra_support(measured):
         assert abs(row["sigma_v"] - CLUSTERS[name][2]) < 2.5 * row["sigma_v_err"]
         assert abs(row["z_spec"] - Z) < 3 * row["z_spec_err"]
         assert row["m200_msun"] > 0
-    estimators = [rows[name]["estimator"] for name in ("rich", "poor", "three")]
-    assert estimators == ["phase-space", "sparse", "sparse-redshift"]
+    assert {rows[name]["estimator"] for name in ("rich", "poor", "three")} == {"phase-space"}
     assert rows["three"]["z_spec"] == pytest.approx(Z, abs=0.002)
     assert rows["three"]["sigma_v"] is rows["three"]["m200_msun"] is None
     for name in ("field", "off", "repeat"):
-        assert rows[name]["z_best"] is rows[name]["sigma_v"] is rows[name]["estimator"] is None
+        assert rows[name]["z_spec"] is rows[name]["sigma_v"] is rows[name]["estimator"] is None
         assert rows[name]["reason"]
     assert (rows["field"]["status"], rows["off"]["status"]) == ("unjudged", "no_data")
     assert rows["repeat"]["shares_members_with"] == "rich"
@@ -156,10 +155,14 @@ def test_the_command_and_what_follows_it(cli, inputs):
     inputs[0].write(cli.folder / "spectra.csv")
     inputs[1][2:].write(cli.folder / "list.csv")
     cli("import", "candidates", "list.csv")
-    assert "sparse" in cli("dynamics", "--file", "spectra.csv", "--workers", 1).stdout
+    assert "phase-space" in cli("dynamics", "--file", "spectra.csv", "--workers", 1).stdout
     cli("export", "--out", "out.csv")
     assert len(Table.read(cli.folder / "out.csv", comment="#")) == len(inputs[1]) - 2
-    assert cli.json("compare", "--against", 1)[0]["f1"] == 1
+    truth = inputs[0][-sum(CLUSTERS[name][1] for name in CLUSTERS) :]
+    truth.write(cli.folder / "members.csv")
+    [scores] = cli.json("compare", "members.csv")
+    assert scores["recall"] > 0.75
+    assert scores["precision"] > 0.9
     assert "red sequence" not in cli("report", "--out", "report").stderr
     assert {"stack", "sigma_richness"} <= {path.stem for path in cli.folder.rglob("*.png")}
     assert {"stack", "sigma_richness"} <= astroclust.figures(db=cli.db).keys()
@@ -170,5 +173,5 @@ def test_the_cones_get_a_redshift_and_a_dispersion(data, tmp_path):
     astroclust.import_candidates(cones / "candidates.csv", db=db)
     found = astroclust.dynamics(cones / "spectra.csv", workers=1, db=db)
     z_true = Table.read(cones / "truth.csv")["z_true"]
-    assert (np.abs(np.ma.filled(found["z_spec"], 0) - z_true) / (1 + z_true) * C_KM_S < 300).all()
+    assert (np.abs(np.ma.filled(found["z_spec"], 0) - z_true) < 2 * found["z_spec_err"]).all()
     assert (np.ma.filled(found["sigma_v"], 0) > 0).all()

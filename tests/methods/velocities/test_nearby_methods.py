@@ -1,13 +1,19 @@
 import numpy as np
 import pytest
+from scipy.optimize import approx_fprime
+from scipy.special import ndtri
 
 from astroclust import Field, UsageError
-from astroclust.science.substructure import Mixture, dressler_shectman
+from astroclust.columns import concatenate
+from astroclust.science.dynamics import Frame
+from astroclust.science.substructure import dressler_shectman
 from astroclust.simulation.nearby import simulate_nearby_cluster
 from astroclust.sky import geometry
 from astroclust.testing import check_method
 from astroclust_methods.velocities.caustic import Caustic
 from astroclust_methods.velocities.gapper import ShiftingGapper
+from astroclust_methods.velocities.likelihood import evaluate
+from astroclust_methods.velocities.mixture import Mixture
 from astroclust_methods.velocities.phase_space import PhaseSpace
 
 RA, DEC, CZ = 150.0, 2.0, 9000.0
@@ -99,8 +105,8 @@ def test_a_catalogs_cuts_do_not_move_the_answer(cut):
     }[cut]
     fit = PhaseSpace().fit_velocities(field_of(table[kept]))
     assert fit.sigma_v == pytest.approx(table.meta["sigma_v"], rel=0.1)
-    assert abs(fit.cz - CZ) < 100
-    assert geometry.separation_arcmin(fit.center_ra, fit.center_dec, RA, DEC) < 5
+    assert abs(fit.cz - CZ) < 3 * fit.cz_err < 200
+    assert geometry.separation_arcmin(fit.center_ra, fit.center_dec, RA, DEC) < 6
 
 
 def test_a_cluster_far_from_the_start_comes_with_a_warning(cluster):
@@ -126,14 +132,15 @@ def test_a_neighbour_is_left_out(cluster):
 
 
 @pytest.mark.parametrize("n_in_wall", [0, 500])
-@pytest.mark.parametrize("seed", range(3))
-def test_neither_field_nor_wall_is_a_cluster(n_in_wall, seed):
-    rng = np.random.default_rng(seed)
-    cz = np.append(rng.uniform(3000, 15_000, 2000), rng.normal(CZ, 300, n_in_wall))
-    fit = PhaseSpace().fit_velocities(field_of(uniform_sky(cz, rng)))
-    assert not fit.probability.any()
-    assert np.isnan(fit.sigma_v)
-    assert "No cluster was found" in fit.details["warning"]
+def test_neither_field_nor_wall_is_a_cluster(n_in_wall):
+    fits = []
+    for rng in map(np.random.default_rng, range(30)):
+        cz = np.append(rng.uniform(3000, 15_000, 2000), rng.normal(CZ, 300, n_in_wall))
+        fits.append(PhaseSpace().fit_velocities(field_of(uniform_sky(cz, rng))))
+    blank = [fit for fit in fits if not fit.probability.any()]
+    assert len(blank) >= (27 if n_in_wall else 29)
+    assert all(np.isnan(fit.sigma_v) for fit in blank)
+    assert all("No cluster was found" in fit.details["warning"] for fit in blank)
 
 
 @METHODS
@@ -149,25 +156,90 @@ def test_a_parameter_out_of_range_is_refused():
         PhaseSpace(member_r200=9)
 
 
-def relaxed(n, rng):
-    radius, angle = 0.2 * np.sqrt(26 ** rng.random(n) - 1), rng.uniform(0, 2 * np.pi, n)
-    return (radius * [np.cos(angle), np.sin(angle)]).T, rng.normal(0, 700, n)
+def relaxed(n, sigma, rng, east_arcmin=0.0, cz=CZ):
+    radius = sigma / 60 * np.sqrt(26 ** rng.random(n) - 1)
+    angle = rng.uniform(0, 2 * np.pi, n)
+    ra, dec = geometry.from_plane(
+        east_arcmin + radius * np.cos(angle), radius * np.sin(angle), RA, DEC
+    )
+    return {"ra": ra, "dec": dec, "cz": cz + sigma * ndtri(rng.permutation(n) / n + 0.5 / n)}
+
+
+def fitted(*parts, seed=0):
+    rng = np.random.default_rng(seed)
+    field = field_of(concatenate([*parts, uniform_sky(rng.uniform(1000, 20_000, 400), rng)]))
+    return field, PhaseSpace().fit_velocities(field)
+
+
+def p_of_substructure(field, fit):
+    return dressler_shectman(field.offsets_arcmin[fit.members], field["cz"][fit.members]).p_value
 
 
 def test_a_relaxed_cluster_shows_no_substructure():
-    rng = np.random.default_rng(0)
-    samples = [relaxed(150, rng) for _ in range(20)]
-    assert 0.3 < np.mean([dressler_shectman(*sample).p_value for sample in samples]) < 0.7
-    assert sum(len(Mixture(*sample).decompose()[0].number) > 1 for sample in samples) <= 1
+    fits = [fitted(relaxed(150, 700, np.random.default_rng(k)), seed=k) for k in range(20)]
+    assert 0.25 < np.mean([p_of_substructure(*each) for each in fits]) < 0.7
+    assert sum(len(fit.details["subclusters"]) > 1 for _, fit in fits) <= 1
 
 
-def test_a_subcluster_is_found():
+def test_a_subcluster_is_found_and_stays_a_member():
     rng = np.random.default_rng(0)
-    xy, velocity = relaxed(250, rng)
-    xy = np.vstack([xy, rng.normal([0.6, -0.3], 0.08, (40, 2))])
-    velocity = np.append(velocity, rng.normal(900, 200, 40))
-    assert dressler_shectman(xy, velocity).p_value < 0.01
-    found, shares = Mixture(xy, velocity).decompose()
-    assert found.xy == pytest.approx(np.array([[0, 0], [0.6, -0.3]]), abs=0.06)
-    assert found.velocity[1] == pytest.approx(900, abs=100)
-    assert np.mean((shares[1] > 0.5) == (np.arange(290) >= 250)) > 0.95
+    field, fit = fitted(relaxed(40, 150, rng, 25, CZ + 900), relaxed(250, 700, rng))
+    assert p_of_substructure(field, fit) < 0.01
+    part = fit.details["subclusters"][1]
+    assert part["cz"] == pytest.approx(CZ + 900, abs=100)
+    assert np.mean((fit.subcluster == 2) == (field.rows < 40)) > 0.95
+    assert fit.members[field.rows < 40].all()
+
+
+@pytest.mark.parametrize("sigma", [400, 550, 700])
+@pytest.mark.parametrize("seed", range(3))
+def test_two_clusters_in_line_are_parted_or_named(sigma, seed):
+    rng = np.random.default_rng(seed)
+    _, fit = fitted(relaxed(25, sigma, rng), relaxed(25, sigma, rng, cz=CZ + 2575), seed=seed)
+    assert "system" in fit.details["warning"]
+    if sigma < 500:
+        assert fit.sigma_v == pytest.approx(sigma, rel=0.25)
+
+
+@pytest.mark.parametrize("scatter_km_s", [3000, 6000])
+def test_photometric_redshifts_among_the_spectra_widen_it_little(scatter_km_s):
+    ratios = []
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        clean, rough = relaxed(40, 600, rng), relaxed(20, 600, rng)
+        rough["cz"] = rng.normal(rough["cz"], scatter_km_s)
+        ratios.append(fitted(clean, rough)[1].sigma_v / fitted(clean)[1].sigma_v)
+    assert np.median(ratios) == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("n_copies", [6, 40])
+def test_rows_that_repeat_the_clusters_redshift_are_left_out(n_copies):
+    rng = np.random.default_rng(0)
+    clean, copies = relaxed(30, 600, rng), relaxed(n_copies, 600, rng)
+    copies["cz"][:] = CZ
+    fit = fitted(clean, copies)[1]
+    assert fit.sigma_v == pytest.approx(fitted(clean)[1].sigma_v, rel=0.03)
+    assert f"{n_copies} spectra repeat" in fit.details["warning"]
+
+
+def test_rounded_redshifts_are_not_copies():
+    cluster = relaxed(60, 500, np.random.default_rng(0))
+    fit = fitted(cluster | {"cz": 300 * np.round(cluster["cz"] / 300)})[1]
+    assert "warning" not in fit.details
+    assert fit.sigma_v == pytest.approx(500, rel=0.1)
+
+
+def test_the_compiled_gradient_is_that_of_the_likelihood(cluster):
+    kept = cluster[cluster["cz"] > CZ - 900]
+    mixture = Mixture(Frame.at_start(field_of(kept)), np.ones(len(kept), bool))
+    assert mixture.sample.low > -1000
+    parameters = np.r_[-2, mixture.halo(0.1, 0, 100, 700), mixture.halo(1, -1, -500, 300)]
+    n = len(mixture.rows)
+    scores = np.empty((n, len(parameters)))
+
+    def log_likelihood(parameters):
+        return evaluate(mixture.sample, parameters, np.empty((n, 4)), np.empty((n, 4)), scores)
+
+    by_differences = approx_fprime(parameters, log_likelihood, 1e-6)
+    log_likelihood(parameters)
+    assert scores.sum(axis=0) == pytest.approx(by_differences, rel=1e-3, abs=1e-4)

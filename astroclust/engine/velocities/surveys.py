@@ -10,7 +10,7 @@ from astroclust.catalog import imports, surveys
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.catalog.rows import to_json
 from astroclust.catalog.spectra import any_spectra
-from astroclust.engine.velocity_start import Start
+from astroclust.engine.velocities.starts import Start
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.ingest import files
 from astroclust.ingest.tables import import_velocities

@@ -6,27 +6,23 @@ import numpy as np
 
 from astroclust.catalog.rows import to_json
 from astroclust.columns import Tables, take_rows
-from astroclust.engine.velocity_start import Start
+from astroclust.engine.velocities.starts import Start
 from astroclust.field import Field
-from astroclust.method import MEMBER_PROBABILITY, VelocityFit, checked_probability
+from astroclust.method import VelocityFit, checked_probability
 from astroclust.photometry import brightness
 from astroclust.science import dynamics, spectroscopy, substructure
 from astroclust.science.dynamics import Frame, kinematics_of, velocity_numbers
 from astroclust.science.scaling import HIGHEST_SIGMA_KM_S
+from astroclust.science.spectroscopy import TYPICAL_SIGMA_KM_S
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import C_KM_S
 
-# All these constants are our own choices.
-# The mixture takes in non-members too, so that it shows the groups projected on the cluster.
-# This is its reach, in R200 and in velocity dispersions.
-_MIXTURE_R200 = 2.0
-_MIXTURE_SIGMAS = 3.0
 # A cluster in a list is stored with the galaxies of this probability or more, and with all that
 # lie within 3 R200 and this velocity.
 _LEAST_PROBABILITY = 0.01
 _LISTED_KM_S = 4000.0
-# Stands in for an unknown dispersion where a rough size is needed. It is never stored.
-TYPICAL_SIGMA_KM_S = 500.0
+# A system whose centre is this near a candidate is its own, however small its R200.
+_LEAST_REACH_MPC = 0.6
 _MASS = ("r200_kpc", "r200_kpc_err", "m200_msun", "m200_msun_err")
 _TEXT = ("candidate", "status", "estimator", "reason", "details", "shares_members_with")
 
@@ -57,7 +53,7 @@ def tables_of(
         "probability_r200": np.full(len(field), np.nan),
         "is_member": is_member,
         "separation_arcmin": field.separation_arcmin,
-        "subcluster": np.full(len(field), np.nan),
+        "subcluster": np.full(len(field), np.nan if fit.subcluster is None else fit.subcluster),
     }
     if magnitude := brightness(dict.fromkeys(field)):
         members["mag"] = field[magnitude]
@@ -79,9 +75,10 @@ def tables_of(
         test = substructure.dressler_shectman(
             frame.xy_mpc[inside], frame.velocity[inside], seed=field.seed
         )
-        found, members["subcluster"] = _subclusters(frame, r200_mpc, values["sigma_v"], probability)
-        details = {"dressler_shectman": vars(test), "subclusters": found} | details
+        details = {"dressler_shectman": vars(test)} | details
 
+    doubts = [details.pop("warning", None), start.doubt if is_member.any() else None]
+    reason = " ".join(filter(None, doubts)) or (None if is_member.any() else "It has no members.")
     ra, dec = start.listed[:2] if start.listed else (start.ra, start.dec)
     values |= {
         "number": number,
@@ -97,7 +94,7 @@ def tables_of(
         "center_offset_arcmin": geometry.separation_arcmin(frame.ra, frame.dec, ra, dec),
         "r200_coverage": coverage,
         "shares_members_with": None,
-        "reason": details.get("warning") or (None if is_member.any() else "It has no members."),
+        "reason": reason,
         "details": to_json(details) if details else None,
     }
     claims = {name: members[name] for name in ("number", "galaxy", "probability", "is_member")}
@@ -124,14 +121,12 @@ def _measurements(
     """The fit's numbers, with what it left unknown measured from its members; and its details."""
     values: dict[str, Any] = fit.numbers()
     details, is_member = dict(fit.details), fit.members
-    estimator = details.pop("estimator", None)
     if not is_member.any():
         return values | {"estimator": None}, details
-    # A method that names its estimator has left unknown what cannot be measured.
-    if estimator is None:
-        estimator, own = method_name, {}
-        if np.isnan([fit.cz, fit.cz_err, fit.sigma_v, fit.sigma_v_err]).any():
-            own = velocity_numbers(kinematics_of(field, is_member))
+    estimator = details.pop("estimator", method_name)
+    # A method that gives its velocity's error has left unknown what cannot be measured.
+    if np.isnan(fit.cz_err):
+        own = velocity_numbers(kinematics_of(field, is_member))
         values |= {name: value for name, value in own.items() if np.isnan(values[name])}
         if np.isnan(fit.sigma_v):
             has_sigma = np.isfinite(values["sigma_v"])
@@ -155,44 +150,13 @@ def _why_another_system(start: Start, frame: Frame, values: dict[str, Any]) -> s
     if start.listed is None:
         return None
     offset = float(geometry.separation_arcmin(frame.ra, frame.dec, start.ra, start.dec))
-    limit = values["r200_kpc"] / 1000 / frame.mpc_per_arcmin + 3 * start.listed[2] / 60
+    limit = (
+        np.fmax(values["r200_kpc"] / 1000, _LEAST_REACH_MPC) / frame.mpc_per_arcmin
+        + 3 * start.listed[2] / 60
+    )
     if not offset > limit:
         return None
     return (
         f"The nearest system, at z = {frame.cz / C_KM_S:.4f}, is {offset:.1f} arcmin away, which "
         "is beyond its own R200."
     )
-
-
-def _subclusters(
-    frame: Frame, r200_mpc: float, sigma_v: float, probability: np.ndarray
-) -> tuple[list[dict[str, Any]], np.ndarray]:
-    """The mixture's components, and each galaxy's: from 1 for the main body, or NaN."""
-    labels = np.full(len(probability), np.nan)
-    rows = np.flatnonzero(
-        (frame.radius_mpc < _MIXTURE_R200 * r200_mpc)
-        & (np.abs(frame.velocity) < _MIXTURE_SIGMAS * sigma_v)
-    )
-    if len(rows) < substructure.FEWEST_GALAXIES:
-        return [], labels
-    mixture = substructure.Mixture(frame.xy_mpc[rows] / r200_mpc, frame.velocity[rows])
-    found, shares = mixture.decompose()
-    order = [0, *1 + np.argsort(-found.number[1:], kind="stable")]
-    components = []
-    for label, index in enumerate(order, 1):
-        labels[rows[shares[index] > MEMBER_PROBABILITY]] = label
-        east, north = found.xy[index] * r200_mpc
-        place = frame.moved(east, north, found.velocity[index])
-        components.append(
-            {
-                "subcluster": label,
-                "ra": place.ra,
-                "dec": place.dec,
-                "cz": place.cz,
-                "sigma_v": found.sigma[index],
-                "size_kpc": 1000 * r200_mpc * found.size[index],
-                "n": np.sum(labels == label),
-                "probability": np.average(probability[rows], weights=shares[index]),
-            }
-        )
-    return components, labels

@@ -5,16 +5,14 @@ from dataclasses import dataclass, fields
 import numpy as np
 from scipy.spatial import KDTree
 
-from astroclust.catalog.rows import to_json
 from astroclust.columns import Columns, Tables, concatenate, take_rows
-from astroclust.engine.velocity_rows import TYPICAL_SIGMA_KM_S
 from astroclust.method import MEMBER_PROBABILITY, VelocityFit
 from astroclust.science.dynamics import SLOWEST_HUBBLE_FLOW_KM_S
-from astroclust.science.spectroscopy import rest_frame_velocity
+from astroclust.science.spectroscopy import TYPICAL_SIGMA_KM_S, rest_frame_velocity
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import C_KM_S, Cosmology
 
-# Our own choices. Two fits are of one system if their centres are within this share of the smaller
+# Two fits are of one system if their centres are within this share of the smaller
 # R200 (or the next figure, in kpc, where R200 is unknown), and their velocities within one sigma.
 _SAME_R200 = 0.5
 _TYPICAL_R200_KPC = 1000.0
@@ -107,7 +105,7 @@ def _give_way(found: Columns, row: int, owner: str) -> None:
     """Leave a result with no measurement, and the name of the candidate that has its system."""
     reason = f"Its spectra are those of {owner}, which lies nearer to their centre."
     blank = dict.fromkeys(_MEASURED, np.nan) | {"richness": 0, "estimator": None, "reason": reason}
-    blank |= {"shares_members_with": owner, "details": to_json({"warning": reason})}
+    blank |= {"shares_members_with": owner, "details": None}
     for name, value in blank.items():
         found[name][row] = value
 

@@ -9,29 +9,26 @@ import numpy as np
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.runs import find_run
 from astroclust.catalog.velocities import read_starting_points
+from astroclust.columns import Columns, take_rows
 from astroclust.errors import UsageError
+from astroclust.field import Positions
 from astroclust.science.dynamics import SLOWEST_HUBBLE_FLOW_KM_S
-from astroclust.science.spectroscopy import (
-    PHOTO_Z_TOLERANCE,
-    likeliest_redshift,
-    rest_frame_velocity,
-)
+from astroclust.science.redshifts import MAX_DZ_SPECTRA, differ
+from astroclust.science.spectroscopy import PHOTO_Z_TOLERANCE
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import C_KM_S, Cosmology
 
-# All these constants are our own choices.
-# Spectra this near a candidate give or sharpen its redshift. They count half at the next radius.
-_CORE_KPC = 1000.0
-_HALF_WEIGHT_KPC = 400.0
-# Below this redshift the core is taken to grow no further on the sky.
+# Spectra this near a candidate, in kpc, give or sharpen its redshift. Below the next redshift that
+# radius is taken to grow no further on the sky.
+_CORE_KPC = 1500.0
 _NEAREST_Z = 0.02
-# A listed redshift is often spectroscopic, so spectra this near it count this many times more.
-_AGREEING_KM_S = 1500.0
-_AGREEING_WEIGHT = 10.0
-# A photometric redshift may be wholly wrong, so spectra far from it keep this much weight.
-_OUTLIER_WEIGHT = 0.15
-# The range of velocity over which field galaxies could agree by chance, with no redshift to go by.
-_BLIND_RANGE_KM_S = 60_000.0
+# In units of 1 + z: the errors of a spectroscopic redshift from a list, and of a photometric one.
+_LISTED_Z_ERR = 0.002
+_PHOTO_Z_ERR = 0.02
+# The share of photometric redshifts that are wholly wrong, among clusters poor and rich.
+_WRONG_PHOTO_Z = 0.3
+# A system is named as a rival if it has this share of the best one's odds.
+_RIVAL_ODDS = 0.3
 # A start this near Virgo, on the sky and in velocity, takes Virgo's distance.
 _VIRGO_ARCMIN = 120.0
 _VIRGO_KM_S = 600.0
@@ -58,6 +55,8 @@ class Start:
     cz_range_km_s: float | None = None
     #: A candidate's listed RA and Dec, and their error in arcsec or else 0.
     listed: tuple[float, float, float] | None = None
+    #: Why the redshift that the spectra gave it is in doubt.
+    doubt: str | None = None
 
     @property
     def is_candidate(self) -> bool:
@@ -149,6 +148,7 @@ def _at_candidate(row: Mapping[str, Any]) -> Start:
     origin = next((key for key in _ORIGINS if known.get(key, 0) > 0), "spectra")
     cz_km_s = known.get(origin, np.nan) * C_KM_S
     ra, dec = known.get("center_ra", row["ra"]), known.get("center_dec", row["dec"])
+    rival = known.get("z_spec_rival") if origin == "z_spec" else None
     return Start(
         row["name"],
         ra,
@@ -159,6 +159,7 @@ def _at_candidate(row: Mapping[str, Any]) -> Start:
         survey=known.get("survey"),
         origin=origin,
         listed=(row["ra"], row["dec"], known.get("position_err_arcsec", 0.0)),
+        doubt=rival and f"Other spectra there are at z = {rival:.3f}.",
     )
 
 
@@ -168,28 +169,31 @@ def core_arcmin(start: Start, cosmology: Cosmology) -> float:
     return float(_CORE_KPC / cosmology.kpc_per_arcmin(z))
 
 
-def sharpened(
-    start: Start, separation_arcmin: np.ndarray, cz: np.ndarray, cosmology: Cosmology
-) -> Start:
-    """A start from a rough redshift or none, moved to the one that most spectra near it share."""
-    z_start, z = start.cz_km_s / C_KM_S, cz / C_KM_S
-    radius_kpc = separation_arcmin * cosmology.kpc_per_arcmin(np.maximum(z, _NEAREST_Z))
-    weight = (radius_kpc < _CORE_KPC) / (1 + (radius_kpc / _HALF_WEIGHT_KPC) ** 2)
-    offset = np.abs(rest_frame_velocity(z, z_start))
-    rough_km_s = PHOTO_Z_TOLERANCE * C_KM_S
-    likely = (offset < rough_km_s) * np.exp(-2 * (offset / rough_km_s) ** 2)
-    is_listed = start.origin in ("review", "z_known")
+def sharpened(start: Start, near: Columns, cosmology: Cosmology) -> Start:
+    """A start from a rough redshift or none, moved to the likeliest system of spectra there."""
+    from astroclust.science.sightlines import Sightlines, redshift_prior
+
+    z, is_listed = start.cz_km_s / C_KM_S, start.origin in ("review", "z_known")
+    spectra = {"ra": near["ra"], "dec": near["dec"], "z_spec": near["cz"] / C_KM_S}
     if is_listed:
-        weight *= likely + _AGREEING_WEIGHT * np.exp(-((offset / _AGREEING_KM_S) ** 2))
-    elif start.origin == "z_phot":
-        weight *= likely + _OUTLIER_WEIGHT
-    # Stars have no Hubble flow.
-    near = (weight > 1e-6) & (cz > SLOWEST_HUBBLE_FLOW_KM_S)
-    if not near.any():
+        spectra = take_rows(spectra, np.abs(spectra["z_spec"] - z) < PHOTO_Z_TOLERANCE * (1 + z))
+    if not len(spectra["ra"]):
         return start
-    z_best = likeliest_redshift(z[near], weight[near])
-    moved = abs(float(rest_frame_velocity(np.array(z_best), z_start)))
-    searched = rough_km_s if moved < rough_km_s else _BLIND_RANGE_KM_S
-    if is_listed and moved < _AGREEING_KM_S:
-        searched = 2 * _AGREEING_KM_S
-    return replace(start, cz_km_s=z_best * C_KM_S, cz_range_km_s=searched)
+    place = np.array([[start.ra, start.dec, start.listed[2] if start.listed else 0]]).T
+    systems = Sightlines.of(spectra, Positions(*place), cosmology).systems()
+    offset = (systems.z - z) / (1 + z)
+    wrong = {"spectra": 1.0, "z_phot": _WRONG_PHOTO_Z}.get(start.origin, 0.0)
+    prior = redshift_prior(offset, _PHOTO_Z_ERR, wrong)
+    prior += is_listed * 3 * redshift_prior(offset, _LISTED_Z_ERR, 0.0)
+    [odds], [z_found] = systems.odds(prior) * (systems.n >= 2), systems.z
+    if not odds.any():
+        return start
+    best = odds.argmax()
+    rivals = odds * differ(z_found, z_found[best], MAX_DZ_SPECTRA)
+    doubt = None
+    if rivals.max() > _RIVAL_ODDS * odds[best]:
+        doubt = f"Another system, at z = {z_found[rivals.argmax()]:.3f}, is nearly as likely."
+    elif differ(z_found[best], z):
+        doubt = f"It is far from {start.origin}, which is {z:.3f}."
+    searched = float(C_KM_S * (1 + z_found[best]) / prior[0, best])
+    return replace(start, cz_km_s=z_found[best] * C_KM_S, cz_range_km_s=searched, doubt=doubt)

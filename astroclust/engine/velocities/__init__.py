@@ -1,0 +1,1 @@
+"""What the core does with velocities: in `virgo`, `dynamics` and `cluster`."""
