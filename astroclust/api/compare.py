@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from astroclust.api.import_ import Source
 
-# Arcsec; our own choice. Catalogs disagree by this much on where a nearby galaxy's centre is.
+# Arcsec. Catalogs disagree by this much on where a nearby galaxy's centre is.
 _NEARBY_ARCSEC = 20.0
 _YES, _NO = {"1", "true", "yes", "y", "t"}, {"0", "false", "no", "n", "f"}
 

@@ -30,15 +30,15 @@ __all__ = [
 ]
 
 # The share of the dispersion allowed for the scaling relation's scatter, and for seeing a
-# triaxial cluster along one line of sight. Our own choice.
+# triaxial cluster along one line of sight.
 _SCATTER = 0.13
-#: Below this, cz / H0 says nothing of the distance. Our own choice.
+#: Below this, cz / H0 says nothing of the distance.
 SLOWEST_HUBBLE_FLOW_KM_S = 300.0
 #: The range of velocity that is searched for a cluster whose redshift is known.
 KNOWN_RANGE_KM_S = 3000.0
-#: A member lies within this many R200 of the centre, in space. Our own choice.
+#: A member lies within this many R200 of the centre, in space.
 MEMBER_R200 = 3.0
-# In R200; our own choices. With this scale, the profile below follows a projected NFW profile of
+# In R200. With this scale, the profile below follows a projected NFW profile of
 # concentration 4 inside R200. Orbits end near the next radius.
 _SCALE_R200 = 0.2
 _SPLASHBACK_R200 = 2.0
@@ -47,9 +47,9 @@ _SPLASHBACK_R200 = 2.0
 _LEVEL_R200 = 0.9
 # The centre's dispersion over that of all the galaxies within R200, by `surface_density`.
 _CENTRAL_DISPERSION = 1.067
-# Equally likely ratios of the true R200 to the one from the dispersion. Our own choice.
+# Equally likely ratios of the true R200 to the one from the dispersion.
 R200_DOUBT = (0.83, 0.93, 1.0, 1.07, 1.2)
-# Rings of equal width and points on each, at which the cover of R200 is sampled. Our own choices.
+# Rings of equal width and points on each, at which the cover of R200 is sampled.
 _RINGS, _SPOKES = 20, 24
 
 

@@ -17,7 +17,6 @@ from astroclust.sky.cosmology import C_KM_S, Cosmology
 if TYPE_CHECKING:
     from astropy.table import Table
 
-# All these constants are our own choices.
 # A true member lies within this of the centre, in space.
 MEMBER_R200 = 3.0
 # Of the orbits: the beta of the Jeans equation.

@@ -28,7 +28,7 @@ CLI = runpy.run_path(str(ROOT / "scripts" / "build_cli_reference.py"))
 FROM_NOTHING = {
     "README.md",
     "archives.md",
-    "nearby.md",
+    "velocities.md",
     "scaling.md",
     "stripe82.md",
     "tutorial-list.md",

@@ -1,4 +1,4 @@
-"""The caustic technique of Diaferio (1999). `docs/nearby.md` describes it."""
+"""The caustic technique of Diaferio (1999). `docs/velocities.md` describes it."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -16,7 +16,7 @@ from astroclust_methods.velocities.locating import (
     require_enough,
 )
 
-# The size of the grid in phase space, and the number of contours tried. Our own choices.
+# The size of the grid in phase space, and the number of contours tried.
 _N_RADII = 80
 _N_VELOCITIES = 161
 _N_LEVELS = 120

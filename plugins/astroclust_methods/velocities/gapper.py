@@ -1,4 +1,4 @@
-"""The shifting gapper. `docs/nearby.md` describes it."""
+"""The shifting gapper. `docs/velocities.md` describes it."""
 
 from dataclasses import dataclass
 from typing import ClassVar

@@ -325,10 +325,12 @@ class _Cluster:
     def subclusters(
         self, frame: Frame, member: np.ndarray
     ) -> tuple[list[dict[str, Any]], np.ndarray]:
-        """The haloes within 3 R200 on the sky, this one first; and each galaxy's, or NaN."""
+        """The haloes round the cluster, this one first; and each galaxy's, or NaN."""
         shares, labels, listed = self.fitted.shares, np.full(len(member), np.nan), []
         order = np.lexsort((-shares.sum(axis=0), np.arange(shares.shape[1]) != self.index))
-        for label, k in enumerate(order[self.offsets_mpc[order] < MEMBER_R200 * self.r200_mpc], 1):
+        is_near = self.offsets_mpc < MEMBER_R200 * self.r200_mpc
+        is_near &= np.abs(self.offsets_km_s) < _IN_LINE_KM_S
+        for label, k in enumerate(order[is_near[order]], 1):
             halo = self.fitted.haloes[k]
             place = frame.moved(*halo[: VELOCITY + 1])
             labels[shares[:, k] > MEMBER_PROBABILITY] = label

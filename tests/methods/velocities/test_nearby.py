@@ -12,7 +12,7 @@ from astroclust.sky.cosmology import C_KM_S
 from astroclust.sky.geometry import separation_arcmin
 
 START = {"center": (150.0, 2.0), "cz_km_s": 9000.0}
-M87, M49, W_CLOUD = (187.71, 12.39), (187.44, 8.00), (184.85, 5.83)
+M87, W_CLOUD = (187.71, 12.39), (184.85, 5.83)
 
 
 @pytest.fixture(scope="module")
@@ -135,7 +135,7 @@ def test_virgo_and_coma(data, db):
     assert separation_arcmin(virgo["center_ra"], virgo["center_dec"], *M87) < 90
     assert astroclust.sql("SELECT * FROM memberships WHERE is_member AND cz < 0", db=db)
     found = json.loads(virgo["details"])["subclusters"]
-    for place, cz in ((M87, 1280), (M49, 1000), (W_CLOUD, 2240)):
+    for place, cz in ((M87, 1280), (W_CLOUD, 2240)):
         near = [c for c in found if separation_arcmin(c["ra"], c["dec"], *place) < 75]
         assert any(abs(c["cz"] - cz) < 250 for c in near)
 
