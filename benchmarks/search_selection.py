@@ -5,14 +5,15 @@ Usage: python search_selection.py [AREA_DEG2]. The sky has holes, and a depth th
 
 import sys
 import time
-from itertools import pairwise
+from functools import partial
 
 import numpy as np
 from astropy.table import Table
+from scipy.spatial import KDTree
 from tools import DATA, scratch
 
 import astroclust
-from astroclust.sky import pixels
+from astroclust.sky import geometry, pixels
 
 AREA_DEG2 = float(sys.argv[1]) if sys.argv[1:] else 50.0
 RICH = 20
@@ -62,18 +63,27 @@ for row in counts[counts["richness_min"] == RICH]:
         f"{n_true:.0f} ± {n_true**0.5:.0f} true"
     )
 
-edges = np.unique(np.r_[0, np.quantile(np.array(zmask["zmax"]), [0.25, 0.5, 0.75, 1])])
+faint = sky.galaxies[np.ma.filled(sky.galaxies["mag_r"], 0) > 21.5]
+own_depth = np.array(faint["mag_r"] - 2.5 * np.log10(faint["mag_r_err"]))
+tree = KDTree(geometry.unit_vectors(faint["ra"], faint["dec"]))
+
+
+def depth_at(table):
+    """From the errors of faint galaxies, which a cluster does not change, less a constant."""
+    near = tree.query(geometry.unit_vectors(np.array(table["ra"]), np.array(table["dec"])), 100)[1]
+    return np.nanmedian(own_depth[near], axis=1)
+
+
 for title, limited in (("volume-limited", 1), ("all", 0)):
     rich = found[(found["richness"] >= RICH) & (found["volume_limited"] >= limited)]
     points = randoms[(randoms["lambda_in"] >= RICH) & (randoms["volume_limited"] >= limited)]
-    ratios = []
-    for low, high in pairwise(edges):
-        n, share = (
-            np.sum(weights * ((limit_at(zmask, table) > low) & (limit_at(zmask, table) <= high)))
-            for table, weights in ((rich, 1), (points, points["weight"] / points["weight"].sum()))
-        )
-        ratios.append(f"{n / len(rich) / share:.2f} ± {(len(rich) * share) ** -0.5:.2f}")
-    print(f"  clusters over randoms, {title}, shallow to deep: {', '.join(ratios)}")
+    for name, value_at in (("depth", depth_at), ("zmax", partial(limit_at, zmask))):
+        edges = np.unique(np.r_[0, np.quantile(value_at(zmask), [0.25, 0.5, 0.75]) + 1e-6, 99])
+        n = np.histogram(value_at(rich), edges)[0]
+        share = np.histogram(value_at(points), edges, weights=np.array(points["weight"]))[0]
+        expected = n.sum() * share / share.sum()
+        ratios = ", ".join(f"{k / e:.2f} ± {e**-0.5:.2f}" for k, e in zip(n, expected, strict=True))
+        print(f"  clusters over randoms, {title}, by rising {name}: {ratios}")
 
 if (DATA / "sdss_field").is_dir():
     with scratch() as folder:

@@ -89,6 +89,6 @@ def _map_tile(task: Task, tile_pixel: int, threads: int) -> Tables:
         "searched_sky": {
             "pixel": fine[rows * _PARTS] // _PARTS,
             "covered": np.array([np.packbits(bits).tobytes().hex() for bits in mask[rows]], object),
-            "z_complete": values.get("z_complete", values["z_max"]),
+            "z_complete": values.get("z_complete", np.full(len(rows), np.nan)),
         }
     }

@@ -223,8 +223,12 @@ def _masses(results: "Table") -> Iterator[str]:
     given = {name: what for name, what in _MASSES.items() if name in sources}
     if not given:
         return
+    cited = {name: f" ({_cited(sources[name][:1])})" for name in given}
+    if np.isfinite(numbers(results, "m200_msun")).any():
+        # The sentences on the fit to velocities have said how that gives a mass.
+        cited["m500_sigma_msun"] = ""
     counted = (
-        f"{what} for {np.isfinite(numbers(results, name)).sum():,} ({_cited(sources[name][:1])})"
+        f"{what} for {np.isfinite(numbers(results, name)).sum():,}{cited[name]}"
         for name, what in given.items()
     )
     yield f"We estimate M500c from {' and from '.join(counted)}."

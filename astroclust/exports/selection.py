@@ -231,6 +231,8 @@ def _of_search(
 
     with open_catalog(db) as catalog:
         search = SearchSelection.read(catalog, run)
+    if content != "randoms" and np.isnan(search.sky.z_complete).all():
+        raise UsageError(f"The table {content} needs z_complete, which {run.method} does not give.")
     if content == "randoms":
         z, richness = (numbers(clusters, name) for name in ("z_richness", "richness"))
         known, cut = np.isfinite(z) & (richness > 0), selection.statuses == ["confirmed"]
