@@ -275,7 +275,7 @@ def test_a_relation_is_chosen_by_name_cited_and_its_scatter_is_in_the_error(ran)
     ran("physics", "--relation", "mcxc", "--relation", "simet2017")
     table = astroclust.export(ran.folder / "out.ecsv", db=ran.db)
     assert table["m500_lx_msun"][0] == approx(
-        scaling.m500_from_luminosity(usual["lx_erg_s"], 0.203, Cosmology())
+        scaling.m500_from_luminosity(usual["lx_erg_s"], usual["z_best"], Cosmology())
     )
     cited = {citation["reference"].split()[0] for citation in table.meta["citations"]}
     assert {"Piffaretti", "Simet"} <= cited and not {"Chiu", "McClintock"} & cited
