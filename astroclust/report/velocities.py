@@ -28,7 +28,7 @@ from astroclust.sky import geometry
 from astroclust.sky.cosmology import C_KM_S
 
 #: The least reach of a velocity axis, in the rest frame: three dispersions of a rich cluster.
-_HALF_WINDOW_KM_S = 3500.0
+_HALF_WINDOW_KM_S = 3000.0
 #: More dots than this make a sheet slow to open.
 _MOST_OTHERS = 3000
 #: The plane of a map cannot hold much more of the sky.
@@ -68,7 +68,7 @@ class System:
         held = self.is_member | (galaxies["subcluster"] > 1) | ~self.is_member.any()
         reach = np.fmax(radii[held].max(initial=0), self.r200_arcmin)
         self.half_width_arcmin = float(np.clip(1.15 * reach, 2.0, _LARGEST_HALF_WIDTH_ARCMIN))
-        self.window_km_s = span(np.r_[velocity[held], -velocity[held]], 2 * _HALF_WINDOW_KM_S)
+        self.window_km_s = span(np.r_[velocity[held], -_HALF_WINDOW_KM_S, _HALF_WINDOW_KM_S], 0)
         self._kept = "" if run.kind.is_one_cluster else _KEPT
         is_wide = self.half_width_arcmin > _WIDEST_IN_ARCMIN
         self._scale, self._unit = (1 / 60, "degrees") if is_wide else (1.0, "arcmin")
@@ -226,7 +226,7 @@ def _everything(system: System, figure: Figure) -> str:
 
 def _three_dimensions(system: System, figure: Figure) -> str:
     both = figure.subplots(1, 2, subplot_kw={"projection": "3d", "computed_zorder": False})
-    in_window = np.abs(system.galaxies["velocity"]) <= system.window_km_s[1]
+    in_window = np.digitize(system.galaxies["velocity"], system.window_km_s) == 1
     for axes, others in zip(both, (~system.is_member, in_window), strict=True):
         _on_the_sky(system, axes, others, system.galaxies["cz"] / 1000)
         axes.set_zlabel("cz (1,000 km/s)")

@@ -177,7 +177,7 @@ def test_a_sheet_draws_each_member_where_it_lies(page, report):
         "#sky .aperture", "p => { const b = p.getBBox(); return [b.x, b.y, b.width / 2]; }"
     )
     left, top, radius = circle
-    scale = radius / 500 * astroclust.Cosmology().kpc_per_arcmin(result["z_best"])
+    scale = radius / 500 * astroclust.Cosmology().kpc_per_arcmin(result["z_richness"])
     east, north = geometry.to_plane(drawn["ra"], drawn["dec"], result["ra"], result["dec"])
     np.testing.assert_allclose(x, left + radius - scale * east, atol=3)
     np.testing.assert_allclose(y, top + radius - scale * north, atol=3)

@@ -1,5 +1,7 @@
 """The report and the review server on a `dynamics` run."""
 
+import re
+
 import numpy as np
 from astropy.table import Table
 
@@ -23,6 +25,10 @@ def test_a_run_on_velocities_is_reported_and_reviewed(filled):
     sheets = list((filled.folder / "report" / "sheets").glob("*.html"))
     assert len(sheets) == len(set(names))
     assert any(f"{richest['sigma_v']:,.0f}" in path.read_text() for path in sheets)
+    for path in sheets:
+        [own] = results[results["number"] == int(path.name.partition("-")[0])]
+        counts = re.findall(r"(\d+) members|<dt>members</dt><dd>(\d+)", path.read_text("utf-8"))
+        assert {int("".join(count)) for count in counts} <= {own["n_members"] or 0}
     with Server(filled) as server:
         for page in ("index.html", "overview.html", *(f"sheets/{path.name}" for path in sheets)):
             reply = server.request("GET", f"/{page}", cookies={"astroclust_reviewer": "A"})
