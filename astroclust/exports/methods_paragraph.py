@@ -189,7 +189,8 @@ def _outcome(results: "Table") -> Iterator[str]:
         yield f"In all, {confirmed.sum():,} are confirmed."
     if n := np.sum(confirmed & np.isfinite(numbers(results, "z_spec"))):
         yield f"Spectra of members give a redshift for {n:,} of the confirmed clusters."
-        if defaults.VIRGO_METHOD in texts(results, "estimator"):
+        # Runs from before the mixture have no spec_score.
+        if np.isfinite(numbers(results, "spec_score")).any():
             yield _MIXTURE
 
 

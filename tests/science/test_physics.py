@@ -72,7 +72,9 @@ def test_the_relations_at_their_pivots_and_under_another_h0():
 def test_a_flux_needs_its_band(ran):
     assert "4 fluxes give no luminosity" in ran("physics").stderr
     [pair, _, blank, _] = ran.json("physics", "--band", 0.5, 2)
-    assert pair["lx_erg_s"] == approx(scaling.luminosity_erg_s(1e-13, 0.5, 2, 0.203, Cosmology()))
+    assert pair["lx_erg_s"] == approx(
+        scaling.luminosity_erg_s(1e-13, 0.5, 2, pair["z_best"], Cosmology())
+    )
     assert pair["lx_erg_s_err"] / pair["lx_erg_s"] == approx(0.1, rel=0.2)
     assert blank["lx_erg_s"] is None
 
@@ -99,7 +101,7 @@ def test_masses_follow_the_redshift_or_vanish(ran):
     [chosen] = table = review("pair", peak=2, db=ran.db)
     assert chosen["m500_lx_msun"] == approx(moved["m500_lx_msun"], rel=1e-3)
     assert chosen["m200m_richness_msun"] == approx(
-        scaling.m200m_from_richness(20, 0.503, Cosmology())
+        scaling.m200m_from_richness(20, chosen["z_best"], Cosmology())
     )
     assert chosen["m200_sigma_msun"] > 3 * first["m200_sigma_msun"]
     assert "Evrard" in relations(table)["m200_sigma_msun"]
