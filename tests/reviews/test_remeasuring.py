@@ -32,16 +32,14 @@ def members(cli, name, run=1):
 
 def test_the_runs_own_centre_and_redshift_give_its_values_back(cli, name):
     before, listed = result(cli, name), members(cli, name)
-    # A run counts members at the step of its grid that it chose before it refined z_phot.
-    steps = [review(name, z=before["z_phot"] + 0.005 * k, db=cli.db)[0] for k in range(-2, 3)]
-    nearest = min(steps, key=lambda row: abs(row["richness"] - before["richness"]))
+    [again] = review(name, z=before["z_richness"], db=cli.db)
     for column in ("richness", "n_members", "z_spec", "n_spec"):
-        assert nearest[column] == approx(before[column], rel=0.01), column
+        assert again[column] == approx(before[column], rel=0.01), column
 
     review(name, peak=1, db=cli.db)
     [after] = review(name, center=(before["center_ra"], before["center_dec"]), db=cli.db)
     assert cli.value("SELECT count(*) FROM remeasurements") == 1
-    assert after["richness"] == approx(steps[2]["richness"], rel=0.01)
+    assert after["richness"] == approx(before["richness"], rel=0.01)
     assert len(listed.keys() & members(cli, name).keys()) > 0.9 * len(listed)
 
 
@@ -118,7 +116,9 @@ def test_spectra_at_another_redshift_are_dropped_with_the_members(cli, tmp_path_
 def test_a_chosen_central_is_a_member_even_if_it_is_too_bright_for_the_filter(cli, name):
     far = cli.rows("SELECT * FROM results ORDER BY z_phot DESC")[0]
     near = "abs(ra - ?) < 0.2 AND abs(dec - ?) < 0.2"
-    query = f"SELECT id FROM galaxies WHERE {near} AND mag_i > 0 ORDER BY mag_i LIMIT 1"
+    # A spectrum elsewhere would rightly count against the galaxy.
+    unobserved = "mag_i > 0 AND z_spec IS NULL"
+    query = f"SELECT id FROM galaxies WHERE {near} AND {unobserved} ORDER BY mag_i LIMIT 1"
     brightest = cli.value(query, far["ra"], far["dec"])
     [row] = review(far["candidate"], center=brightest, db=cli.db)
     assert members(cli, far["candidate"])[brightest] == 1 and row["richness"] >= 1
