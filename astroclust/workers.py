@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 
 # Seconds. The first jobs also load compiled code, so their pace says little.
 _ALONE_SECONDS = 1.0
-# Seconds. Our own estimate of how long a process takes to load the libraries and compiled code.
+# Seconds. About how long a process takes to load the libraries and compiled code.
 _START_SECONDS = 1.5
 # Processes must save this share of the time, to be worth their memory.
 _LEAST_GAIN = 0.35

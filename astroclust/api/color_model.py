@@ -14,13 +14,6 @@ from astroclust.run_kinds import RUN_KINDS
 def color_model(run: int | None = None, *, db: CatalogPath = None) -> ColorModel | None:
     """The red-sequence model of a run, as its method's `red_sequence` gives it.
 
-    Parameters
-    ----------
-    run : int, optional
-        The run's number; by default the latest.
-    db : path, optional
-        The catalog.
-
     Returns
     -------
     ColorModel or None

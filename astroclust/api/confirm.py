@@ -45,8 +45,6 @@ def run_confirm(
 
     Parameters
     ----------
-    run
-        By default, the latest.
     rule
         "p_false", or "density" for the rule of Mahmoud et al.
     max_p_false
@@ -56,8 +54,6 @@ def run_confirm(
     prior_purity
         The share of the list that you expect to be real. p_real needs it for fewer than 20
         candidates. It is kept with the run.
-    workers, scheduler, db, progress
-        See `RunOptions`.
 
     Returns
     -------

@@ -49,8 +49,6 @@ def crossmatch(
         Redshifts agree if they differ by at most `max_dz` (1 + z).
     citation : str, optional
         The reference to store with `source`.
-    run, db : optional
-        As in `results`.
 
     Returns
     -------
@@ -88,8 +86,6 @@ def remove_crossmatch(name: str, *, db: CatalogPath = None) -> None:
     ----------
     name : str
         The name it was stored under.
-    db : path, optional
-        The catalog. The default is $ASTROCLUST_DB, else ./astroclust.db.
     """
     with open_catalog(db) as catalog:
         known_catalogs.remove_catalog(catalog, name)

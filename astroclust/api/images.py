@@ -43,8 +43,6 @@ def import_image(
         The same image again replaces itself.
     kind : {"optical", "xray", "sz"}
         An optical image lies under the marks, and the others are drawn as contours.
-    db : str or path, optional
-        The catalog.
 
     Returns
     -------
@@ -82,8 +80,6 @@ def remove_image(file: str | os.PathLike[str], *, db: CatalogPath = None) -> Non
     ----------
     file : str or path
         Only its last part counts, and the file need not exist any more.
-    db : str or path, optional
-        The catalog.
     """
     with open_catalog(db) as catalog:
         if not images.delete_imported(catalog, Path(file).name):
@@ -117,8 +113,6 @@ def fetch_images(
         Whether only to list the first request for each image. Nothing is sent then.
     timeout_seconds, retries
         The wait for a reply, and the further tries of a request that failed.
-    db, progress : optional
-        As in `fetch`.
 
     Returns
     -------

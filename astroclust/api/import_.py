@@ -57,10 +57,6 @@ def import_galaxies(
     curves
         The filter of each band that no preset covers, as in ``{"r": "hsc-r", "j": "j.txt"}``: a
         known filter's name, or a file of wavelength (Å) and response.
-
-    Returns
-    -------
-    ImportReport
     """
     if isinstance(source, str | os.PathLike) and Path(source).expanduser().is_dir():
         return register_galaxies(
@@ -149,10 +145,6 @@ def register_galaxies(
         As for `import_galaxies`.
     workers
         The number of processes that read the files. The default is one for each core.
-
-    Returns
-    -------
-    ImportReport
     """
     # Imported here, so that importing a file does not wait for the process pool's modules.
     from astroclust.ingest.registration import open_folder, register_folder
@@ -192,10 +184,6 @@ def import_photoz(
         A file or a table with `id`, `z_phot` and perhaps `z_phot_err`.
     survey, columns
         As for `import_galaxies`.
-
-    Returns
-    -------
-    ImportReport
     """
     reading = files.read(
         source, "attachments", columns=columns, only=("id", "z_phot", "z_phot_err")
@@ -221,10 +209,6 @@ def import_candidates(
         A file or a table with positions. Columns that are not used are kept in `extra`.
     columns
         As for `import_galaxies`.
-
-    Returns
-    -------
-    ImportReport
     """
     reading = files.read(source, "candidates", columns=columns)
     with open_catalog(db, create=True) as catalog:
@@ -248,10 +232,6 @@ def import_spectra(
         A file or a table with positions, and `z_spec` or `cz` in km/s.
     columns
         As for `import_galaxies`.
-
-    Returns
-    -------
-    ImportReport
     """
     reading = files.read(source, "spectra", columns=columns)
     with open_catalog(db, create=True) as catalog:

@@ -12,13 +12,6 @@ if TYPE_CHECKING:
 def results(run: int | None = None, *, db: CatalogPath = None) -> "Table":
     """Read the results of a run, with the decisions made in review applied.
 
-    Parameters
-    ----------
-    run : int, optional
-        The run's number. The default is the latest run.
-    db : path, optional
-        The catalog. The default is $ASTROCLUST_DB, else ./astroclust.db.
-
     Returns
     -------
     astropy.table.Table
@@ -30,11 +23,6 @@ def results(run: int | None = None, *, db: CatalogPath = None) -> "Table":
 
 def clusters(*, db: CatalogPath = None) -> "Table":
     """Read the best that the catalog knows of each candidate, from all its surveys and runs.
-
-    Parameters
-    ----------
-    db : path, optional
-        As in `results`.
 
     Returns
     -------
@@ -53,8 +41,6 @@ def memberships(
 
     Parameters
     ----------
-    run, db : optional
-        As in `results`.
     candidate : str, optional
         The name of one candidate. The default is all of them.
 
@@ -68,11 +54,6 @@ def memberships(
 
 def densities(run: int | None = None, *, db: CatalogPath = None) -> "Table":
     """Read the galaxy densities around known clusters and around random positions.
-
-    Parameters
-    ----------
-    run, db : optional
-        As in `results`.
 
     Returns
     -------

@@ -15,11 +15,6 @@ if TYPE_CHECKING:
 def runs(*, db: CatalogPath = None) -> "Table":
     """List the runs of a catalog.
 
-    Parameters
-    ----------
-    db : path, optional
-        The catalog. The default is $ASTROCLUST_DB, else ./astroclust.db.
-
     Returns
     -------
     astropy.table.Table
@@ -40,8 +35,6 @@ def delete_run(run: int, *, db: CatalogPath = None) -> None:
     ----------
     run : int
         The run's number.
-    db : path, optional
-        As in `runs`.
     """
     with open_catalog(db) as catalog, writing(catalog):
         remove_run(catalog, find_run(catalog, run).id)
@@ -54,8 +47,6 @@ def diff_runs(a: int, b: int, *, db: CatalogPath = None) -> "Table":
     ----------
     a, b : int
         The runs' numbers.
-    db : path, optional
-        As in `runs`.
 
     Returns
     -------

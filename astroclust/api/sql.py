@@ -20,8 +20,6 @@ def sql(query: str, *parameters: Any, db: CatalogPath = None) -> "Table":
         the reasons that `doubtful` lists, or NULL.
     *parameters
         A value for each `?` in the query.
-    db : path, optional
-        The catalog. The default is $ASTROCLUST_DB, else ./astroclust.db.
 
     Returns
     -------

@@ -9,11 +9,6 @@ from astroclust.catalog.database import CatalogPath, catalog_path, open_catalog
 def status(*, db: CatalogPath = None) -> dict[str, Any]:
     """Count what a catalog holds.
 
-    Parameters
-    ----------
-    db : path, optional
-        The catalog. The default is $ASTROCLUST_DB, else ./astroclust.db.
-
     Returns
     -------
     dict

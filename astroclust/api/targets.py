@@ -32,8 +32,6 @@ def targets(
     run : int, optional
         The run's number. The default is the view `clusters`, or a latest run that is not on the
         candidates.
-    db : path, optional
-        As in `results`.
     candidates : sequence of str, optional
         The clusters' names. The default is all that are confirmed or unjudged.
     mag_limit : float, optional
@@ -79,8 +77,6 @@ def finding_charts(targets: "Table", *, db: CatalogPath = None) -> dict[str, "Fi
     ----------
     targets : astropy.table.Table
         What `targets` gave, or some of its rows.
-    db : str or path, optional
-        The catalog.
 
     Returns
     -------

@@ -2,13 +2,16 @@
 
 import json
 import math
+import os
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import typer
 
 from astroclust.progress import Progress, silent
 
@@ -21,8 +24,6 @@ if TYPE_CHECKING:
 Cells = Mapping[str, list[Any]]
 
 _ROWS_ON_A_TERMINAL = 200
-# Rich takes 4 s for 10,000 rows of 12 columns, and plain padding 0.01 s.
-_MOST_ROWS_FOR_RICH = 500
 # More candidates without galaxies than this are counted, not listed.
 _MOST_NO_DATA_ROWS = 10
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -38,8 +39,9 @@ def plain(text: str) -> str:
     return text if text.isprintable() else _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
-def say(message: str) -> None:
-    print("\n".join(map(plain, message.split("\n"))), file=sys.stderr)
+def say(*messages: str) -> None:
+    for message in messages:
+        print("\n".join(map(plain, message.split("\n"))), file=sys.stderr)
 
 
 def show_json(value: Any) -> None:
@@ -73,10 +75,10 @@ def _show_cells(cells: Cells, numeric: set[str], *, exact: bool = False) -> None
     cut = not exact and sys.stdout.isatty() and n_rows > _ROWS_ON_A_TERMINAL
     shown = slice(_ROWS_ON_A_TERMINAL if cut else None)
     texts = {name: _texts(name, values[shown], exact=exact) for name, values in cells.items()}
-    # Rich is slow, and adds only bold headings and the widths of characters beyond ASCII.
-    is_plain = not sys.stdout.isatty() and all("".join([k, *v]).isascii() for k, v in texts.items())
-    draw = _drawn if cut or (n_rows <= _MOST_ROWS_FOR_RICH and not is_plain) else _padded
-    print("\n".join(line.rstrip() for line in draw(texts, numeric)))
+    heading, *rows = (line.rstrip() for line in _aligned(texts, numeric))
+    if sys.stdout.isatty() and os.environ.get("TERM") not in ("dumb", "unknown"):
+        heading = typer.style(heading, bold=True)
+    print("\n".join([heading, *rows]))
     if cut:
         say(f"... and {n_rows - _ROWS_ON_A_TERMINAL:,} more rows. `export` writes them all.")
 
@@ -94,37 +96,18 @@ def _text(value: Any, style: str) -> str:
     return "-" if value is None else plain(str(value))
 
 
-def _drawn(texts: Mapping[str, list[str]], numeric: set[str]) -> list[str]:
-    """The lines of a table, with bold headings on a terminal."""
-    from rich.console import Console
-    from rich.table import Table as RichTable
-    from rich.text import Text
+def _aligned(texts: Mapping[str, list[str]], numeric: set[str]) -> Iterable[str]:
+    """The lines of a table. Rich's own tables take 4 s for 10,000 rows of 12 columns."""
+    from rich.cells import cell_len
 
-    # As Text, a cell is never read as markup. With no limit to the width, no digit is cut.
-    drawn = RichTable(box=None, pad_edge=False)
-    for name in texts:
-        drawn.add_column(Text(plain(name)), justify="right" if name in numeric else "left")
-    for row in zip(*texts.values(), strict=True):
-        drawn.add_row(*map(Text, row))
-    console = Console(
-        width=sys.maxsize,
-        height=sys.maxsize,
-        force_terminal=sys.stdout.isatty(),
-        force_jupyter=False,
-    )
-    with console.capture() as captured:
-        console.print(drawn)
-    return captured.get().removesuffix("\n").split("\n")
-
-
-def _padded(texts: Mapping[str, list[str]], numeric: set[str]) -> Iterator[str]:
-    """The same lines, for a long table."""
     columns = []
     for name, values in texts.items():
         column = [plain(name), *values]
-        width, pad = max(map(len, column)), str.rjust if name in numeric else str.ljust
-        columns.append([pad(text, width) for text in column])
-    return map("  ".join, zip(*columns, strict=True))
+        widths = list(map(len if "".join(column).isascii() else cell_len, column))
+        widest, pad = max(widths), str.rjust if name in numeric else str.ljust
+        padded = zip(column, widths, strict=True)
+        columns.append([pad(text, len(text) + widest - width) for text, width in padded])
+    return map("  ".join, zip(*columns, strict=True)) if columns else [""]
 
 
 def show_results(
@@ -206,5 +189,4 @@ def say_if_stale(run: int | None, db: Path | None) -> None:
     from astroclust.catalog.staleness import later_inputs
 
     with open_catalog(db) as catalog:
-        for note in later_inputs(catalog, find_run(catalog, run)):
-            say(note)
+        say(*later_inputs(catalog, find_run(catalog, run)))

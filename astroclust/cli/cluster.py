@@ -31,8 +31,7 @@ def command(
         say(f"{run} on {len(cells['candidate']):,} candidates. Next: `astroclust confirm`.")
     else:
         say(f"{run} at {cells['candidate'][0]}{_outcome(cells)}")
-    for note in stored.meta.get("notes", ()):
-        say(note)
+    say(*stored.meta.get("notes", ()))
 
 
 def _outcome(cells: Cells) -> str:

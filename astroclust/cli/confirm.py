@@ -46,5 +46,4 @@ def command(
         )
     statuses = show_run(judged, as_json=as_json)["status"]
     say(f"Run {judged.id}: {tally(statuses)}.")
-    for sentence in (*judged.meta["summary"], *judged.meta["notes"]):
-        say(sentence)
+    say(*judged.meta["summary"], *judged.meta["notes"])

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+import astroclust
 from astroclust.cli import _options as options
 from astroclust.cli._output import say, say_if_stale, show_results
 from astroclust.errors import UsageError
@@ -45,8 +46,6 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Compare with known clusters: known, new, or in conflict."""
-    from astroclust.api import crossmatch
-
     given = {"catalog": catalog, "name": name, "radius_kpc": radius_kpc, "max_dz": max_dz}
     chosen: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     if file is None and catalog is None and (chosen or column):
@@ -54,13 +53,12 @@ def command(
     if remove is not None:
         if file or catalog:
             raise UsageError("--remove needs a call of its own.")
-        crossmatch.remove_crossmatch(remove, db=db)
+        astroclust.remove_crossmatch(remove, db=db)
         say(f"Removed {remove}.")
         return
     columns = options.pairs(column, "--column")
-    table = crossmatch.crossmatch(file, columns=columns, **chosen, run=run, db=db)
-    for note in table.meta["notes"]:
-        say(note)
+    table = astroclust.crossmatch(file, columns=columns, **chosen, run=run, db=db)
+    say(*table.meta["notes"])
     show_results(table, as_json=as_json, columns=[c for c in _COLUMNS if c in table.colnames])
     _tell_tally(table)
     if "run" in table.meta:

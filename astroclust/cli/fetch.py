@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+import astroclust
 from astroclust.cli import _options as options
 from astroclust.cli._output import plain, progress_bars, say, show
 from astroclust.errors import AstroclustError, UsageError
@@ -83,12 +84,8 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Fetch candidates, galaxies, spectra and images from the archives."""
-    from astroclust.api.fetch import IncompleteFetchError, fetch
-    from astroclust.ingest.archives.availability import check_archives
-    from astroclust.ingest.archives.regions import Box, Cone
-
     if check:
-        table = check_archives(survey=survey, timeout_seconds=min(timeout, 30.0))
+        table = astroclust.check_archives(survey=survey, timeout_seconds=min(timeout, 30.0))
         show(table, as_json=as_json)
         if not table["ok"].all():
             raise AstroclustError(f"No answer from {', '.join(table['service'][~table['ok']])}.")
@@ -102,8 +99,8 @@ def command(
     if not images or any((region, box, cone, catalog, survey)):
         steps.append(
             partial(
-                fetch,
-                Box(*box) if box else Cone(*cone) if cone else region,
+                astroclust.fetch,
+                astroclust.Box(*box) if box else astroclust.Cone(*cone) if cone else region,
                 catalogs=catalog or (),
                 survey=survey,
                 radius_arcmin=radius,
@@ -118,17 +115,15 @@ def command(
         )
     # A dry run stores no candidates, so it cannot tell which images would follow them.
     if images and not (steps and dry_run):
-        from astroclust.api.images import fetch_images
-
         chosen: dict[str, Any] = {k: [] if v == ["none"] else v for k, v in maps.items() if v}
-        steps.append(partial(fetch_images, run=run, **chosen))
+        steps.append(partial(astroclust.fetch_images, run=run, **chosen))
     tables = []
     try:
         with progress_bars() as progress:
             shared = {"timeout_seconds": timeout, "retries": retries, "db": db}
             for step in steps:
                 tables.append(step(dry_run=dry_run, progress=progress, **shared))
-    except IncompleteFetchError as error:
+    except astroclust.IncompleteFetchError as error:
         _show([*tables, error.report], as_json)
         raise
     if dry_run and not as_json:
@@ -146,5 +141,4 @@ def _show(tables: list["Table"], as_json: bool) -> None:
     # JSON is one list, whatever was fetched.
     for table in [vstack(tables)] if as_json else tables:
         show(table, as_json=as_json)
-        for note in table.meta["notes"]:
-            say(note)
+        say(*table.meta["notes"])

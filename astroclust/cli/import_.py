@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -7,9 +7,6 @@ import astroclust
 from astroclust.cli._options import Columns, Db, Json, Survey, pairs
 from astroclust.cli._output import import_text, plain, progress_bars, say, show_json
 from astroclust.errors import UsageError
-
-if TYPE_CHECKING:
-    from astroclust.ingest.transaction import ImportReport
 
 command = typer.Typer(
     help="Add galaxies, candidates, spectra, maps or images.", no_args_is_help=True
@@ -26,7 +23,7 @@ Frame = Annotated[
 ]
 
 
-def _show(report: "ImportReport", as_json: bool) -> None:
+def _show(report: "astroclust.ImportReport", as_json: bool) -> None:
     if as_json:
         show_json(vars(report))
     else:
@@ -183,15 +180,13 @@ def image(
     as_json: Json = False,
 ) -> None:
     """Add an optical, X-ray or SZ image, for the sheets."""
-    from astroclust.api.images import import_image, remove_image
-
     if remove:
-        remove_image(file, db=db)
+        astroclust.remove_image(file, db=db)
         say(f"Removed {file.name}.")
         return
     if kind is None:
         raise UsageError("Say what the image shows, with --kind optical, xray or sz.")
-    stored = import_image(file, kind=kind, db=db)
+    stored = astroclust.import_image(file, kind=kind, db=db)
     if as_json:
         show_json(stored)
         return

@@ -44,5 +44,4 @@ def command(
             json_columns=("options", "columns", "notes"),
         )
         return
-    for note in notes:
-        say(note)
+    say(*notes)

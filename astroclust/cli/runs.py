@@ -40,9 +40,7 @@ def diff(
     as_json: Json = False,
 ) -> None:
     """Show what differs between two runs."""
-    from astroclust.api.runs import diff_runs
-
-    table = diff_runs(a, b, db=db or context.obj["db"])
+    table = astroclust.diff_runs(a, b, db=db or context.obj["db"])
     for name, pair in table.meta["settings"].items():
         say(f"{name}: " + " -> ".join("-" if value is None else str(value) for value in pair))
     changed = table[table["changes"] != ""]
@@ -59,12 +57,10 @@ def delete(
     db: Db = None,
 ) -> None:
     """Delete a run. Decisions made in review are kept."""
-    from astroclust.api.runs import delete_run
-
     db = db or context.obj["db"]
     if not yes:
         for row in (row for row in astroclust.runs(db=db) if row["id"] == run):
             what = f"{row['method']}, {row['n_results']:,} results, {row['created_at']}"
             typer.confirm(f"Delete run {run} ({what})?", abort=True, err=True)
-    delete_run(run, db=db)
+    astroclust.delete_run(run, db=db)
     say(f"Deleted run {run}.")

@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
+import astroclust
 from astroclust.cli import _options as options
 from astroclust.cli._output import say, show
 
@@ -44,9 +45,7 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """List galaxies for spectroscopic follow-up."""
-    from astroclust.api.targets import targets
-
-    table = targets(
+    table = astroclust.targets(
         run,
         candidates=candidate or (),
         mag_limit=mag_limit,
@@ -63,10 +62,7 @@ def command(
         write_charts(table, charts.expanduser(), overwrite=overwrite, db=db)
         say(f"The finding charts are in {charts}.")
     if out:
-        from astroclust.exports import write_table
-
-        for note in write_table(table, out, overwrite=overwrite):
-            say(note)
+        say(*astroclust.write_table(table, out, overwrite=overwrite))
     if as_json or not out:
         show(table, as_json=as_json)
     clusters = len(set(table["candidate"].tolist()))
@@ -76,5 +72,4 @@ def command(
         say(f"Left out: {', '.join(skipped)}.")
     if table.meta["mag"]:
         say(f"mag is {table.meta['mag']}.")
-    for note in table.meta["notes"]:
-        say(note)
+    say(*table.meta["notes"])

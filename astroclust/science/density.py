@@ -65,10 +65,10 @@ PUBLISHED_TABLE_2: Mapping[str, np.ndarray] = {
     "std_1arcmin": read_only(np.array([0.61, 0.61, 1.09, 0.86, 1.50, 1.67, 3.38])),
 }
 
-#: A threshold stays this many standard deviations above the field's mean. Our own choice.
+#: A threshold stays this many standard deviations above the field's mean, so few pass by chance.
 FIELD_SIGMAS = 2.0
 
-#: Bounds the memory of the pairs of positions and galaxies. Our own choice.
+#: Bounds the memory of the pairs of positions and galaxies.
 _POSITIONS_A_BATCH = 1000
 
 

@@ -8,7 +8,6 @@ from functools import cached_property
 
 import numpy as np
 
-# All these constants are our own choices.
 #: With fewer candidates the share of false ones cannot be fitted.
 FEWEST_FITTED = 20
 # A purity that the user gives counts as much as this many candidates of known nature.

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-#: The share of its members above which a candidate can be borrowing. Our own choice.
+#: A candidate can be borrowing only if most of its members are shared.
 _LEAST_SHARED = 0.5
 #: Candidates that all overlap make n² pairs, so only about this many are held at once.
 _PAIRS_AT_ONCE = 1_000_000

@@ -3,10 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-# Both limits are our own choices.
 #: In units of 1 + z: about three times the scatter of clusters' photometric redshifts.
 MAX_DZ = 0.05
-#: Between spectroscopic redshifts: 5,000 km/s.
+#: Between spectroscopic redshifts: 5,000 km/s, beyond the escape speed of a rich cluster.
 MAX_DZ_SPECTRA = 0.0167
 
 

@@ -8,9 +8,9 @@ from astroclust.field import Field
 
 #: Members' photo-z lie within this times (1 + z) of the cluster's (Mahmoud et al. 2016).
 PHOTO_Z_WINDOW = 0.04
-#: The centres of the windows that are tried. Our own choice.
+#: The centres of the windows that are tried, in steps far below their width.
 _TRIAL_REDSHIFTS = np.arange(0.01, 2.0, 0.005)
-#: A floor, so that one galaxy cannot set the redshift alone. Our own choice.
+#: A floor, so that one galaxy cannot set the redshift alone.
 _SMALLEST_PHOTO_Z_ERR = 0.005
 
 

@@ -18,7 +18,7 @@ __all__ = ["C_KM_S", "Cosmology"]
 
 #: The speed of light, exact by the definition of the metre.
 C_KM_S = 299_792.458
-#: Our own choice. Interpolation errs by about 0.01% in the first step, and less beyond.
+#: Interpolation errs by about 0.01% in the first step, and less beyond.
 _REDSHIFTS = np.linspace(0, 10, 20_001)
 
 

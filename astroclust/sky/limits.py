@@ -11,7 +11,6 @@ if TYPE_CHECKING:
 
 __all__ = ["LIMIT_QUANTILE", "faint_limit", "faint_limit_on_plane"]
 
-# All of these are our own choices.
 #: The quantile of the magnitudes that follows a catalog's limit. It is high, so that a cluster's
 #: bright galaxies hardly move it.
 LIMIT_QUANTILE = 0.9

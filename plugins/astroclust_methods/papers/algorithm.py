@@ -23,7 +23,7 @@ from astroclust_methods.papers.grouping import share_in_group_of, unit_range
 _MAGNITUDES = ("mag_g", "mag_r", "mag_i", "mag_z")
 #: The bluer and the redder band of each of the six colours.
 _BLUE, _RED = np.triu_indices(len(_MAGNITUDES), 1)
-#: Fewer cannot be split into groups. Our own choice, as are the three constants below.
+#: Fewer cannot be split into groups.
 FEWEST_GALAXIES = 3
 # One galaxy whose error is given as nearly zero would otherwise set the redshift alone.
 _SMALLEST_PHOTO_Z_ERR = 0.005

@@ -11,13 +11,13 @@ from astroclust_methods.papers.grouping import unit_length
 
 Distance = Literal["euclidean", "squared_euclidean", "squared_correlation"]
 
-#: The largest affinity matrix: our own choice. A 1 arcmin circle at coadd depth holds about 40.
+#: Rows of the affinity matrix, whose solving takes n³. A 1 arcmin circle of the coadd holds 40.
 MOST_POINTS = 1000
-#: Keeps the graph connected where an affinity underflows. Our own choice.
+#: Keeps the graph connected where an affinity underflows.
 _WEAKEST_AFFINITY = 1e-100
-#: Rounds of assigning points to axes and rotating the axes to them. Our own choice.
+#: Rounds of assigning points to axes and rotating the axes to them.
 _ALIGNMENT_STEPS = 5
-#: Alignment costs, which run from 0 to 1, count as equal within this. Our own choice.
+#: Alignment costs, which run from 0 to 1, count as equal within this.
 _EQUALLY_ALIGNED = 0.001
 
 

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from scipy.spatial.distance import cdist
 
-#: K-means takes the best of this many seeded starts. Our own choice.
+#: K-means takes the best of this many seeded starts, since one may end in a poor minimum.
 _STARTS = 4
 #: Stands in for a length or a distance of zero.
 _TINY = 1e-12

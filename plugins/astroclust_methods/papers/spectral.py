@@ -15,7 +15,7 @@ from astroclust_methods.papers.grouping import kmeans, share_in_group_of
 
 #: The standard deviation of a Gaussian over its median absolute deviation.
 _SIGMA_PER_MAD = 1.4826
-# Below this, a spread of velocities is the luck of a few galaxies. Our own choice.
+# Below this, a spread of velocities is the luck of a few galaxies.
 _SMALLEST_SIGMA_KM_S = 50.0
 
 
