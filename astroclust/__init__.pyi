@@ -16,6 +16,7 @@ from .api.dust import reddening as reddening
 from .api.dynamics import dynamics as dynamics
 from .api.export import export as export
 from .api.fetch import IncompleteFetchError as IncompleteFetchError
+from .api.fetch import check_archives as check_archives
 from .api.fetch import fetch as fetch
 from .api.figures import figure as figure
 from .api.figures import figures as figures
@@ -75,7 +76,6 @@ from .exports.provenance import provenance as provenance
 from .field import Field as Field
 from .field import Positions as Positions
 from .field import Tile as Tile
-from .ingest.archives.availability import check_archives as check_archives
 from .ingest.archives.catalog_fetch import cluster_catalog as cluster_catalog
 from .ingest.archives.catalog_fetch import fetch_velocities as fetch_velocities
 from .ingest.archives.regions import Box as Box

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import replaced
+from astroclust.catalog import imports
 from astroclust.catalog.rows import insert_columns, to_columns
 
 #: A name that comes again within this is the same candidate. The view `results` has it too.
@@ -43,7 +43,7 @@ def store_candidates(db: Database, import_id: int, columns: Mapping[str, np.ndar
     merged["extra"] = "json_patch(extra, excluded.extra)"
     assignments = ", ".join(f"{name} = {value}" for name, value in merged.items())
     differs = " OR ".join(f"{value} IS NOT {name}" for name, value in merged.items())
-    with replaced.remembering(db, "candidates", import_id):
+    with imports.keeping_replaced(db, "candidates", import_id):
         return insert_columns(
             db,
             "candidates",

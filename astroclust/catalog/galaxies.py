@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import blocks, replaced
+from astroclust.catalog import blocks, imports
 from astroclust.catalog.rows import as_rows, in_ranges, insert_columns, quoted, to_columns
 from astroclust.columns import take_rows
 from astroclust.sky import geometry, pixels
@@ -57,7 +57,7 @@ def store_galaxies(
     arcmin = geometry.separation_arcmin(stored["ra"], stored["dec"], columns["ra"], columns["dec"])
     if (moved := 60 * arcmin > SAME_ID_ARCSEC).any():
         raise IdClashError(int(moved.argmax()))
-    with replaced.remembering(db, "galaxies", import_id):
+    with imports.keeping_replaced(db, "galaxies", import_id):
         return added, insert_columns(db, "galaxies", rows, _updating(rows))
 
 
@@ -141,8 +141,6 @@ def read_galaxies(
     before_import: int | None = None,
 ) -> dict[str, np.ndarray]:
     """Columns of the galaxies in HEALPix index ranges (by default all), in sky order."""
-    if ranges is None:
-        ranges = pixels.index_ranges(np.arange(12), 0)
     source, spans = in_ranges("galaxies", ranges)
     listed = ", ".join(f"galaxies.{quoted(name)}" for name in names)
     earlier = "" if before_import is None else f" AND import_id < {before_import:d}"
@@ -151,19 +149,13 @@ def read_galaxies(
 
 
 def nearest_stored(
-    db: Database,
-    survey: str,
-    ra: np.ndarray,
-    dec: np.ndarray,
-    radius_arcsec: float,
-    *,
-    before_import: int | None = None,
+    db: Database, survey: str, ra: np.ndarray, dec: np.ndarray, radius_arcsec: float
 ) -> np.ndarray:
     """The id of the nearest stored galaxy within the radius of each position, or ""."""
     if not len(ra):
         return np.empty(0, object)
     ranges = pixels.ranges_near(ra, dec, radius_arcsec / 60)
-    near = read_galaxies(db, survey, ["id", "ra", "dec"], ranges, before_import=before_import)
+    near = read_galaxies(db, survey, ["id", "ra", "dec"], ranges)
     index = geometry.nearest_within(ra, dec, near["ra"], near["dec"], radius_arcsec / 60)
     return np.append(near["id"], "")[index]
 

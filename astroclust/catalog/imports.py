@@ -1,19 +1,21 @@
-"""Where each row came from, and taking an import or a survey out of the catalog."""
+"""Where each row came from, the rows that an import replaced, and taking an import back."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from sqlite_utils import Database
 
-from astroclust.catalog import replaced
-from astroclust.catalog.rows import insert_row, to_json
+from astroclust.catalog.rows import insert_row, quoted, to_json
+from astroclust.photometry import bands_in
 
 _HAS_REDSHIFTS = (
     "EXISTS (SELECT 1 FROM json_each({}.columns) "
     "WHERE json_extract(value, '$[0]') IN ('z_spec', 'cz'))"
 )
 _NOW = "strftime('%Y-%m-%dT%H:%M:%SZ')"
+_KEYS = {"galaxies": ("id", "survey"), "candidates": ("id",)}
 
 
 def standing(db: Database) -> dict[int, dict[str, Any]]:
@@ -105,7 +107,7 @@ def mark_removed(db: Database, import_id: int) -> None:
 
 def take_back(db: Database, table: str, import_id: int) -> tuple[int, int]:
     """Undo an import in its table. Gives the rows deleted and the rows restored."""
-    restored = 0 if table == "spectra" else replaced.restore(db, table, import_id)
+    restored = 0 if table == "spectra" else _restore(db, table, import_id)
     return db.execute(f"DELETE FROM {table} WHERE import_id = ?", [import_id]).rowcount, restored
 
 
@@ -120,3 +122,71 @@ def empty_survey(db: Database, name: str) -> None:
     if not db.table("runs").count_where("survey = ?", [name]):
         db.execute("DELETE FROM models WHERE survey = ?", [name])
         db.execute("DELETE FROM surveys WHERE name = ?", [name])
+
+
+def were_dereddened(db: Database, survey: str, before_import: int) -> bool | None:
+    """Whether the latest magnitudes to come in were dereddened; None if none came."""
+    rows = db.execute(
+        "SELECT query, options, columns FROM imports WHERE survey = ? AND kind = 'galaxies' "
+        "AND removed_at IS NULL AND id < ? AND rows_added + rows_updated > 0 ORDER BY id DESC",
+        [survey, before_import],
+    )
+    for query, options, columns in rows.fetchall():
+        # Every fetch stores dereddened magnitudes.
+        if query is not None:
+            return True
+        if hows := [how for ours, _, how in json.loads(columns) if bands_in([ours])]:
+            said = any(json.loads(options).get(name) for name in ("deredden", "dereddened"))
+            return said or any("dereddened" in how for how in hows)
+    return None
+
+
+def any_older(db: Database, survey: str, import_id: int) -> bool:
+    """Whether a galaxy that dust may redden has magnitudes which this import left alone."""
+    bands = bands_in(db.table("galaxies").columns_dict)
+    known = " OR ".join(f"{quoted(f'mag_{band}')} IS NOT NULL" for band in bands)
+    sql = (
+        f"SELECT 1 FROM galaxies WHERE survey = ? AND import_id < ? AND ebv IS NOT 0 AND ({known})"
+    )
+    return db.execute(f"{sql} LIMIT 1", [survey, import_id]).fetchone() is not None
+
+
+def _names(db: Database, table: str) -> list[str]:
+    return [quoted(name) for name in db.table(f"replaced_{table}").columns_dict][1:]
+
+
+@contextmanager
+def keeping_replaced(db: Database, table: str, import_id: int) -> Iterator[None]:
+    """Keep a copy of each row of `galaxies` or `candidates` that is updated within the block."""
+    names = _names(db, table)
+    # A galaxy that this import added, or has changed already, has no earlier state to keep.
+    db.execute(
+        f"CREATE TEMP TRIGGER remember AFTER UPDATE ON {table} "
+        f"WHEN old.import_id != {import_id:d} AND NOT EXISTS "
+        f"(SELECT 1 FROM replaced_{table} WHERE replaced_by = {import_id:d} AND id = +old.id) "
+        f"BEGIN INSERT INTO replaced_{table} (replaced_by, {', '.join(names)}) "
+        f"VALUES ({import_id:d}, {', '.join(f'old.{name}' for name in names)}); END"
+    )
+    try:
+        yield
+    finally:
+        db.execute("DROP TRIGGER IF EXISTS temp.remember")
+
+
+def any_replaced(db: Database, table: str, import_id: int) -> bool:
+    return db.table(f"replaced_{table}").count_where("replaced_by = ?", [import_id]) > 0
+
+
+def _restore(db: Database, table: str, import_id: int) -> int:
+    """Put back the rows that an import changed, and say how many."""
+    # Assigning to a key, even its own value, makes SQLite move the row and its index entries.
+    fixed = set(map(quoted, (*_KEYS[table], *db.table(table).pks)))
+    assignments = ", ".join(f"{n} = old.{n}" for n in _names(db, table) if n not in fixed)
+    same = " AND ".join(f"{table}.{key} = old.{key}" for key in _KEYS[table])
+    restored = db.execute(
+        f"UPDATE {table} SET {assignments} FROM replaced_{table} AS old "
+        f"WHERE old.replaced_by = ? AND {same}",
+        [import_id],
+    ).rowcount
+    db.execute(f"DELETE FROM replaced_{table} WHERE replaced_by = ?", [import_id])
+    return restored

@@ -10,6 +10,8 @@ import numpy as np
 from sqlite_utils import Database
 from sqlite_utils.db import quote_identifier as quoted
 
+from astroclust.sky import pixels
+
 if TYPE_CHECKING:
     from astropy.table import Column, Table
 
@@ -137,8 +139,10 @@ def _plain(value: Any) -> Any:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
-def in_ranges(table: str, ranges: np.ndarray) -> tuple[str, str]:
-    """A FROM clause for the rows in HEALPix index ranges, and its one parameter."""
+def in_ranges(table: str, ranges: np.ndarray | None) -> tuple[str, str]:
+    """A FROM clause for the rows in HEALPix index ranges, or for all, and its one parameter."""
+    if ranges is None:
+        ranges = pixels.index_ranges(np.arange(12), 0)
     return (
         f"json_each(?) AS span CROSS JOIN {table} "
         "ON healpix >= json_extract(span.value, '$[0]') "

@@ -27,8 +27,6 @@ def any_spectra(db: Database) -> bool:
 
 def stored_spectra(db: Database, ranges: np.ndarray | None = None) -> dict[str, np.ndarray]:
     """Every spectrum in HEALPix index ranges (by default all), with its `precedence`."""
-    if ranges is None:
-        ranges = pixels.index_ranges(np.arange(12), 0)
     source, spans = in_ranges("spectra", ranges)
     sql = (
         f"SELECT spectra.id, ra, dec, z_spec, z_spec_err, {_PRECEDENCE} AS precedence FROM {source}"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import magnitudes, surveys
+from astroclust.catalog import imports, surveys
 from astroclust.columns import Columns
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.ingest import files
@@ -128,10 +128,10 @@ def require_one_scale(
     """Refuse an import that has left raw magnitudes beside dereddened ones."""
     given = {use.ours: use.theirs for use in reading.columns}
     now = correction.deredden or correction.dereddened or reading.dereddened
-    if not bands_in(given) or magnitudes.were_dereddened(db, survey, import_id) in (None, now):
+    if not bands_in(given) or imports.were_dereddened(db, survey, import_id) in (None, now):
         return
     stored = bands_in(surveys.all_surveys(db)[survey].columns)
-    if set(stored) <= set(bands_in(given)) and not magnitudes.any_older(db, survey, import_id):
+    if set(stored) <= set(bands_in(given)) and not imports.any_older(db, survey, import_id):
         return
     if now:
         problem = f"are dereddened, and those stored in {survey} are as their file gave them"

@@ -36,7 +36,7 @@ _FILES_REMEMBERED = 4096
 
 
 @dataclass(frozen=True)
-class Claim:
+class NamedPixel:
     """The HEALPix pixel that a file's path names."""
 
     order: int
@@ -46,7 +46,7 @@ class Claim:
 
 
 @dataclass(frozen=True)
-class Layout:
+class FolderLayout:
     folder: Path
     #: From the folder, sorted.
     paths: list[str]
@@ -54,7 +54,7 @@ class Layout:
     columns: dict[str, str] = field(default_factory=dict)
 
 
-def find_layout(folder: Path) -> Layout:
+def find_layout(folder: Path) -> FolderLayout:
     """The data files. Of a HATS collection, those of its main catalog without the margins."""
     if not folder.is_dir():
         raise AstroclustError(f"There is no folder {folder}.")
@@ -76,7 +76,7 @@ def find_layout(folder: Path) -> Layout:
             raise AstroclustError(f"{folder} is a folder with no Parquet files in it.")
         _require_partitions(folder, paths)
     named = {ours: hats.get(f"hats_col_{ours}") for ours in ("ra", "dec")}
-    return Layout(folder, paths, {ours: theirs for ours, theirs in named.items() if theirs})
+    return FolderLayout(folder, paths, {ours: theirs for ours, theirs in named.items() if theirs})
 
 
 def _properties(file: Path) -> dict[str, str]:
@@ -105,7 +105,7 @@ def _require_partitions(folder: Path, paths: list[str]) -> None:
     if not (listing := folder / "partition_info.csv").is_file():
         return
     rows = csv.DictReader(listing.read_text("utf-8").splitlines())
-    present = {(claim.order, claim.pixel) for claim in map(claim_of, paths) if claim}
+    present = {(claim.order, claim.pixel) for claim in map(pixel_named_by, paths) if claim}
     if absent := sorted({(int(row["Norder"]), int(row["Npix"])) for row in rows} - present):
         raise AstroclustError(
             f"{folder} lacks {len(absent):,} of the partitions in its partition_info.csv, such as "
@@ -114,16 +114,16 @@ def _require_partitions(folder: Path, paths: list[str]) -> None:
         )
 
 
-def claim_of(path: str) -> Claim | None:
+def pixel_named_by(path: str) -> NamedPixel | None:
     """From `Norder=5/Dir=0/Npix=7`, `nside=32/healpix=7` or `order=5/pixel=7`."""
     if hats := _HATS_PATH.search(path):
-        return Claim(int(hats[1]), int(hats[2]), is_hats=True) if int(hats[1]) < 30 else None
+        return NamedPixel(int(hats[1]), int(hats[2]), is_hats=True) if int(hats[1]) < 30 else None
     pixel = re.search(rf"(?:^|/){_PIXEL_KEYS}=(\d{{1,18}})\b", path, re.IGNORECASE)
     size = re.search(r"(?:^|/)(nside|n?order)=(\d{1,9})/", path, re.IGNORECASE)
     if not pixel or not size:
         return None
     order = int(size[2]).bit_length() - 1 if size[1].lower() == "nside" else int(size[2])
-    return Claim(order, int(pixel[1]), is_hats=False) if 0 <= order < 30 else None
+    return NamedPixel(order, int(pixel[1]), is_hats=False) if 0 <= order < 30 else None
 
 
 def read_galaxies(db: Database, survey: SurveyRecord, ranges: np.ndarray | None) -> Columns:

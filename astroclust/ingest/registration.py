@@ -20,7 +20,12 @@ from astroclust.catalog.rows import to_json
 from astroclust.columns import Columns, concatenate
 from astroclust.errors import AstroclustError
 from astroclust.ingest import extinction, files, tables
-from astroclust.ingest.partition_reader import Layout, claim_of, find_layout, read_entries
+from astroclust.ingest.partition_reader import (
+    FolderLayout,
+    find_layout,
+    pixel_named_by,
+    read_entries,
+)
 from astroclust.ingest.rows import galaxy_ids
 from astroclust.ingest.transaction import Destination, Import, ImportReport
 from astroclust.progress import Progress
@@ -39,7 +44,7 @@ _POSITIONS_SAMPLED = 20
 
 
 @dataclass
-class Scan:
+class FileScan:
     """What one file holds."""
 
     file: partitions.SurveyFile
@@ -65,7 +70,7 @@ class Folder:
 
     #: The path as given.
     name: str
-    layout: Layout
+    layout: FolderLayout
     #: The --column options that read every file alike.
     columns: dict[str, str]
     #: The bands that --filter names.
@@ -179,7 +184,7 @@ def register_folder(
     return job.report(folder.name)
 
 
-def _require_degrees(db: Database, folder: Folder, scans: list[Scan]) -> list[str]:
+def _require_degrees(db: Database, folder: Folder, scans: list[FileScan]) -> list[str]:
     """Ask of the whole folder what an import asks of one file whose RA has no unit. Gives notes."""
     if not (ra_name := folder.doubtful_ra) or any(scan.is_in_place for scan in scans):
         return []
@@ -194,7 +199,7 @@ def _require_degrees(db: Database, folder: Folder, scans: list[Scan]) -> list[st
     return reading.notes
 
 
-def _count_repeats(db: Database, name: str, scans: list[Scan]) -> int:
+def _count_repeats(db: Database, name: str, scans: list[FileScan]) -> int:
     """How many rows repeat a galaxy under another id. They are merged whenever they are read."""
     cells, n_files = np.unique(np.concatenate([s.spans["cell"] for s in scans]), return_counts=True)
     suspect = np.unique(np.concatenate([cells[n_files > 1], *(scan.crowded for scan in scans)]))
@@ -220,8 +225,8 @@ def _require_free(survey: surveys.SurveyRecord | None) -> None:
 
 def _scan_all(
     folder: Folder, columns: list[files.ColumnUse], workers: int | None, progress: Progress
-) -> list[Scan]:
-    scans: dict[int, Scan] = {}
+) -> list[FileScan]:
+    scans: dict[int, FileScan] = {}
     ids, paths = _IdSample(), folder.layout.paths
     work = partial(scan_file, folder, columns)
     with closing(run_jobs(work, paths, workers=workers)) as results:
@@ -269,7 +274,7 @@ class _IdSample:
         self.size = len(self.hashes[0])
 
 
-def _file_notes(scans: list[Scan]) -> list[str]:
+def _file_notes(scans: list[FileScan]) -> list[str]:
     """The counts over all files, and the notes of the first file that has any."""
     counts = sum((scan.counts for scan in scans), Counter[str]())
     notes = [f"{what}: {count:,}." for what, count in counts.items()]
@@ -280,12 +285,12 @@ def _file_notes(scans: list[Scan]) -> list[str]:
     return notes
 
 
-def scan_file(folder: Folder, columns: list[files.ColumnUse], name: str, threads: int) -> Scan:
+def scan_file(folder: Folder, columns: list[files.ColumnUse], name: str, threads: int) -> FileScan:
     """Check every row as an import would, and index the galaxies. It uses one thread."""
     path, reading = folder.layout.folder / name, folder.read(name)
     status, sha256 = path.stat(), reading.sha256
     file = partitions.SurveyFile(name, status.st_size, status.st_mtime_ns, sha256, [])
-    scan = Scan(file, dict.fromkeys(("cell", "start_row", "stop_row"), np.empty(0, np.int64)))
+    scan = FileScan(file, dict.fromkeys(("cell", "start_row", "stop_row"), np.empty(0, np.int64)))
     if reading.rows is None or reading.place != "row":
         raise AstroclustError(f"{path} is not a Parquet file.")
     if not reading.rows:
@@ -309,7 +314,7 @@ def scan_file(folder: Folder, columns: list[files.ColumnUse], name: str, threads
         scan.file = replace(file, guesses=reading.guesses)
         return scan
     rows, healpix, hashes = map(np.concatenate, zip(*parts, strict=True))
-    _check_claim(scan, path, rows, healpix)
+    _check_named_pixel(scan, path, rows, healpix)
     galaxies = concatenate(measured)
     scan.positions = _sampled_positions(galaxies["ra"], galaxies["dec"])
     twice = healpix[same_galaxy(galaxies)]
@@ -343,12 +348,12 @@ def _hash_ids(ids: np.ndarray) -> np.ndarray:
     return sum(place * weight for place, weight in zip(letters.T, weights, strict=True))  # type: ignore[return-value]
 
 
-def _check_claim(scan: Scan, path: Path, rows: np.ndarray, healpix: np.ndarray) -> None:
+def _check_named_pixel(scan: FileScan, path: Path, rows: np.ndarray, healpix: np.ndarray) -> None:
     """Galaxies are indexed by their own positions, so a wrong claim loses none of them.
 
     In HATS, it shows that the positions are not those that the catalog was built on.
     """
-    if not (claim := claim_of(path.as_posix())):
+    if not (claim := pixel_named_by(path.as_posix())):
         return
     found = pixels.coarsen(healpix, pixels.INDEX_ORDER, claim.order)
     strays = found != claim.pixel

@@ -24,8 +24,8 @@ def count_changes(db: Database, import_id: int) -> tuple[int, int]:
     """How many of an import's spectra are of new galaxies, and how many correct a redshift."""
     stored = spectra.stored_spectra(db)
     is_new = stored["precedence"] == import_id
-    new = {name: values[is_new] for name, values in stored.items()}
-    old = best_spectra(latest_spectra({k: values[~is_new] for k, values in stored.items()}))
+    new = take_rows(stored, is_new)
+    old = best_spectra(latest_spectra(take_rows(stored, ~is_new)))
     twin = geometry.nearest_within(new["ra"], new["dec"], old["ra"], old["dec"], MATCH_ARCSEC / 60)
     same = np.ones(len(twin), bool)
     for name in ("z_spec", "z_spec_err"):

@@ -9,12 +9,16 @@ from typing import Any
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import candidates, galaxies, replaced, spectra, surveys
+from astroclust.catalog import candidates, galaxies, imports, spectra, surveys
 from astroclust.catalog.database import writing
 from astroclust.errors import AstroclustError
 from astroclust.ingest import extinction, files
-from astroclust.ingest.candidate_index import CandidateIndex
-from astroclust.ingest.rows import merge_galaxy_rows, store_candidate_rows, store_galaxy_rows
+from astroclust.ingest.rows import (
+    CandidateIndex,
+    merge_galaxy_rows,
+    store_candidate_rows,
+    store_galaxy_rows,
+)
 from astroclust.ingest.spectra import count_changes, match_all_surveys, match_spectra
 from astroclust.ingest.transaction import Destination, Import, ImportReport
 from astroclust.photometry import bands_in
@@ -145,7 +149,7 @@ def import_photoz(
     def store(import_id: int, batches: Iterable[files.Batch]) -> None:
         for batch in batches:
             values = {key: batch.columns[key] for key in ("id", *names)}
-            with replaced.remembering(db, "galaxies", import_id):
+            with imports.keeping_replaced(db, "galaxies", import_id):
                 tally.updated += galaxies.update_by_id(db, name, values)
         if not tally.updated:
             raise AstroclustError(f"No id in {reading.name} is that of a galaxy of {name}.")

@@ -16,8 +16,7 @@ from astroclust.ingest.archives.regions import Cone, Patch, Region, region_of
 from astroclust.ingest.archives.services import VIZIER, Client
 from astroclust.ingest.archives.stages import Stage, batch_of
 from astroclust.ingest.archives.vizier_catalogs import CATALOGS, VizierList, catalog_named
-from astroclust.ingest.candidate_index import CandidateIndex
-from astroclust.ingest.rows import store_candidate_rows, store_galaxy_rows
+from astroclust.ingest.rows import CandidateIndex, store_candidate_rows, store_galaxy_rows
 from astroclust.science.repeats import SAME_VELOCITY_ARCSEC
 from astroclust.sky import geometry
 

@@ -91,7 +91,7 @@ class Place:
 
 
 @dataclass
-class Tally:
+class CutoutCounts:
     """What became of the candidates' images of one kind."""
 
     kind: str
@@ -123,10 +123,10 @@ def fetch_cutouts(
     places: Sequence[Place],
     maps: Mapping[str, Sequence[str]],
     progress: Progress,
-) -> list[Tally]:
+) -> list[CutoutCounts]:
     """One request at a time. Each reply is stored as it comes, so a stopped fetch goes on."""
     client.remember(HIPS2FITS, images.recent_ages_seconds(db))
-    tallies, failures = [Tally(kind) for kind in maps], dict.fromkeys(maps, 0)
+    tallies, failures = [CutoutCounts(kind) for kind in maps], dict.fromkeys(maps, 0)
     for done, place in enumerate(places):
         progress("Images", done, len(places))
         for tally in tallies:
@@ -148,7 +148,7 @@ def fetch_cutouts(
 
 
 def _fetch_first(
-    db: Database, client: Client, place: Place, maps: Sequence[str], tally: Tally
+    db: Database, client: Client, place: Place, maps: Sequence[str], tally: CutoutCounts
 ) -> None:
     """Store the cut-out of the first map that covers the place."""
     refused = None

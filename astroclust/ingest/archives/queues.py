@@ -10,7 +10,7 @@ from threading import Thread
 
 from sqlite_utils import Database
 
-from astroclust.catalog import fetches, magnitudes, surveys
+from astroclust.catalog import fetches, imports, surveys
 from astroclust.columns import Columns
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.ingest.archives import stages
@@ -143,8 +143,8 @@ def _require_like_photometry(db: Database, survey: str, filters: str | None) -> 
             f"The galaxies stored in {survey} have the filters {theirs}, and the archive's have "
             f"{filters}. Fetch into another catalog with --db."
         )
-    is_raw = magnitudes.were_dereddened(db, survey, sys.maxsize) is False
-    if is_raw and (stored.is_registered or magnitudes.any_older(db, survey, sys.maxsize)):
+    is_raw = imports.were_dereddened(db, survey, sys.maxsize) is False
+    if is_raw and (stored.is_registered or imports.any_older(db, survey, sys.maxsize)):
         raise AstroclustError(
             f"The archive's magnitudes are dereddened, and those stored in {survey} are as their "
             "file gave them. Import the file again with --deredden, or with --dereddened if they "

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import fetches, galaxies, replaced, spectra, surveys
+from astroclust.catalog import fetches, galaxies, imports, spectra, surveys
 from astroclust.columns import Columns
 from astroclust.hashing import hash_of
 from astroclust.ingest.archives.regions import Box, Cone, Footprint, Patch, Piece, covered
@@ -152,7 +152,7 @@ def store_photoz(db: Database, stage: Stage, import_id: int, piece: Piece, rows:
     fill &= covered(piece.patches, stored["ra"], stored["dec"])
     if fill.any():
         values = {name: rows[name][match[fill]] for name in ("z_phot", "z_phot_err")}
-        with replaced.remembering(db, "galaxies", import_id):
+        with imports.keeping_replaced(db, "galaxies", import_id):
             stage.tally.updated += galaxies.update_by_id(
                 db, stage.target, {"id": stored["id"][fill], **values}
             )

@@ -8,8 +8,7 @@ import numpy as np
 from astroclust import Field, VelocityFit
 from astroclust.science.density import MAHMOUD_2016
 from astroclust.sky import geometry
-from astroclust_methods.papers.algorithm import ColourGrouping
-from astroclust_methods.papers.grouping import kmeans
+from astroclust_methods.papers.algorithm import ColourGrouping, kmeans
 
 Space = Literal["2d", "3d"]
 

@@ -8,7 +8,7 @@ from astroclust import AstroclustError, Cosmology, Field, Positions, Tile, Usage
 from astroclust.science import density
 from astroclust.sky import geometry
 from astroclust.testing import example_field
-from astroclust_methods.papers import embedding, grouping
+from astroclust_methods.papers import algorithm, spectral
 from astroclust_methods.papers.kmeans import KMeans
 from astroclust_methods.papers.spectral import Spectral
 
@@ -57,7 +57,7 @@ def same_partition(first, second):
 @pytest.mark.parametrize("cosine", [False, True])
 def test_kmeans_separates_blobs(cosine):
     points, labels = blobs(4, 80)
-    assert same_partition(grouping.kmeans(points, 4, cosine=cosine).argmin(axis=1), labels)
+    assert same_partition(algorithm.kmeans(points, 4, cosine=cosine).argmin(axis=1), labels)
 
 
 @each_method
@@ -73,7 +73,7 @@ def test_few_or_identical_galaxies_are_grouped_repeatably(method, distinct, copi
 
 def test_equation_2_also_at_zero_distance():
     distances = np.array([[1, 4], [0, 1], [3, 1.0]])
-    assert grouping.share_in_group_of(distances, 0) == pytest.approx([0.8, 1, 0])
+    assert algorithm.share_in_group_of(distances, 0) == pytest.approx([0.8, 1, 0])
 
 
 def test_equation_1():
@@ -81,10 +81,10 @@ def test_equation_1():
     squared_correlation = (1 - np.corrcoef(points)[0, 1]) ** 2
     cases = {"euclidean": 5, "squared_euclidean": 25, "squared_correlation": squared_correlation}
     for name, distance in cases.items():
-        assert embedding.affinity(points, name, 2)[0, 1] == pytest.approx(np.exp(-distance / 8))
+        assert spectral.affinity(points, name, 2)[0, 1] == pytest.approx(np.exp(-distance / 8))
 
 
-@pytest.mark.parametrize(("k", "n"), [(2, 60), (3, 60), (5, 100), (3, embedding.MOST_POINTS + 500)])
+@pytest.mark.parametrize(("k", "n"), [(2, 60), (3, 60), (5, 100), (3, spectral.MOST_POINTS + 500)])
 def test_self_tuning_finds_the_number_of_groups(k, n):
     points, labels = blobs(k, n)
     assert same_partition(Spectral(self_tune=True).group(points).argmin(axis=1), labels)
