@@ -31,6 +31,8 @@ _LEAST_LOG_ODDS = 2.0
 _LEAST_RICHNESS = 8.0
 # The offsets are measured on at most so many members, of the surest haloes.
 _MOST_MEMBERS = 3000
+# No one halo, which may be an artefact, gives more than about so many.
+_MOST_A_HALO = 50
 # The errors start from the best of these scales, and of these floors in magnitudes.
 _ERROR_SCALES = (1.0, 1.7, 3.0)
 _ERROR_FLOORS = (0.02, 0.05, 0.1)
@@ -208,6 +210,8 @@ def _find_haloes(
             patch.own[finder.rows[haloes["galaxy"][:, 0]]], values["log_odds"], -1
         )
         red = members["inside"] & (members["red"] > 0.1)
+        size = np.bincount(owner[red], minlength=len(z))[owner]
+        red &= part.shuffle_key()[row] / 2**24 * size < _MOST_A_HALO
         tables.append(values)
         photometry.append(part.take(row[red]))
         owners.append(count + owner[red])
