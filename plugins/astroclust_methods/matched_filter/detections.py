@@ -10,7 +10,7 @@ from .finder import PEAK_HALF_WIDTH, Finder, peak_of
 from .known import Correction
 from .model import SurveyModel
 from .photometry import mag_bin
-from .posterior import HALO, LEAST_CENTRAL_ODDS, MOST_HALOES
+from .posterior import HALO, LEAST_CENTRAL_ODDS, LEAST_RIVAL, LEAST_RIVAL_ODDS, MOST_HALOES
 
 _MOST_PEAKS = 3
 # Curves are stored at this spacing in redshift, as in redMaPPer (Rykoff et al. 2014).
@@ -27,6 +27,8 @@ _UNSEEN_SHARE = 0.02
 _SEARCH_OVERSHOOT_Z = 0.05
 # A galaxy this near a centre, in arcmin, is the galaxy at that centre.
 _AT_CENTER_ARCMIN = 1 / 60
+# With no scan to go by, a halo may have up to this amplitude.
+_RICHEST = 120.0
 _PEAK_VALUES = (
     "score",
     "z_phot",
@@ -56,30 +58,21 @@ def detect(
     places = np.column_stack(
         [*geometry.to_plane(positions.ra, positions.dec, tile.ra, tile.dec), error]
     )
-    photometry, depths = model.read(tile)
-    finder, z, n = Finder(model, tile, photometry, depths, places), model.steps.z, len(places)
-    depth = depths[tile.plane_tree.query(places[:, :2])[1]]
+    finder, z, n = Finder(model, tile, *model.read(tile), places), model.steps.z, len(places)
     haloes, curves = finder.sources(places)
-    curves *= (z >= z_range[0]) & (z <= z_range[1])
-    odds = curves[:, :MOST_HALOES].sum(axis=2)
-    position, turn = np.nonzero(odds > 0)
-    haloes = haloes[position, turn]
-    peaks, members = _describe(finder, known, haloes, position, curves[position, turn])
-
+    in_range = (z >= z_range[0]) & (z <= z_range[1])
+    curves *= in_range
     # Some haloes show nothing that is worth a trial.
-    unseen = _UNSEEN_SHARE * model.steps.source * ((z >= z_range[0]) & (z <= z_range[1]))
-    whole = curves.sum(axis=1) + unseen + 1e-30
+    whole = curves.sum(axis=1) + _UNSEEN_SHARE * model.steps.source * in_range + 1e-30
     total = whole.sum(axis=1)
-    # Haloes at one redshift are one peak, which the likeliest of them stands for.
-    at = np.full(odds.shape, np.nan)
-    at[position, turn] = peaks["z_scan"]
-    same = np.abs(at[:, :, None] - at[:, None]) < PEAK_HALF_WIDTH * (1 + at[:, :, None])
-    leads = ~np.any(same & (odds[:, None] > odds[:, :, None]), axis=2) & (odds > 0)
-    summed = np.einsum("nij,nj->ni", same, odds) * leads
-    rank = np.argsort(np.argsort(-summed, axis=1, kind="stable"), axis=1)[position, turn] + 1
-    rank[~leads[position, turn] | (rank > _MOST_PEAKS)] = 0
+    rank, odds = _ranked(z, curves[:, :MOST_HALOES])
+    # A halo that is surely there takes its galaxies before the peaks that were found after it.
+    later = np.cumsum(rank[:, ::-1], axis=1)[:, ::-1] > 0
+    position, turn = np.nonzero((rank > 0) | later & (haloes["exists"] > 0.5) & (odds > 0))
+    haloes, rank = haloes[position, turn], rank[position, turn]
+    peaks, members = _describe(finder, known, haloes, position, curves[position, turn])
     first = rank == 1
-    peaks["score"] = np.log(np.where(first, total[position], summed[position, turn] + 1e-30))
+    peaks["score"] = np.log(np.where(first, total[position], odds[position, turn]))
     peaks |= {"position": position, "peak": rank}
 
     away = np.abs(z - peaks["z_scan"][first, None])
@@ -95,6 +88,7 @@ def detect(
     values["ambiguous"][
         position[(rank > 1) & (peaks["score"] > _RIVAL_SCORE) & (haloes["exists"] > 0.95)]
     ] = 1
+    depth = finder.depth_at(places[:, :2])
     values |= {k: np.minimum(v, z_range[1])[depth] for k, v in model.depth_limits.items()}
     listed = np.flatnonzero(rank)[np.lexsort((rank[rank > 0], position[rank > 0]))]
     return Detections(
@@ -103,6 +97,21 @@ def detect(
         peaks={name: peaks[name][listed] for name in ("position", "peak", *_PEAK_VALUES)},
         curves=_evenly_spaced(z, np.log(whole / model.steps.source), z_range),
     )
+
+
+def _ranked(z: np.ndarray, curves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each halo's rank among its position's peaks, or 0; and the odds of its peak.
+
+    Haloes at one redshift are one peak, which the likeliest of them stands for.
+    """
+    own, at = curves.sum(axis=2), z[curves.argmax(axis=2)]
+    same = np.abs(at[:, :, None] - at[:, None]) < PEAK_HALF_WIDTH * (1 + at[:, :, None])
+    leads = ~np.any(same & (own[:, None] > own[:, :, None]), axis=2) & (own > 0)
+    odds = np.where(leads, np.einsum("nij,nj->ni", same, own), own)
+    rank = np.argsort(np.argsort(-odds * leads, axis=1, kind="stable"), axis=1) + 1
+    least = np.minimum(LEAST_RIVAL * np.max(odds * leads, axis=1, keepdims=True), LEAST_RIVAL_ODDS)
+    notable = (rank == 1) | (odds > np.maximum(least, _UNSEEN_SHARE))
+    return rank * (leads & notable & (rank <= _MOST_PEAKS)), odds
 
 
 def _spread(away: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -181,7 +190,7 @@ def search(
     finder = Finder(model, tile, *model.read(tile))
     haloes, curves = finder.all_haloes(least[0])
     peaks, members = _describe(finder, known, haloes, np.zeros(len(haloes), int), curves)
-    depth = finder.depth[haloes["galaxy"][:, 0]]
+    depth = finder.depth_at(finder.place_of(haloes["galaxy"][:, 0]))
     peaks |= {k: np.minimum(v, z_range[1])[depth] for k, v in model.depth_limits.items()}
     # With no source to point the way, a few galaxies past the limit make no cluster.
     last = np.minimum(peaks["z_max"] + _SEARCH_OVERSHOOT_Z, z_range[1])
@@ -221,7 +230,7 @@ def remeasure(
     as_central = bright * odds.red[odds.start[galaxy] + np.maximum(step, odds.first[galaxy])]
     chosen = centers.position_err_arcsec[rows] == 0
     haloes = np.zeros(len(rows), HALO)
-    haloes["galaxy"] = galaxy[:, None]
+    haloes["galaxy"], haloes["amplitude"] = galaxy[:, None], _RICHEST
     fits = as_central * steps.scale[step] ** 2 > LEAST_CENTRAL_ODDS
     haloes["central"][:, 0] = (distance < _AT_CENTER_ARCMIN) & (chosen | fits)
     found, members = finder.count(haloes, rows, z_colors, z[rows], places[rows])

@@ -7,7 +7,6 @@ survey's own galaxies move it as far as their number and their sky allow.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit
 
 from .photometry import MAGS, MISSING_VARIANCE, Photometry, mag_bin
@@ -75,6 +74,9 @@ def fit_selection(
 
     It is a Poisson likelihood, in which the field's density at each galaxy cancels.
     """
+    # Imported here, since a fit that is kept does without it.
+    from scipy.optimize import minimize
+
     rng = np.random.default_rng(0)
     mags = galaxies.magnitudes() - deeper[:, None]
     first, last = np.quantile(mags[:, -1], [0.02, 0.98])

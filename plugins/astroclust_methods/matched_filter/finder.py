@@ -12,13 +12,15 @@ from astroclust.method import Columns
 from astroclust.sky import geometry
 
 from . import posterior, profiles, richness, scan
-from .model import M_STAR_MOVE, SurveyModel
-from .photometry import Photometry, mag_bin
+from .model import M_STAR_MOVE, SurveyModel, depth_row
+from .photometry import Deeper, Photometry, mag_bin
 
 #: Redshifts within this times 1 + z of a peak belong to it.
 PEAK_HALF_WIDTH = 0.05
 # With no source to point the way, a centre is tried as it would be this many Mpc/h from one.
 _BLIND_RADIUS = 0.5
+# A richness is sought below this many, plus so many times the amplitude that the scan found.
+_MOST_RICHNESS = (8.0, 2.5)
 # The m* of one halo differs from the usual one by this much, in magnitudes.
 M_STAR_SCATTER = 0.2
 # The densities of so many galaxies fit in the processor's cache.
@@ -33,7 +35,7 @@ class Finder:
         model: SurveyModel,
         tile: Tile,
         photometry: Photometry,
-        depth: np.ndarray,
+        deeper: Deeper,
         places: np.ndarray | None = None,
     ) -> None:
         """A row of `places` has east, north and the position error, in arcmin; None is all."""
@@ -54,7 +56,7 @@ class Finder:
         cells, order = scan.in_cells(east, north, photometry.mag[rows])
         #: Where each galaxy stands in the tile.
         self.rows, first, self._beyond = rows[order], first[order], beyond[order]
-        self.photometry, self.depth = photometry.take(self.rows), depth[self.rows]
+        self.photometry, self._deeper = photometry.take(self.rows), deeper
         ends = np.cumsum(len(steps.z) + 1 - first)
         member, red = np.empty((2, ends.max(initial=0)), np.float32)
         stray = np.empty((len(rows), 2), np.float32)
@@ -85,6 +87,13 @@ class Finder:
         trials["central_odds"] = central[galaxy[tried], step[tried]]
         return trials
 
+    def depth_at(self, places: np.ndarray) -> np.ndarray:
+        """The row of the model's tables for the depth at each offset."""
+        return depth_row(self._deeper(places))
+
+    def place_of(self, galaxies: np.ndarray) -> np.ndarray:
+        return self.tile.plane_tree.data[self.rows[galaxies]]
+
     def _cover(self, east: np.ndarray, north: np.ndarray, points: int) -> np.ndarray:
         c = self.tile.coverage
         cover = scan.CoverMap(
@@ -105,7 +114,8 @@ class Finder:
             np.diff(edges), axis=0
         )
         trials["seen"] = np.einsum("tr,tr->t", cover, model.ring_shares[step])
-        trials["seen"] *= model.scanned[self.depth[galaxy], step]
+        depth = self.depth_at(self.place_of(centers)).repeat(np.diff(edges))
+        trials["seen"] *= model.scanned[depth, step]
         parts = np.split(trials, edges[np.arange(1, 4) * len(spans) // 4] if len(spans) else [])
         self._in_threads(lambda part: scan.weigh_all(self.sky, part, self._scratch()), parts)
         return trials, spans
@@ -166,21 +176,19 @@ class Finder:
         The haloes of a group share out their galaxies, in order. Their colours are those of
         `z_colors`, and they lie at `z`. They are centred on their first galaxies, or on `centers`.
         """
-        model, steps, cells = self.model, self.sky.steps, self.sky.cells
+        model, steps = self.model, self.sky.steps
         clusters = np.zeros(len(haloes), richness.CLUSTER)
-        nearest = haloes["galaxy"][:, 0]
         if centers is None:
-            centers = np.column_stack([cells.east[nearest], cells.north[nearest]])
-        else:
-            nearest = geometry.quick_tree(np.column_stack(cells[:2])).query(centers)[1]
+            centers = self.place_of(haloes["galaxy"][:, 0])
         clusters["east"], clusters["north"] = centers.T
         clusters["cover"], clusters["group"] = self._cover(centers[:, 0], centers[:, 1], 48), group
         clusters["galaxy"], clusters["central"] = haloes["galaxy"], haloes["central"]
+        clusters["most"] = _MOST_RICHNESS[0] + _MOST_RICHNESS[1] * haloes["amplitude"]
         every = np.arange(len(steps.z))
         clusters["step"] = np.rint(np.interp(z_colors, steps.z, every))
         clusters["scale"] = np.interp(z, steps.z, steps.scale)
         clusters["m_star"] = np.interp(z, steps.z, steps.m_star)
-        place, depth = np.interp(z, steps.z, every), self.depth[nearest]
+        place, depth = np.interp(z, steps.z, every), self.depth_at(centers)
         low = place.astype(int).clip(0, every[-2])
         seen = model.counted[:, depth, low] * (1 + low - place)
         seen += model.counted[:, depth, low + 1] * (place - low)

@@ -15,9 +15,18 @@ from astroclust.survey import Sample
 
 from . import field
 from .finder import Finder, peak_of
-from .model import Fit, SurveyModel, depth_row
+from .model import Fit, SurveyModel
 from .offsets import Haloes, Offsets
-from .photometry import MAGS, MISSING_VARIANCE, Photometry, fit_reader, joined, mag_bin, measure
+from .photometry import (
+    MAGS,
+    MISSING_VARIANCE,
+    Deeper,
+    Photometry,
+    fit_reader,
+    joined,
+    mag_bin,
+    measure,
+)
 from .populations import Populations, from_bands, in_flux, noise_matrices, scanned_redshifts
 
 _FEWEST_GALAXIES = 15
@@ -75,12 +84,15 @@ def fit_survey(
         )
     reader = fit_reader(patches, colors, area)
     parts, depths = zip(*(reader.read(patch.tile, colors) for patch in patches), strict=True)
-    photometry, deeper = joined(parts), np.concatenate(depths)
+    photometry = joined(parts)
     own = np.concatenate([patch.own for patch in patches]) & np.isfinite(photometry.mag)
     chosen, weights = _thinned(photometry, own)
-    galaxies = _Galaxies(photometry.take(chosen), deeper[chosen], weights)
+    places = np.vstack([patch.tile.plane_tree.data for patch in patches])[chosen]
+    patch_of = np.repeat(np.arange(len(parts)), [len(part.mag) for part in parts])[chosen]
+    deeper = np.concatenate([at(places[patch_of == k]) for k, at in enumerate(depths)])
+    galaxies = _Galaxies(photometry.take(chosen), deeper, weights)
     # The sky's depth is that at its bright galaxies, which are seen everywhere.
-    bright = deeper[own & (photometry.mag <= np.quantile(photometry.mag[own], 0.1))]
+    bright = deeper[galaxies.photometry.mag <= np.quantile(galaxies.photometry.mag, 0.3)]
 
     last = reader.usual_limit + max(deeper.max(), 0.5) + _UNSEEN_DMAG
     z = scanned_redshifts(np.interp(last, np.maximum.accumulate(colors.m_stars), REDSHIFTS))
@@ -190,7 +202,7 @@ def _find_haloes(
     model: SurveyModel,
     sample: Sample,
     parts: tuple[Photometry, ...],
-    depths: tuple[np.ndarray, ...],
+    depths: tuple[Deeper, ...],
 ) -> tuple[dict[str, np.ndarray], tuple[Photometry, np.ndarray, np.ndarray], np.ndarray]:
     """The sample's haloes; their red members, each one's halo and its probability; and the share
     of each galaxy that is left to the field."""
@@ -198,7 +210,7 @@ def _find_haloes(
     count = 0
     for patch, part, deeper in zip(sample.patches, parts, depths, strict=True):
         true = part.with_errors(fit.error_scale, fit.error_floors)
-        finder = Finder(model, patch.tile, true, depth_row(deeper))
+        finder = Finder(model, patch.tile, true, deeper)
         haloes, curves = finder.all_haloes(_LEAST_LOG_ODDS)
         z = peak_of(model.steps.z, curves)[0]
         values, members = finder.count(haloes, np.zeros(len(z), int), z, z)

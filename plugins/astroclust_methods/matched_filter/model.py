@@ -12,7 +12,7 @@ from astroclust.colors import REDSHIFTS, ColorModel
 
 from . import profiles
 from .field import Selection, with_excess
-from .photometry import MAGS, Photometry, Reader, band_order, mag_bin
+from .photometry import MAGS, Deeper, Photometry, Reader, band_order, mag_bin
 from .populations import JUNK, RED, STAR, Populations, to_colors
 from .scan import RING_EDGES, Steps
 
@@ -90,10 +90,10 @@ class SurveyModel:
     #: Star-forming members for each red one at z = 0.
     blue_share: float
 
-    def read(self, tile: Tile) -> tuple[Photometry, np.ndarray]:
-        """A tile's photometry, with its true errors, and the row of the tables for each depth."""
+    def read(self, tile: Tile) -> tuple[Photometry, Deeper]:
+        """A tile's photometry, with its true errors, and its depth."""
         galaxies, deeper = self.fit.reader.read(tile, self.colors)
-        return galaxies.with_errors(self.fit.error_scale, self.fit.error_floors), depth_row(deeper)
+        return galaxies.with_errors(self.fit.error_scale, self.fit.error_floors), deeper
 
     @cached_property
     def populations(self) -> Populations:

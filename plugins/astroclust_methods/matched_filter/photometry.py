@@ -1,12 +1,11 @@
 """A survey's magnitudes as the likelihood reads them, with what varies over its sky taken out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh
-from scipy.spatial import KDTree
 
 from astroclust import Tile
 from astroclust.colors import ColorModel
@@ -30,7 +29,7 @@ _WITNESSES = 10
 _FAULT_MAG = 3.0
 # Depth and colours are averaged over so many galaxies, round one galaxy in so many.
 _NEIGHBOURS = 100
-_ANCHOR_STRIDE = 40
+_ANCHOR_STRIDE = 50
 # No neighbour is further than this, in arcmin.
 _NEIGHBOUR_ARCMIN = 30.0
 # Chance and clusters move the limit of `_NEIGHBOURS` galaxies by up to this, in magnitudes.
@@ -41,6 +40,10 @@ _CLUMPING = 6.0
 _DENSE = 15.0
 # Departures from the usual colour are clipped at this many magnitudes.
 _LARGEST_RESIDUAL = 0.8
+
+
+#: Gives how much deeper than usual a catalog is, in magnitudes, at offsets of shape (n, 2).
+Deeper = Callable[[np.ndarray], np.ndarray]
 
 
 class Photometry(NamedTuple):
@@ -152,24 +155,30 @@ class Reader:
     #: The covariance of the offsets of the colours that are taken out.
     variation: np.ndarray
 
-    def read(self, tile: Tile, model: ColorModel) -> tuple[Photometry, np.ndarray]:
-        """A tile's photometry, and how much deeper than usual the catalog is at each galaxy."""
+    def read(self, tile: Tile, model: ColorModel) -> tuple[Photometry, Deeper]:
+        """A tile's photometry, and its depth from place to place."""
         galaxies = measure(tile.columns, model, self.limits)
         around = _Neighbourhoods(tile, galaxies)
         if not len(around.anchors):
-            return galaxies, np.zeros(len(tile))
-        deeper = around.limits(galaxies.mag) - self.usual_limit
-        deeper -= deeper.clip(-_LIMIT_NOISE_MAG, _LIMIT_NOISE_MAG)
-        mapped = tile.mapped_depth_mag(*around.anchors.T) - self.mapped_depth[0]
-        deeper = np.where(np.isfinite(mapped), mapped * self.mapped_depth[1], deeper)
-        nearest = geometry.quick_tree(around.anchors).query(tile.plane_tree.data)[1]
+            return galaxies, lambda places: np.zeros(len(places))
+        nearest, known = geometry.quick_tree(around.anchors), np.full(len(around.anchors), np.nan)
+
+        def deeper(places: np.ndarray) -> np.ndarray:
+            anchor = nearest.query(places)[1]
+            new = np.unique(anchor[np.isnan(known[anchor])])
+            counted = around.limits(galaxies.mag, new) - self.usual_limit
+            counted -= counted.clip(-_LIMIT_NOISE_MAG, _LIMIT_NOISE_MAG)
+            mapped = tile.mapped_depth_mag(*around.anchors[new].T) - self.mapped_depth[0]
+            known[new] = np.where(np.isfinite(mapped), mapped * self.mapped_depth[1], counted)
+            return known[anchor]
+
         if self.gain.any():
             departures, size = self._departures(galaxies, tile.columns, model)
-            local = (around.means(departures - self.usual_departures) @ self.gain.T)[nearest]
-            offset, slope = np.split(local, 2, axis=1)
+            local = around.means(departures - self.usual_departures, slice(None))[0] @ self.gain.T
+            offset, slope = np.split(local[nearest.query(tile.plane_tree.data)[1]], 2, axis=1)
             colors = galaxies.colors - offset - slope * size[:, None]
             galaxies = galaxies._replace(colors=colors.astype(np.float32))
-        return galaxies, deeper[nearest]
+        return galaxies, deeper
 
     def _departures(
         self, galaxies: Photometry, columns: ReadColumns, model: ColorModel
@@ -201,21 +210,28 @@ class _Neighbourhoods:
         chosen = galaxies.shuffle_key()[usable] % _ANCHOR_STRIDE == 0
         # A small tile needs every galaxy, but only the `chosen` are a fair sample of a survey.
         used = chosen if chosen.sum() > 10 else np.ones(len(chosen), bool)
-        self.anchors, self.chosen = places[used], chosen[used]
-        tree = tile.plane_tree if len(usable) == len(tile) else KDTree(places)
-        away, near = tree.query(self.anchors, _NEIGHBOURS, distance_upper_bound=_NEIGHBOUR_ARCMIN)
-        #: In proportion to the sky that each anchor stands for.
-        self.areas = np.minimum(away[:, _NEIGHBOURS // 4], _NEIGHBOUR_ARCMIN) ** 2
-        self.found = near < len(usable)
-        self.rows = np.append(usable, 0)[near]
+        self.anchors, self.chosen, self.at = places[used], chosen[used], usable[used]
+        self.rows = np.append(usable, 0)
+        self.tree = tile.plane_tree if len(usable) == len(tile) else geometry.quick_tree(places)
 
-    def limits(self, mag: np.ndarray) -> np.ndarray:
-        ranked = np.sort(np.where(self.found, mag[self.rows], np.inf), axis=1)
-        return ranked[np.arange(len(ranked)), (LIMIT_QUANTILE * self.found.sum(axis=1)).astype(int)]
+    def _near(self, which: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+        """The distances of some anchors' neighbours, infinite where there are too few; and rows."""
+        away, near = self.tree.query(
+            self.anchors[which], _NEIGHBOURS, distance_upper_bound=_NEIGHBOUR_ARCMIN
+        )
+        return away, self.rows[near]
 
-    def means(self, values: np.ndarray) -> np.ndarray:
-        """Fewer neighbours than the full number give a mean that is shrunk towards zero."""
-        return np.einsum("an,anc->ac", self.found, values[self.rows]) / _NEIGHBOURS
+    def limits(self, mag: np.ndarray, which: np.ndarray) -> np.ndarray:
+        away, rows = self._near(which)
+        found = np.isfinite(away)
+        ranked = np.sort(np.where(found, mag[rows], np.inf), axis=1)
+        return ranked[np.arange(len(ranked)), (LIMIT_QUANTILE * found.sum(axis=1)).astype(int)]
+
+    def means(self, values: np.ndarray, which: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+        """Their neighbours' mean, which too few shrink towards zero; and the sky that they take."""
+        away, rows = self._near(which)
+        areas = np.minimum(away[:, _NEIGHBOURS // 4], _NEIGHBOUR_ARCMIN) ** 2
+        return np.einsum("an,anc->ac", np.isfinite(away), values[rows]) / _NEIGHBOURS, areas
 
 
 def fit_reader(patches: Sequence[Patch], model: ColorModel, area_arcmin2: float) -> Reader:
@@ -254,15 +270,14 @@ def fit_reader(patches: Sequence[Patch], model: ColorModel, area_arcmin2: float)
         for part, patch in zip(parts, patches, strict=True)
     ]
     each = np.vstack([rows[kept] for rows, kept in zip(departures, own, strict=True)])
-    limits, mapped, means, areas = [], [], [], []
+    measures = []
     for patch, part, rows in zip(patches, parts, departures, strict=True):
         around = _Neighbourhoods(patch.tile, part)
-        inside = patch.own[around.rows[:, 0]] & around.chosen
-        limits.append(around.limits(part.mag)[inside])
-        mapped.append(patch.tile.mapped_depth_mag(*around.anchors[inside].T))
-        means.append(around.means(rows - each.mean(axis=0))[inside])
-        areas.append(around.areas[inside])
-    limit, depth, local, area = map(np.concatenate, (limits, mapped, means, areas))
+        inside = np.flatnonzero(patch.own[around.at] & around.chosen)
+        mapped = patch.tile.mapped_depth_mag(*around.anchors[inside].T)
+        means = around.means(rows - each.mean(axis=0), inside)
+        measures.append((around.limits(part.mag, inside), mapped, *means))
+    limit, depth, local, area = map(np.concatenate, zip(*measures, strict=True))
     if not len(limit):
         return replace(reader, usual_limit=float(np.quantile(galaxies.mag, LIMIT_QUANTILE)))
     # Each place counts by its sky, so that a dense clump of stars does not speak for a survey.

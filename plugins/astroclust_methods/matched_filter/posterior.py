@@ -36,7 +36,7 @@ from .scan import (
 )
 
 #: So many haloes are told apart at one position, and so many possible centrals in each.
-MOST_HALOES = 5
+MOST_HALOES = 4
 N_CENTERS = 3
 #: A halo's centre is sought within this many Mpc/h of the source, and at most this many arcmin,
 #: plus so many times the position error.
@@ -53,6 +53,9 @@ _LEAST_CLAIM = 0.07
 # A trial is weighed again if its odds of being there by chance, or of being the source, are above
 # this. Any other could not change the outcome.
 _NOTABLE_ODDS = 0.02
+#: A further halo is worth telling apart if it may have this share of the odds so far, or these odds.
+LEAST_RIVAL = 0.1
+LEAST_RIVAL_ODDS = 0.5
 # A clump is sought where the satellites give a halo more than these ln odds.
 _NOTABLE_LOG_ODDS = 3.0
 # A clump is round, with one of these radii in arcmin and its sources spread over so many
@@ -60,6 +63,9 @@ _NOTABLE_LOG_ODDS = 3.0
 _CLUMP_RADII = (1.4, 3.8)
 _CLUMP_MAGS = 4.0
 _CLUMP_RARITY = 1e-4
+# It takes more than so many sources, whose odds as stars or artefacts are above this in arcmin².
+_FEWEST_IN_CLUMP = 10
+_LEAST_STRAY_ODDS = 0.1
 # Bright stars and globular clusters give sources of their own, so a source on a clump is this many
 # times likelier than another to be no cluster.
 _CLUMP_AS_SOURCE = 100.0
@@ -70,6 +76,7 @@ HALO = np.dtype(
     [
         ("exists", "f8"),
         ("log_odds", "f8"),
+        ("amplitude", "f8"),
         ("galaxy", "i4", N_CENTERS),
         ("central", "f4", N_CENTERS),
     ],
@@ -143,8 +150,15 @@ def _add(
         trial.central_odds * trial.chance / scale**2 / _CLUMP_RARITY
     )
     clump, log_amplitude = (east, north, 0.0, 0), float(trial.log_amplitude)
-    for shape in range(2 * len(_CLUMP_RADII) if trial.log_satellites > _NOTABLE_LOG_ODDS else 0):
-        fitted = _fit_clump(sky, n, (east, north, _CLUMP_RADII[shape // 2], shape % 2), work)
+    # The few sources that could be of a clump are moved to the front.
+    odd = 0
+    for i in range(n if trial.log_satellites > _NOTABLE_LOG_ODDS else 0):
+        g, distance = work.galaxy[i], work.distance[i]
+        if max(sky.odds.stray[g, 0], sky.odds.stray[g, 1]) > _LEAST_STRAY_ODDS:
+            work.galaxy[i], work.distance[i] = work.galaxy[odd], work.distance[odd]
+            work.galaxy[odd], work.distance[odd], odd = g, distance, odd + 1
+    for shape in range(2 * len(_CLUMP_RADII) if odd > _FEWEST_IN_CLUMP else 0):
+        fitted = _fit_clump(sky, odd, (east, north, _CLUMP_RADII[shape // 2], shape % 2), work)
         if fitted[0] > best:
             best, log_amplitude, clump = fitted
     amplitude = np.exp(log_amplitude)
@@ -277,6 +291,7 @@ def find_sources(
             if best < 0:
                 break
             begin, center = claimed, near[best].galaxy
+            haloes[place, turn].amplitude = np.exp(near[best].log_amplitude)
             claimed, clump = _add(sky, near[best], work, claims, begin)
             is_halo = not clump[2]
             if np.hypot(clump[0] - places[place, 0], clump[1] - places[place, 1]) < clump[2] / 2:
@@ -326,7 +341,7 @@ def _next_halo(near: np.ndarray, prior: np.ndarray, n: int, total: float, is_las
             surest, most_chance = t, chance
         if source > most_source:
             likeliest, most_source = t, source
-    if left < min(0.02 * total, 0.5):
+    if left <= min(LEAST_RIVAL * total, LEAST_RIVAL_ODDS):
         return -1
     return likeliest if surest < 0 or is_last else surest
 
@@ -365,6 +380,7 @@ def find_all(
         if _add(sky, best, work, claims, 0)[1][2]:
             continue
         halo.exists, halo.log_odds = chance / (1 + chance), np.log(chance)
+        halo.amplitude = np.exp(best.log_amplitude)
         halo.galaxy[0], halo.central[0] = best.galaxy, best.is_central
         for t in range(begin, end):
             curves[found, trials[t].step] = trials[t].odds * trials[t].chance / chance

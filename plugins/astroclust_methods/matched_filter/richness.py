@@ -15,7 +15,7 @@ from .scan import RING_EDGES, Scratch, Sky, gather, member_odds
 # The aperture is (richness / 100) ** 0.2 Mpc/h (Rykoff et al. 2014), within these bounds.
 _APERTURES = (0.5, 1.3)
 # Members are followed to this times the aperture, so that the outskirts are claimed too.
-_OUTSKIRTS = 1.5
+_OUTSKIRTS = 1.3
 #: How far from a centre a member can lie, in Mpc/h.
 MEMBER_RADIUS = _APERTURES[1] * _OUTSKIRTS
 # The edges in radius (Mpc/h) and magnitude are ramps of these half widths, so that nothing jumps.
@@ -25,18 +25,17 @@ _EDGE_MAG = 0.15
 _LEAST_PROBABILITY = 0.05
 # The field is clustered, which makes its counts scatter this many times a Poisson's variance.
 _FIELD_CLUMPING = 3.0
-# Zero always solves the equation for the richness, so the iteration comes down from above.
-_FIRST_RICHNESS = 300.0
 _MOST_ITERATIONS = 60
 
 #: What is given: the clusters of one `group` share out their galaxies, in order; `step` is that of
 #: their colours; `seen` is the share of the luminosity function that the catalog holds; `cover` is
-#: that of each ring. The last three are filled in.
+#: that of each ring. Zero always solves the equation for the richness, so the iteration comes down
+#: from `most`, whose aperture is the largest. The last three are filled in.
 CLUSTER = np.dtype(
     [
         ("group", "i8"),
         ("step", "i8"),
-        *((name, "f8") for name in ("east", "north", "scale", "m_star", "seen")),
+        *((name, "f8") for name in ("east", "north", "scale", "m_star", "seen", "most")),
         ("galaxy", "i4", N_CENTERS),
         ("central", "f4", N_CENTERS),
         ("cover", "f4", len(RING_EDGES) - 1),
@@ -54,6 +53,11 @@ MEMBER = np.dtype(
     ],
     align=True,
 )
+
+
+@inner
+def _aperture(richness: float) -> float:
+    return min(max((richness / 100) ** 0.2, _APERTURES[0]), _APERTURES[1])
 
 
 @inner
@@ -96,7 +100,8 @@ def count_members(
             if listed > len(members) // 2:
                 return c, listed
         step, scale = cluster.step, cluster.scale
-        reach = min(MEMBER_RADIUS / scale, REACH_ARCMIN)
+        largest = _aperture(cluster.most)
+        reach = min(_OUTSKIRTS * largest / scale, REACH_ARCMIN)
         faintest = min(cluster.m_star + RICHNESS_DMAG + _EDGE_MAG, sky.steps.faintest[step])
         n = 0
         for i in range(gather(sky.cells, cluster.east, cluster.north, reach, faintest, 0.0, work)):
@@ -114,9 +119,9 @@ def count_members(
             work.galaxy[n], work.distance[n] = g, radius
             n += red[n] + blue[n] + central[n] > 1e-5
 
-        richness, aperture, amplitude, scatter, seen = _FIRST_RICHNESS, 0.0, 0.0, 0.0, 1.0
+        richness, aperture, amplitude, scatter, seen = cluster.most, 0.0, 0.0, 0.0, 1.0
         for _ in range(_MOST_ITERATIONS):
-            aperture = min(max((richness / 100) ** 0.2, _APERTURES[0]), _APERTURES[1])
+            aperture = min(_aperture(richness), largest)
             cluster.masked_fraction = 1 - _covered(cluster, aperture)
             seen = max((1 - cluster.masked_fraction) * cluster.seen, 0.02)
             amplitude = richness / _enclosed(aperture)

@@ -78,7 +78,7 @@ def plain_odds(finder, center, step):
     counts = profiles.luminosity(MAGS[rows, None] - model.populations.m_star[blue] - 0.3)
     member += 0.25 * (1 + 2 * z) * np.mean(densities[:, blue] * counts, axis=1)
     x = (member * profiles.radial(radius[near]) * scale**2)[near != center]
-    seen = model.scanned[finder.depth[center], step]
+    seen = model.scanned[finder.depth_at(finder.place_of([center]))[0], step]
     each = np.log1p(np.exp(LOG_N)[:, None] * x).sum(axis=1) - np.exp(LOG_N) * seen
     prior = norm.logpdf(LOG_N, np.log(18), 1.15)
     log_odds, best = logsumexp(each + prior) + np.log(LOG_N[1] - LOG_N[0]), np.argmax(each + prior)
