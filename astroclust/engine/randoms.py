@@ -115,8 +115,8 @@ def _on_blank_sky(
     # More than a few randoms for each independent place would tell no more.
     count = min(count, int(_ON_BLANK_SKY * independent_trials(count, area)))
     errors = rng.choice(candidates.position_err_arcsec, count)
-    offsets = rng.uniform(low, high, (len(errors), 2)).T
-    positions = Positions(*geometry.from_plane(*offsets, tile.ra, tile.dec), errors)
+    east, north = rng.uniform(low, high, (count, 2)).T
+    positions = Positions(*geometry.from_plane(east, north, tile.ra, tile.dec), errors)
     with blaming(task.method_name):
         found = task.method.detect_many(tile, positions)
     spectra = dict.fromkeys(("ra", "dec", "z_spec", "z_spec_err"), np.empty(0))

@@ -104,7 +104,8 @@ class SurveyModel:
         red = self.populations.kind == RED
         z, z_step, m_star = (vars(self.populations)[k][red] for k in ("z", "z_step", "m_star"))
         scale = profiles.mpc_per_arcmin(z, self.cosmology)
-        source = profiles.source_redshifts(z) * z_step
+        z_limit = np.interp(self.fit.reader.usual_limit, np.maximum.accumulate(m_star), z)
+        source = profiles.source_redshifts(z, z_limit) * z_step
         abundance = profiles.abundance(z, self.cosmology) * z_step
         # Neither the aperture nor the limit is let turn back, as they would beyond z = 1.6.
         scale, faintest = map(np.maximum.accumulate, (scale, m_star + profiles.FAINTEST_DMAG))

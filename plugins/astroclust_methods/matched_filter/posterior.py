@@ -16,8 +16,7 @@ from .inner import inner
 from .profiles import (
     LOG_AMPLITUDE_WIDTH,
     LOG_USUAL_AMPLITUDE,
-    OFFSET_SHARES,
-    OFFSET_SIGMAS,
+    OFFSETS,
     SCAN_RADIUS,
     radial,
 )
@@ -51,9 +50,10 @@ _NEAR_RADIUS = 0.2
 _CLAIM_RADIUS = 1.2
 _LEAST_CLAIM = 0.07
 # A trial is weighed again if its odds of being there by chance, or of being the source, are above
-# this. Any other could not change the outcome.
-_NOTABLE_ODDS = 0.02
-#: A further halo is worth telling apart if it may have this share of the odds so far, or these odds.
+# these. Any other could not change the outcome.
+_NOTABLE_CHANCE = 0.5
+_NOTABLE_SOURCE = 0.01
+#: A further halo is told apart if it may have this share of the odds so far, or these odds.
 LEAST_RIVAL = 0.1
 LEAST_RIVAL_ODDS = 0.5
 # A clump is sought where the satellites give a halo more than these ln odds.
@@ -99,7 +99,7 @@ def empty_claims(n_galaxies: int) -> Claims:
 @inner
 def is_tried(central_odds: Any, distance: Any) -> Any:
     """Whether a galaxy is tried as the centre of a source that is so many Mpc/h away."""
-    least = LEAST_CENTRAL_ODDS * (1 + (np.maximum(distance, 0) / _NEAR_RADIUS) ** 2)
+    least = LEAST_CENTRAL_ODDS * (1 + np.maximum(distance, 0) ** 2 * _NEAR_RADIUS**-2)
     return (central_odds > least) & (distance < CENTER_RADIUS)
 
 
@@ -200,12 +200,12 @@ def _collect(
             step = trials[t].step
             if not is_tried(trials[t].central_odds, (distance - slack) * steps.scale[step]):
                 continue
-            near[n], prior[n] = trials[t], 0.0
-            for kind in range(len(OFFSET_SHARES)):
+            density, arcmin2 = 0.0, 1 / steps.scale[step] ** 2
+            for share, sigma in OFFSETS:
                 # (1 + r² / s²)⁻³ has the median of a Gaussian for s² = 3.3 σ², and a longer tail.
-                width2 = 3.3 * (place[2] ** 2 + (OFFSET_SIGMAS[kind] / steps.scale[step]) ** 2)
-                prior[n] += OFFSET_SHARES[kind] * width2**2 / (width2 + distance**2) ** 3
-            prior[n] *= steps.source[step] * 2 / np.pi
+                width2 = 3.3 * (place[2] ** 2 + sigma**2 * arcmin2)
+                density += share * width2**2 / (width2 + distance**2) ** 3
+            near[n], prior[n] = trials[t], density * steps.source[step] * (2 / np.pi)
             n += 1
     return n
 
@@ -216,26 +216,22 @@ def _weigh_again(sky: Sky, trial: Any, work: Scratch, claims: Claims, begin: int
     cells, center, step = sky.cells, trial.galaxy, trial.step
     scale, old = sky.steps.scale[step], trial.log_amplitude
     amplitude = np.exp(old)
-    log_ratio, ratio, lost = 0.0, 1.0, 0.0
-    for c in range(begin, end):
+    density, log_ratio, ratio, lost = float32(amplitude * scale * scale), 0.0, 1.0, float32(0)
+    for c in range(np.uint64(begin), np.uint64(end)):
         g = claims.galaxy[c]
-        dx, dy = cells.east[g] - cells.east[center], cells.north[g] - cells.north[center]
-        radius2 = (dx * dx + dy * dy) * scale * scale
+        x = density * member_odds(sky.odds, g, step)
         if g == center:
             trial.odds *= work.free[g] / (claims.before[c] + 1e-30)
-        elif radius2 < SCAN_RADIUS**2:
-            x = (
-                amplitude
-                * scale
-                * scale
-                * member_odds(sky.odds, g, step)
-                * radial(np.sqrt(radius2))
-            )
-            was, now = 1 + x * claims.before[c], 1 + x * work.free[g]
-            ratio, lost = ratio * now / was, lost + (was - now) / (was * now)
+        # Most claims are of galaxies whose colours are of another redshift.
+        elif x > _LEAST_CLAIM / 10:
+            dx, dy = cells.east[g] - cells.east[center], cells.north[g] - cells.north[center]
+            radius = np.sqrt(float32(dx * dx + dy * dy)) * scale
+            x *= radial(radius) * float32(radius < SCAN_RADIUS)
+            was, now = float32(1) + x * claims.before[c], float32(1) + x * work.free[g]
+            ratio, lost = ratio * (now / was), lost + (was - now) / (was * now)
             if ratio < 1e-200:
                 log_ratio, ratio = log_ratio + np.log(ratio), 1.0
-    if lost < 0.01:
+    if lost < _LEAST_CLAIM:
         return
     stiffness, new = LOG_AMPLITUDE_WIDTH**-2, old
     members = max(amplitude * trial.seen + stiffness * (old - LOG_USUAL_AMPLITUDE) - lost, 0)
@@ -304,7 +300,7 @@ def find_sources(
                 odds, by_chance = trial.odds, trial.chance
                 if trial.galaxy == center:
                     trial.odds = 0
-                elif odds * max(by_chance, prior[t]) > _NOTABLE_ODDS:
+                elif odds * by_chance > _NOTABLE_CHANCE or odds * prior[t] > _NOTABLE_SOURCE:
                     _weigh_again(sky, trial, work, claims, begin, claimed)
                 if is_halo and trial.odds < odds:
                     share = (odds - trial.odds) / (1 + trial.odds * trial.chance)
@@ -322,7 +318,7 @@ def find_sources(
         for t in range(n):
             weaker = near[t].odds * prior[t] / (1 + near[t].odds * near[t].chance)
             curves[place, MOST_HALOES, near[t].step] += weaker
-        for row in curves[place]:
+        for row in curves[place, : MOST_HALOES + 1 if spurious > 1 else 0]:
             for step in range(len(row)):
                 row[step] /= spurious
         for c in range(claimed):

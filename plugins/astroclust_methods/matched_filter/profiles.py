@@ -45,11 +45,12 @@ _ABOVE_20 = 2e-5
 RAREST_AMPLITUDE = 70.0
 #: The source's offset from its halo's centre, in relaxed, disturbed and merging clusters: the
 #: share of each, and one sigma on each axis in Mpc/h.
-OFFSET_SHARES = (0.65, 0.25, 0.1)
-OFFSET_SIGMAS = (0.03, 0.12, 0.3)
+OFFSETS = ((0.65, 0.03), (0.25, 0.12), (0.1, 0.3))
 # The clusters that X-ray and SZ surveys find are commonest between about these redshifts.
 _NEARBY_Z = 0.08
 _COMMONEST_Z = 0.3
+# On a shallow survey the latter is this share of the redshift at which m* is at its limit.
+_LIMIT_SHARE = 0.35
 
 
 def mpc_per_arcmin(z: ArrayLike, cosmology: Cosmology) -> np.ndarray:
@@ -67,15 +68,16 @@ def abundance(z: np.ndarray, cosmology: Cosmology) -> np.ndarray:
     return _ABOVE_20 * np.exp(-1.5 * (z - 0.4)) * volume_per_arcmin2(z, cosmology)
 
 
-def source_redshifts(z: np.ndarray) -> np.ndarray:
-    """The prior density of a source's redshift.
+def source_redshifts(z: np.ndarray, z_limit: float) -> np.ndarray:
+    """The prior density of a source's redshift, on a survey whose limit is m* at `z_limit`.
 
     The volume grows with redshift, and massive clusters grow rare: z exp(-z / 0.3) has its median
-    at 0.5 and 15% past 1. Below its peak it is level down to z = 0.08, since shallow lists
-    are of nearby clusters.
+    at 0.5 and 15% past 1. Below its peak it is level down to z = 0.08. A shallow survey is used
+    for nearer lists, so there the peak comes sooner.
     """
-    ratio = np.maximum(z / _COMMONEST_Z, 1)
-    return np.minimum(z / _NEARBY_Z, 1) * ratio * np.exp(1 - ratio) / (3 * _COMMONEST_Z)
+    commonest = np.clip(_LIMIT_SHARE * z_limit, _NEARBY_Z, _COMMONEST_Z)
+    ratio = np.maximum(z / commonest, 1)
+    return np.minimum(z / _NEARBY_Z, 1) * ratio * np.exp(1 - ratio) / (3 * commonest)
 
 
 def _nfw(radius: np.ndarray) -> np.ndarray:

@@ -29,7 +29,7 @@ RING_EDGES = np.r_[0, np.geomspace(0.25, REACH_ARCMIN, 12)]
 #: these ln odds, more galaxies add less and less.
 SATURATION = 20.0
 # A galaxy whose odds as a member of a halo of amplitude 1 are below this adds nothing.
-_LEAST_ODDS = 2e-4
+_LEAST_ODDS = 5e-4
 # Newton's method for the amplitude stops after so many steps, or at this change in its logarithm.
 _MOST_NEWTON_STEPS = 12
 _TOLERANCE = 0.05

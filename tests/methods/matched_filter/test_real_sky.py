@@ -104,8 +104,9 @@ def test_other_candidates_and_a_rotation_change_nothing(measure, galaxies, truth
         )
     turned = measure(*tables)
     assert numbers(turned, "score") == pytest.approx(numbers(clean, "score"), abs=0.15)
-    # The edge of the field is found on a grid, which turns with the sky.
-    inside = clean["masked_fraction"] < 0.2
+    # The edges of the field and of its holes are found on a grid, which turns with the sky.
+    inside = np.maximum(clean["masked_fraction"], turned["masked_fraction"]) < 0.02
+    assert inside.sum() > 20
     assert numbers(turned, "richness")[inside] == pytest.approx(clean["richness"][inside], rel=0.05)
 
 
