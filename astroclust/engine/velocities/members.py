@@ -14,7 +14,7 @@ from astroclust import defaults
 from astroclust.columns import Columns, ReadColumns, concatenate, take_rows
 from astroclust.engine.velocities.galaxies import Cone, Velocities, reach_arcmin
 from astroclust.field import Positions
-from astroclust.method import MEMBER_PROBABILITY, STORED_PROBABILITY
+from astroclust.method import MEMBER_PROBABILITY, STORED_PROBABILITY, Method
 from astroclust.registry import make_method
 from astroclust.science.dynamics import KNOWN_RANGE_KM_S, Frame
 from astroclust.science.redshifts import MAX_DZ_SPECTRA, differ
@@ -215,6 +215,12 @@ def _joined(spectra: Columns, further: Columns) -> Columns:
     return {name: np.append(values, further[name][is_new]) for name, values in spectra.items()}
 
 
+@cache
+def _velocity_method() -> Method:
+    # Searching the entry points takes longer than a fit.
+    return make_method(defaults.VIRGO_METHOD, None, "virgo")[1]
+
+
 def _fitter(
     spectra: ReadColumns, cosmology: Cosmology
 ) -> Callable[[float, float, float], tuple[dict[str, object], Columns]]:
@@ -226,7 +232,7 @@ def _fitter(
     @cache
     def fit(ra: float, dec: float, z: float) -> tuple[dict[str, object], Columns]:
         field = galaxies.field(ra, dec, z * C_KM_S, cosmology, cz_range_km_s=KNOWN_RANGE_KM_S)
-        found = make_method(defaults.VIRGO_METHOD, None, "virgo")[1].fit_velocities(field)
+        found = _velocity_method().fit_velocities(field)
         if not found.members.any():
             return {}, {}
         center = Frame(field, found.center_ra, found.center_dec, found.cz)
