@@ -112,10 +112,7 @@ def cluster_spectroscopy(
     at_center = is_supported & np.isfinite(values["center_ra"])
     ra = np.where(at_center, values["center_ra"], positions.ra)
     dec = np.where(at_center, values["center_dec"], positions.dec)
-    # A fit may gather a spectrum or two more than agree within the aperture.
-    rich = np.flatnonzero(
-        np.bincount(agreeing["position"], minlength=n) >= FEWEST_FOR_DISPERSION - 1
-    )
+    rich = np.flatnonzero(np.bincount(agreeing["position"], minlength=n) >= FEWEST_FOR_DISPERSION)
     # Rounded, so that the many positions that fall on one cluster share one fit.
     starts = np.column_stack([ra, dec, found["z_spec"].round(3)])[rich]
     if read_further and len(rich):

@@ -114,3 +114,23 @@ def test_real_spectra_against_real_photometry(cli, data, folders):
     z_spec, z_phot, error = (numbers(table, k) for k in ("z_spec", "z_phot", "z_phot_err"))
     lone = (numbers(table, "n_spec") == 1) & (abs(z_spec - z_phot) > 2 * error)
     assert np.isin(z_spec[lone], central).all()
+
+
+def test_spectra_confirm_a_cluster_that_the_photometry_lacks(data, cli):
+    rng = np.random.default_rng(0)
+    galaxies = Table.read(next((data / "sdss_field").glob("galaxies.*")), format="ascii.csv")
+    ra, dec = (np.median(galaxies[name]) + np.array([0, 0.2]) for name in ("ra", "dec"))
+    offsets = rng.normal(0, 0.008, (2, 25))
+    spectra = {"ra": ra[0] + offsets[0], "dec": dec[0] + offsets[1]}
+    spectra["z_spec"] = rng.normal(0.95, 0.003, 25)
+    astroclust.import_galaxies(galaxies, survey="sdss", db=cli.db)
+    astroclust.import_spectra(Table(spectra), db=cli.db)
+    astroclust.import_candidates(Table({"name": ["far", "blank"], "ra": ra, "dec": dec}), db=cli.db)
+    astroclust.cluster(workers=1, db=cli.db)
+    astroclust.calibrate(randoms=1000, workers=1, db=cli.db)
+    far, blank = astroclust.confirm(workers=1, db=cli.db)
+    assert (far["status"], far["confirmed_by"]) == ("confirmed", "spectra")
+    assert far["z_best"] == approx(0.95, abs=0.003)
+    members = astroclust.memberships(candidate="far", db=cli.db)
+    assert far["n_spec"] == np.ma.count(members["z_spec"][members["is_member"] > 0]) >= 23
+    assert blank["n_spec"] == 0 and blank["p_false_spec"] is np.ma.masked
