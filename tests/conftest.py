@@ -5,19 +5,39 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import tempfile
 from contextlib import closing
 from pathlib import Path
 
 import pytest
+from platformdirs import user_cache_path
 
 import astroclust
 from archive_servers import Archives
+from forked_commands import Forker
 
 # A shell ignores Ctrl-C for its background jobs, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 #: Addresses of empty loopback archives, so that a stray fetch never reaches a real one.
 EMPTY_ARCHIVES = {}
+
+
+def pytest_configure(config):
+    """Of the user's cache, use only the compiled kernels. The workers inherit these settings."""
+    if not hasattr(config, "workerinput"):
+        cache = tempfile.TemporaryDirectory(prefix="astroclust-tests-")
+        config.add_cleanup(cache.cleanup)
+        os.environ.setdefault("NUMBA_CACHE_DIR", str(user_cache_path("astroclust") / "kernels"))
+        os.environ["XDG_CACHE_HOME"] = cache.name
+        # The tests already use every core, so the libraries' own threads would only compete.
+        os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _forker():
+    with closing(Forker()) as Cli.forker:
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -56,10 +76,14 @@ class Cli:
         )
 
     def __call__(self, *arguments, status=0, typed=None, **options):
-        with self.start(*arguments, **options) as process:
-            stdout, stderr = process.communicate(typed)
+        if typed is None and not options and self.forker.suits(self.env):
+            code, stdout, stderr = self.forker.run(list(map(str, arguments)), self.folder, self.env)
+        else:
+            with self.start(*arguments, **options) as process:
+                stdout, stderr = process.communicate(typed)
+            code = process.returncode
         assert "Traceback" not in stderr, stderr
-        assert process.returncode == status, stderr
+        assert code == status, stderr
         return subprocess.CompletedProcess(arguments, status, stdout, stderr)
 
     def json(self, *arguments):
