@@ -89,9 +89,9 @@ def _signature(node, function):
     written = dict([*positional, *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)])
     words = []
     for name, parameter in parameters.items():
-        if name not in given:
-            words.append(("*" if parameter.kind is parameter.VAR_POSITIONAL else "**") + name)
-        elif name not in ("self", "cls"):
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            words.append(f"*{name}")
+        elif name in given.keys() - {"self", "cls"}:
             if arguments.kwonlyargs[:1] == [given[name]] and not arguments.vararg:
                 words.append("*")
             default = written.get(given[name])
@@ -99,6 +99,9 @@ def _signature(node, function):
                 default = ast.Constant(parameter.default)
             word = name + _annotation(": ", given[name].annotation)
             words.append(word + (f" = {ast.unparse(default)}" if default else ""))
+    # From the source, since `with_options` spells shared keywords out in the live signature.
+    if arguments.kwarg:
+        words.append(f"**{arguments.kwarg.arg}")
     returns = _annotation(" -> ", node.returns)
     line = f"{node.name}({', '.join(words)}){returns}"
     if len(line) > 88:
