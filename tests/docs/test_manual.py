@@ -92,9 +92,9 @@ def filled_archives(sky, files):
         yield archives
 
 
-# performance.md shows benchmarks, and limits.md inputs that are too large.
+# performance.md shows benchmarks.
 @pytest.mark.parametrize(
-    "page", sorted(p for p in PAGES.keys() - {"performance.md", "limits.md"} if any(examples(p)))
+    "page", sorted(p for p in PAGES.keys() - {"performance.md"} if any(examples(p)))
 )
 def test_the_examples_run(page, files, filled_archives, tmp_path, monkeypatch, request):
     for name, url in filled_archives.env.items():

@@ -1,4 +1,4 @@
-"""Every query of docs/queries.md, through `sql` and through plain sqlite3."""
+"""Every query of docs/schema.md, through `sql` and through plain sqlite3."""
 
 import re
 from pathlib import Path
@@ -11,7 +11,7 @@ from astroclust.api.crossmatch import crossmatch
 from astroclust.api.review import review
 from review_tools import judged, run
 
-PAGE = (Path(__file__).parents[2] / "docs" / "queries.md").read_text("utf-8")
+PAGE = (Path(__file__).parents[2] / "docs" / "schema.md").read_text("utf-8")
 QUERIES = dict(re.findall(r"^### (.+?)\n.*?```sql\n(.*?)```", PAGE, re.DOTALL | re.MULTILINE))
 #: The number of rows, and some values of the first.
 ANSWERS = {
