@@ -44,6 +44,14 @@ def galaxies(folder, rng, n):
     return [("import", "galaxies", folder / "g.csv", "--survey", "sdss")]
 
 
+def listed_twice(folder, rng, n):
+    once = patch(rng, n, (n / 1e4) ** 0.5) | photometry(rng, n)
+    twice = {name: np.tile(values, 2) for name, values in once.items()}
+    twice["dec"] = twice["dec"] + rng.normal(0, 0.8 / 3600, 2 * n)
+    write(folder / "g.csv", id=np.arange(2 * n), **twice)
+    return [("import", "galaxies", folder / "g.csv", "--survey", "sdss")]
+
+
 def dereddened(folder, rng, n):
     return [(*galaxies(folder, rng, n)[0], "--deredden")]
 
@@ -108,7 +116,7 @@ def removal(folder, rng, n):
 
 
 def simulated(last, folder, _rng, n):
-    """A confirmed run on n clusters, at 40 a square degree, and then the last command."""
+    """A confirmed run on n clusters, at 40 a square degree, and then the last commands."""
     import astroclust
 
     sky = astroclust.simulate_sky(
@@ -116,6 +124,7 @@ def simulated(last, folder, _rng, n):
         seed=5,
         clusters_per_deg2=40,
         candidate_fraction=1,
+        z_known_fraction=1,
         richness_range=(20, 80),
     )
     sky.candidates["flux"] = 1e-13
@@ -125,12 +134,18 @@ def simulated(last, folder, _rng, n):
     astroclust.import_spectra(sky.spectra, db=db)
     astroclust.cluster(workers=1, db=db)
     astroclust.confirm(workers=1, db=db)
-    filled = last.format(name=first["name"], ra=first["ra"], dec=first["dec"], injections=8 * n)
-    return [shlex.split(filled)]
+    values = {name: first[name] for name in ("name", "ra", "dec")}
+    filled = last.format(**values, injections=8 * n, folder=shlex.quote(str(folder)))
+    return [shlex.split(command) for command in filled.split(" && ")]
 
 
 _AFTER_A_RUN = {
     "cluster-at": "cluster --at {ra} {dec} --workers 1",
+    "fix-redshift": "cluster --fix-redshift --workers 1",
+    "clusters": "sql 'SELECT * FROM clusters'",
+    "clevar": "export --layout clevar --members --out {folder}/m.fits",
+    "randoms": "search --workers 1 && completeness --injections {injections} --workers 1 "
+    "&& export --table randoms --out {folder}/r.fits",
     "completeness": "completeness --injections {injections} --workers 1",
     "dynamics": "dynamics --workers 1",
     "physics": "physics --band 0.5 2 --relation mcxc",
@@ -140,6 +155,7 @@ _AFTER_A_RUN = {
 #: The commands of each case, of which the last is measured, and its usual size.
 CASES = {
     "galaxies": (galaxies, 50_000),
+    "listed-twice": (listed_twice, 25_000),
     "deredden": (dereddened, 50_000),
     "candidates": (partial(with_redshifts, "candidates"), 150_000),
     "spectra": (partial(with_redshifts, "spectra"), 50_000),
@@ -166,6 +182,7 @@ REFUSALS = {
     "completeness --richness 501": "2 to 500",
     "completeness --redshifts 2.1": "0.02 to 2",
     "completeness --miscentered 1.1": "0 to 1",
+    "export --table randoms --randoms 1001 --out r.fits": "1 to 1,000",
     "dynamics --seed 4294967296": "4294967295",
     "physics --luminosity-band 0.5 21": "0.05-20",
     "physics --relation mcxc --band 0.5 21": "0.05-20",

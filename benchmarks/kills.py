@@ -4,7 +4,7 @@
 
 The commands run in order on a small simulated sky, with loopback servers for the archives. Each
 is first run undisturbed. After each SIGKILL the catalog must be sound and keep its earlier rows,
-and running the command again must give the undisturbed rows and files.
+and running the command again must give the undisturbed rows and files, and leave no scratch.
 
 `miscentering` is left out, as it writes nothing.
 
@@ -36,6 +36,7 @@ from pathlib import Path
 import numpy as np
 import requests
 from astropy.table import Table
+from platformdirs import user_cache_path
 from sky_files import write_image, write_map
 from tools import scratch
 
@@ -73,8 +74,12 @@ COMMANDS = {
     "export": ("export --out results.csv", 14),
     "report": ("report --out report --max-sheets 1", 4),
     "cluster --at": ("cluster --at {ra} {dec}", 6),
+    "fix-redshift": ("cluster --fix-redshift", 6),
     "dynamics": ("dynamics", 8),
     "search": ("search", 4),
+    "search completeness": ("completeness --injections 60 --richness 10,40 --redshifts 0.3", 4),
+    "zmask": ("export --table zmask --out zmask.hsp", 6),
+    "randoms": ("export --table randoms --out randoms.fits", 6),
     "virgo": ("virgo --file ../velocities.fits", 10),
     "runs delete": ("runs delete 1 --yes", 12),
     "imports --remove": ("imports --remove 4 --yes", 10),
@@ -87,7 +92,7 @@ COMMANDS = {
 }
 _TIMES = ("created_at", "applied_at", "fetched_at", "removed_at", "undone_at", "withdrawn_at")
 # A fetch that resumes is recorded as a second import.
-_HISTORY = ("imports", "fetches", "fetch_id", "import_id", "first_import_id", "revision")
+_HISTORY = ("imports", "fetches", "fetch_id", "import_id", "block", "revision")
 #: A command that takes longer is taken to hang, and fails.
 _HUNG_SECONDS = 120
 _FORK = multiprocessing.get_context("fork")
@@ -103,17 +108,16 @@ class Moment:
 
 def _decide_and_stop() -> None:
     """Send the review server one decision, as its page would, and then stop it as Ctrl-C does."""
-    while not (address := re.search(r"http://\S+/", Path("../output").read_text())):
+    printed = re.compile(r"(http://\S+/)(\?token=\S+)\n")
+    while not (address := printed.search(Path("../output").read_text())):
         time.sleep(0.01)
-    # A reviewer who finds the decision stored does not send it again.
-    if "browser" not in astroclust.decisions()["reviewer"]:
-        decision = {"number": 1, "verdict": "accept", "z": 0.35, "reviewer": "browser"}
-        with requests.Session() as session:
-            session.trust_env = False
-            reply = session.post(f"{address[0]}decisions", json=decision)
-        if not reply.ok:
-            print(reply.text, flush=True)
-            os._exit(1)
+    decision = {"number": 1, "verdict": "accept", "z": 0.35, "reviewer": "browser", "seen": []}
+    with requests.Session() as session:
+        session.trust_env = False
+        reply = session.post(f"{address[1]}decisions{address[2]}", json=decision)
+    if not reply.ok:
+        print(reply.text, flush=True)
+        os._exit(1)
     os.kill(os.getpid(), signal.SIGINT)
 
 
@@ -205,6 +209,10 @@ def contents(folder: Path, ignored: tuple[str, ...]) -> set[tuple]:
     return found
 
 
+def leftovers(folder: Path) -> set[tuple]:
+    return {(path.name,) for path in (*folder.rglob(".*"), *folder.glob("*.db-unfinished-*"))}
+
+
 def moments(rng: np.random.Generator, seconds: float, commits: np.ndarray) -> Iterator[Moment]:
     """In turn: at a write, within a commit or rename, at a write, and at any time."""
     while True:
@@ -248,6 +256,7 @@ def trial(name: str, kills: int, root: Path) -> Counter:
             continue
         tally["kills"] += 1
         tally["in a write"] += any(work.glob("*.db-journal")) or any(work.rglob(".*/"))
+        tally["leftovers"] += any(leftovers(work))
         # The command, not this check, must be the one to meet the journal.
         shutil.rmtree(root / "copy", ignore_errors=True)
         left = contents(shutil.copytree(work, root / "copy"), ignored)
@@ -257,7 +266,10 @@ def trial(name: str, kills: int, root: Path) -> Counter:
             if run(arguments, work):
                 faults["failed again"] = {((root / "output").read_text(),)}
             faults["differs"] = contents(work, ignored) ^ after
-        tally["leftovers"] += any({p.name for p in work.rglob(".*/")} | set(work.glob("*.db-unf*")))
+        elif leftovers(work):
+            # The work is done, so the command may refuse, but it must still tidy up.
+            run(arguments, work)
+        faults["left over"] = leftovers(work)
         for fault, rows in faults.items():
             if rows:
                 print(f"{name}, {moment}: {fault}: {sorted({row[:2] for row in rows})}")
@@ -272,6 +284,7 @@ def write_inputs(root: Path) -> None:
     galaxies, candidates = sky.galaxies[sky.galaxies["mag_i"] < 21], sky.candidates[:6]
     candidates["name"] = ["first", *candidates["name"][1:]]
     candidates["flux"] = 1e-13
+    candidates["z_known"] = 0.3
     photoz = galaxies["id", "z_phot"][::2]
     photoz["z_phot"] += 0.001
     tables = {
@@ -333,6 +346,8 @@ def main(kills: int, names: list[str]) -> int:
         serving(_archives()) as archives,
         serving(dust_server(root / "dust")) as dust,
     ):
+        os.environ.setdefault("NUMBA_CACHE_DIR", str(user_cache_path("astroclust") / "kernels"))
+        os.environ["XDG_CACHE_HOME"] = str(root / "cache")
         os.environ.update(archives.env, ASTROCLUST_DUST_URL=f"http://127.0.0.1:{dust.server_port}")
         write_inputs(root)
         (root / "done").mkdir()

@@ -1,6 +1,5 @@
 """The whole job on a simulated sky."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from astroclust.api import import_
 from astroclust.api.cluster import cluster
 from astroclust.api.confirm import confirm
 from astroclust.catalog.database import CatalogPath
+from astroclust.drafts import draft_folder, scratch_folder
 from astroclust.engine.record import check_seed
 from astroclust.errors import AstroclustError
 from astroclust.progress import Progress, silent
@@ -41,10 +41,8 @@ def demo(
         For each candidate, the recovered values beside the true ones.
     """
     check_seed(seed)
-    if kept := None if db is None else Path(db).expanduser():
-        _require_new(kept)
-    sky = simulate_sky(seed=seed)
-    with _draft(kept) as path:
+    with _draft(None if db is None else Path(db).expanduser()) as path:
+        sky = simulate_sky(seed=seed)
         import_.import_galaxies(
             sky.galaxies, survey="s82-simulated", filters="sdss", db=path, progress=progress
         )
@@ -78,7 +76,9 @@ def demo(
 def _draft(kept: Path | None) -> Iterator[Path]:
     """A catalog that takes its name only when whole, so that a stopped demo can be run again."""
     try:
-        with tempfile.TemporaryDirectory(dir=kept and kept.parent, prefix=".astroclust-") as folder:
+        with draft_folder(kept) if kept else scratch_folder() as folder:
+            if kept:
+                _require_new(kept)
             yield (draft := Path(folder, "demo.db"))
             if kept:
                 _require_new(kept)

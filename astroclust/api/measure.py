@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable
 from inspect import signature
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from astroclust.api.cluster import run_cluster
@@ -13,6 +12,7 @@ from astroclust.api.import_ import import_candidates, import_galaxies, import_sp
 from astroclust.api.sky_maps import import_footprint
 from astroclust.catalog import blocks
 from astroclust.catalog.database import open_catalog
+from astroclust.drafts import scratch_folder
 from astroclust.engine.randoms import TooLittleSkyError
 from astroclust.errors import UsageError
 
@@ -56,7 +56,7 @@ def measure(
     if unknown := options.keys() - set().union(*takes):
         raise UsageError(f"`measure` has no option {min(unknown)!r}.")
     importing, measuring, judging = ({k: options[k] for k in options.keys() & t} for t in takes)
-    with TemporaryDirectory(prefix="astroclust-") as folder:
+    with scratch_folder() as folder:
         db = Path(folder) / "catalog.db"
         import_candidates(candidates, db=db)
         try:

@@ -6,7 +6,6 @@ import mmap
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
@@ -14,6 +13,7 @@ from typing import BinaryIO
 from astropy.table import Table
 
 from astroclust.catalog.rows import to_json
+from astroclust.drafts import draft_folder
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.exports import data_formats, journal_formats
 from astroclust.exports.cells import BLANK_SEAL
@@ -76,11 +76,7 @@ def write_as(
         target = Path(os.path.realpath(given))
         side = Path(f"{target}.json") if form == "csv" else None
         _check_replaceable(target, side, overwrite=overwrite)
-        prefix = f".astroclust-{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:8]}-"
-        # A killed export to this name has left its drafts.
-        for left in target.parent.glob(f"{prefix}*"):
-            shutil.rmtree(left, ignore_errors=True)
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=prefix) as folder:
+        with draft_folder(target) as folder:
             drafts = {target: Path(folder, "table")}
             with drafts[target].open("wb") as file:
                 notes = writer(table, file)

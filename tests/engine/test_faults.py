@@ -8,6 +8,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing, contextmanager
 from importlib.resources import files
 from pathlib import Path
@@ -19,6 +20,7 @@ from astropy.table import Table
 
 import astroclust
 from astroclust.catalog import database
+from astroclust.drafts import scratch_folder
 from astroclust.errors import AstroclustError
 from scale_tools import Watched, install_watched, jobs, wait_until
 
@@ -187,6 +189,29 @@ def test_a_stopped_demo_leaves_no_catalog_in_its_own_way(cli, sky, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         astroclust.demo(db=cli.db, progress=interrupt)
     assert not names(cli)
+
+
+def test_the_folder_of_a_killed_demo_goes_with_the_next(cli):
+    with cli.start("demo", "--db", "demo.db") as demo:
+        while not names(cli) and demo.poll() is None:
+            time.sleep(0.01)
+        demo.kill()
+    [left] = names(cli)
+    assert left.startswith(".astroclust-")
+    assert "exists" in cli("demo", "--db", cli.write("demo.db", ""), status=1).stderr
+    assert list(names(cli)) == ["demo.db"]
+
+
+def test_only_abandoned_scratch_folders_are_removed(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    (tmp_path / "astroclust-mine").mkdir()
+    os.utime(tmp_path / "astroclust-mine", (0, 0))
+    with scratch_folder() as in_use, scratch_folder() as abandoned:
+        os.utime(abandoned, (0, 0))
+        with scratch_folder():
+            assert Path(in_use).exists()
+            assert not Path(abandoned).exists()
+    assert [path.name for path in tmp_path.iterdir()] == ["astroclust-mine"]
 
 
 def test_migrations_apply_from_any_step_or_not_at_all(cli, monkeypatch):

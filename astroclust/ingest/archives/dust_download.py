@@ -1,6 +1,5 @@
 """Downloading the full dust map."""
 
-import tempfile
 import warnings
 from contextlib import closing
 from functools import partial
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import requests
 
+from astroclust.drafts import draft_folder
 from astroclust.errors import AstroclustError
 from astroclust.ingest.archives.services import (
     ArchiveError,
@@ -32,10 +32,7 @@ def download_full_map(progress: Progress) -> None:
     folder = dust.full_map_folder()
     folder.mkdir(parents=True, exist_ok=True)
     missing = [name for name in dust.FULL_MAP_FILES if not (folder / name).is_file()]
-    with (
-        closing(Client()) as client,
-        tempfile.TemporaryDirectory(dir=folder, prefix=".unfinished-") as drafts,
-    ):
+    with closing(Client()) as client, draft_folder(folder / "maps") as drafts:
         for done, name in enumerate(missing):
             progress("Dust map", done, len(missing))
             try:

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from astropy.table import Table
@@ -14,6 +13,7 @@ from sqlite_utils import Database
 from astroclust.catalog import candidates, fetches, galaxies, surveys
 from astroclust.catalog.database import CatalogPath, catalog_path, open_catalog, writing
 from astroclust.columns import Columns
+from astroclust.drafts import scratch_folder
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.ingest.archives import catalog_fetch as lists
 from astroclust.ingest.archives import vizier
@@ -175,7 +175,7 @@ def store_lists(
 def opened(db: CatalogPath, dry_run: bool) -> Iterator[Database]:
     """A dry run leaves no new file behind."""
     if dry_run and not catalog_path(db).exists():
-        with TemporaryDirectory() as folder, open_catalog(Path(folder, "db"), create=True) as empty:
+        with scratch_folder() as folder, open_catalog(Path(folder, "db"), create=True) as empty:
             yield empty
     else:
         with open_catalog(db, create=True) as catalog:
