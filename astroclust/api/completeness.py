@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from astroclust.api.calibrate import calibrate
 from astroclust.catalog import runs
 from astroclust.catalog.database import CatalogPath, open_catalog
-from astroclust.catalog.provenance import imported_hashes
+from astroclust.catalog.imports import imported_hashes
 from astroclust.catalog.runs import read_null_summary
 from astroclust.catalog.staleness import later_inputs
 from astroclust.column_table import COMPLETENESS, describe
@@ -67,8 +67,6 @@ def completeness(
         As for `selection_function`.
     method
         As for `calibrate`.
-    workers, scheduler, db, progress
-        As for `cluster`.
 
     Returns
     -------
@@ -113,16 +111,12 @@ def selection_function(
 
     Parameters
     ----------
-    run
-        By default, the latest.
     out
         Also write the table to this file, in any format of `write_table`.
     plot
         Also draw it in this .png, .pdf or .svg file.
     overwrite
         Replace any file. By default, only an export that has not been edited is replaced.
-    db
-        The catalog.
 
     Returns
     -------

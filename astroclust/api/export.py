@@ -7,8 +7,8 @@ from pathlib import Path
 from astropy.table import Table
 
 from astroclust.catalog.database import CatalogPath, open_catalog
+from astroclust.catalog.imports import imported_hashes
 from astroclust.catalog.injections import injection_set
-from astroclust.catalog.provenance import imported_hashes
 from astroclust.catalog.runs import chosen_runs
 from astroclust.catalog.staleness import later_inputs
 from astroclust.errors import UsageError
@@ -61,10 +61,6 @@ def export(
         For the header of an MRT file. The caption is also LaTeX's.
     overwrite : bool
         Replace any file. By default, only an export that has not been edited is replaced.
-    db : str or path, optional
-        The catalog.
-    progress : callable, optional
-        As for `cluster`.
 
     Returns
     -------

@@ -18,11 +18,6 @@ if TYPE_CHECKING:
 def miscentering(run: int | None = None, *, db: CatalogPath = None) -> "Table":
     """Fit the offsets of a run's confirmed candidates, allowing for their position errors.
 
-    Parameters
-    ----------
-    run, db : optional
-        As in `results`.
-
     Returns
     -------
     astropy.table.Table

@@ -35,8 +35,6 @@ def set_flux_band(
         The band's lower and upper energy, in keV.
     source : str, optional
         The import that is meant. It is needed where fluxes came from more than one.
-    db : path, optional
-        The catalog. The default is $ASTROCLUST_DB, else ./astroclust.db.
 
     Returns
     -------
@@ -86,8 +84,6 @@ def set_physics(
         Names of scaling relations, such as "mcxc". Each replaces the one for its observable.
     prefer_z_known : bool, optional
         Whether `z_known` comes before `z_phot` in `z_best`, even where the two disagree.
-    db : path, optional
-        The catalog.
     """
     settings: dict[str, Any] = {}
     for name in [relations] if isinstance(relations, str) else relations:
@@ -114,8 +110,6 @@ def physics(
         By default, as in `export`. With no run at all, each candidate is taken at `z_known`.
     cosmology : Cosmology, optional
         For a catalog with no run. A run has its own.
-    db : path, optional
-        The catalog.
 
     Returns
     -------

@@ -67,8 +67,7 @@ def command(
         f"Run {meta['run']}: {meta['n_injections']:,} injected clusters, judged by {cut}. "
         "The figures hold for clusters like the injected ones."
     )
-    for note in meta["notes"]:
-        say(note)
+    say(*meta["notes"])
 
 
 def _numbers(text: str, option: str) -> list[float]:

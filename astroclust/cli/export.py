@@ -68,5 +68,4 @@ def command(
     source = f"run{'s' * (len(runs) > 1)} {', '.join(runs)}" if runs else "the candidates"
     beside = f", and provenance to {out}.json" if out.suffix.lower() == ".csv" else ""
     say(f"Wrote {rows} of {source} to {out}{beside}.")
-    for note in written.meta["notes"]:
-        say(note)
+    say(*written.meta["notes"])

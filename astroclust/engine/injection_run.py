@@ -17,7 +17,7 @@ from astroclust.engine.observing import Observing
 from astroclust.engine.record import RunOptions, Setup, keep_fits
 from astroclust.engine.resuming import resumable_jobs
 from astroclust.engine.search_run import require_same_scores
-from astroclust.engine.searched_sky import SearchedSky
+from astroclust.engine.search_tables import SearchedSky
 from astroclust.engine.selection import judge_injections
 from astroclust.engine.spot_check import Repeats
 from astroclust.errors import AstroclustError, UsageError

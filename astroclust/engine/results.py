@@ -11,8 +11,8 @@ from sqlite_utils import Database
 from astroclust.catalog import known, queries
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.galaxies import read_by_id
+from astroclust.catalog.imports import candidate_extras
 from astroclust.catalog.physics import read_settings
-from astroclust.catalog.provenance import candidate_extras
 from astroclust.catalog.rows import to_column, to_json
 from astroclust.catalog.runs import Run, find_run
 from astroclust.catalog.surveys import all_surveys
@@ -83,11 +83,6 @@ def read_clusters(catalog: Database, candidate_ids: Collection[int] | None = Non
     if candidate_ids is None:
         _add_listed_columns(catalog, table)
     return table
-
-
-def read_cluster_members(catalog: Database) -> "Table":
-    """The members behind the view `clusters`, each with its `candidate_id` and `survey`."""
-    return queries.cluster_members(catalog)
 
 
 def with_physics(catalog: Database, record: Run, table: "Table") -> "Table":

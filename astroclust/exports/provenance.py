@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from sqlite_utils import Database
 
 from astroclust import defaults
-from astroclust.catalog import provenance as stored
+from astroclust.catalog import imports as stored
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.injections import injection_set
 from astroclust.catalog.rows import to_json
@@ -70,8 +70,6 @@ def provenance(
         By default, those that `export` takes.
     table : astropy.table.Table, optional
         The scaling relations behind its columns are cited. By default, the run's results.
-    db : str or path, optional
-        The catalog.
 
     Returns
     -------

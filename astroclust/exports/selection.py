@@ -7,13 +7,13 @@ import numpy as np
 from astropy.table import Table, vstack
 
 from astroclust.catalog.database import CatalogPath, open_catalog
+from astroclust.catalog.queries import cluster_members
 from astroclust.catalog.runs import Run
 from astroclust.catalog.surveys import all_surveys
 from astroclust.colors.absolute import absolute_magnitudes
 from astroclust.column_table import MEMBERSHIPS, RESULTS, SEARCH_P_FALSE, STATUSES, describe
 from astroclust.engine.results import (
     add_photometry,
-    read_cluster_members,
     read_densities,
     read_memberships,
 )
@@ -185,9 +185,7 @@ def _laid_out(
 def _members(runs: Sequence[Run], results: Table, db: CatalogPath) -> tuple[Table, np.ndarray]:
     """The memberships with photometry and verdicts, and each one's row of `results`."""
     with open_catalog(db) as catalog:
-        table = (
-            read_memberships(runs[0].id, db=db) if len(runs) == 1 else read_cluster_members(catalog)
-        )
+        table = read_memberships(runs[0].id, db=db) if len(runs) == 1 else cluster_members(catalog)
         order = np.argsort(names := texts(results, "candidate"))
         rows = order[np.searchsorted(names, texts(table, "candidate"), sorter=order)]
         z, parts = layouts.measured_redshifts(results)[rows], []
@@ -226,8 +224,7 @@ def _of_search(
     run: Run, content: str, clusters: Table, selection: Selection, db: CatalogPath
 ) -> Table:
     # Imported here, since other exports do not need the engine.
-    from astroclust.engine.search_tables import MEANINGS, SearchSelection
-    from astroclust.engine.searched_sky import ORDER
+    from astroclust.engine.search_tables import MEANINGS, ORDER, SearchSelection
 
     with open_catalog(db) as catalog:
         search = SearchSelection.read(catalog, run)

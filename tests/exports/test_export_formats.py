@@ -21,7 +21,8 @@ from hypothesis import strategies as st
 from regions import Regions
 
 from astroclust import AstroclustError, UsageError, column_table
-from astroclust.exports import cells, write_table
+from astroclust.exports import cells
+from astroclust.exports.writing import write_table
 
 NAMES = ["<script>", "=1+1", "a_b%&", "../x", "+30 12", "007", "-5", '#a,"b"', r"\input{x}", "[a]*"]
 READERS = {"mrt": "ascii.mrt", "vot": "votable", "tex": "ascii.latex"}

@@ -18,7 +18,7 @@ from astroclust.science.redshifts import MAX_DZ_SPECTRA, differ
 from astroclust.science.repeats import distinct_spectra
 from astroclust.sky import geometry, pixels
 
-#: How far from a candidate spectra are read, to measure a chosen peak. Our choice.
+#: How far from a candidate spectra are read, to measure a chosen peak.
 _SPECTRA_WITHIN_ARCMIN = 20.0
 #: The columns of `reviews` that are measured again at a moved centre or a set redshift.
 OF_MEMBERS = ("richness", "richness_err", "masked_fraction", "n_members")
