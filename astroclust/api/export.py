@@ -8,8 +8,7 @@ from astropy.table import Table
 
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.imports import imported_hashes
-from astroclust.catalog.injections import injection_set
-from astroclust.catalog.runs import chosen_runs
+from astroclust.catalog.runs import chosen_runs, injection_set
 from astroclust.catalog.staleness import later_inputs
 from astroclust.errors import UsageError
 from astroclust.exports.selection import Selection, selected_table

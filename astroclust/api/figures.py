@@ -23,8 +23,6 @@ def figure(name: str, run: int | None = None, *, db: CatalogPath = None) -> Figu
     ----------
     name : str
         The name of its file in the report, such as "purity".
-    run, db : optional
-        As in `results`.
 
     Returns
     -------
@@ -42,11 +40,6 @@ def figure(name: str, run: int | None = None, *, db: CatalogPath = None) -> Figu
 
 def figures(run: int | None = None, *, db: CatalogPath = None) -> dict[str, Figure]:
     """All the figures that a run can support.
-
-    Parameters
-    ----------
-    run, db : optional
-        As in `results`.
 
     Returns
     -------
@@ -79,8 +72,6 @@ def panel(
         and "velocities".
     color : str, optional
         For "colors", a colour such as "g-r". The default spans the 4000 Å break.
-    run, db : optional
-        As in `results`.
 
     Returns
     -------
@@ -112,8 +103,6 @@ def panels(candidate: str, *, run: int | None = None, db: CatalogPath = None) ->
     ----------
     candidate : str
         Its name.
-    run, db : optional
-        As in `results`.
 
     Returns
     -------

@@ -6,8 +6,7 @@ import numpy as np
 
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.runs import find_run
-from astroclust.engine.miscentering import miscentering_of
-from astroclust.engine.results import read_results
+from astroclust.engine.results import miscentering_of, read_results
 from astroclust.errors import AstroclustError
 from astroclust.science.miscentering import FEWEST_OFFSETS
 

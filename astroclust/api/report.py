@@ -54,10 +54,6 @@ def write_report(
         Of those, only this many are written, the most doubtful first.
     workers : int, optional
         The number of local cores; by default, all. It does not change the pages.
-    db : str or path, optional
-        The catalog.
-    progress : callable, optional
-        Called with the step's title, the number done and the total.
 
     Returns
     -------

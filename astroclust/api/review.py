@@ -57,8 +57,6 @@ def review(
     run : int, optional
         The run that was looked at. The default is that of the candidate's row in `clusters`, or a
         latest run that is not on the candidates.
-    db : path, optional
-        The catalog. The default is $ASTROCLUST_DB, else ./astroclust.db.
 
     Returns
     -------
@@ -108,8 +106,6 @@ def doubtful(
 
     Parameters
     ----------
-    run, db : optional
-        As in `results`.
     blind_for : str, optional
         A reviewer's name. The list then lacks what they have voted on, and hides all other votes.
 
@@ -130,11 +126,6 @@ def doubtful(
 
 def decisions(*, db: CatalogPath = None) -> "Table":
     """Read the log of decisions made in review.
-
-    Parameters
-    ----------
-    db : path, optional
-        The catalog. The default is $ASTROCLUST_DB, else ./astroclust.db.
 
     Returns
     -------

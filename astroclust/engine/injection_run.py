@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 
 from astroclust import defaults
-from astroclust.catalog import injections, models, runs
+from astroclust.catalog import models, runs
 from astroclust.catalog.database import open_catalog, writing
 from astroclust.catalog.runs import read_null_sample
 from astroclust.colors import REDSHIFTS, ColorModel, with_total_band
@@ -90,7 +90,7 @@ def inject(run: runs.Run, found: Columns, options: RunOptions, setup: Setup, gri
             # Another command may have deleted the run meanwhile.
             runs.find_run(catalog, run.id)
             keep_fits(catalog, setup)
-            injections.replace_injections(catalog, run.id, record | {"n_injections": count}, tables)
+            runs.replace_injections(catalog, run.id, record | {"n_injections": count}, tables)
             judge_injections(catalog, run.id)
 
 

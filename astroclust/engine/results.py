@@ -18,6 +18,8 @@ from astroclust.catalog.runs import Run, find_run
 from astroclust.catalog.surveys import all_surveys
 from astroclust.column_table import describe, photometry_meanings
 from astroclust.engine.reviewed.crossmatch import match_candidates
+from astroclust.science.columns import numbers, texts
+from astroclust.science.miscentering import Miscentering, fit_miscentering
 from astroclust.science.physics import add_physics
 from astroclust.sky.cosmology import Cosmology
 
@@ -198,3 +200,15 @@ def _read(
         table = queries.rows_of_run(catalog, source, record.id, order, **equal)
     table.meta.update(run=record.id, method=record.method, survey=record.survey)
     return record, table
+
+
+def miscentering_of(run: Run, results: "Table") -> Miscentering | None:
+    """From the confirmed candidates that have a centre; None if they are too few."""
+    if run.kind.null_sample != "randoms":
+        return None
+    confirmed = texts(results, "status") == "confirmed"
+    scale = run.cosmology.kpc_per_arcmin(numbers(results, "z_best"))
+    return fit_miscentering(
+        np.where(confirmed, numbers(results, "center_offset_kpc"), np.nan),
+        numbers(results, "position_err_arcsec") / 60 * scale,
+    )

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import injections, runs
+from astroclust.catalog import runs
 from astroclust.catalog.runs import read_null_sample
 from astroclust.column_table import Meaning
 from astroclust.columns import Columns, Tables, concatenate, take_rows
@@ -147,7 +147,7 @@ class SearchSelection:
 
     @classmethod
     def read(cls, catalog: Database, run: runs.Run) -> "SearchSelection":
-        sky = SearchedSky(**injections.read_searched_sky(catalog, run.id))
+        sky = SearchedSky(**runs.read_searched_sky(catalog, run.id))
         names = ["ra", "dec", "z_phot", "richness", "score"]
         truth = ["z_true", "richness_true", "confirmed"]
         samples = [

@@ -6,7 +6,7 @@ import numpy as np
 from sqlite_utils import Database
 
 from astroclust import defaults
-from astroclust.catalog import injections, runs
+from astroclust.catalog import runs
 from astroclust.catalog.queries import rows_of_run
 from astroclust.catalog.runs import read_null_sample, read_null_summary
 from astroclust.columns import Columns, take_rows
@@ -31,7 +31,7 @@ def judge_injections(catalog: Database, run_id: int) -> None:
     """Bring a run's selection function, if it has one, into step with its randoms and its cut."""
     run = runs.find_run(catalog, run_id)
     summary = read_null_summary(catalog, run)
-    if summary is None or injections.injection_set(catalog, run_id) is None:
+    if summary is None or runs.injection_set(catalog, run_id) is None:
         return
     found = runs.read_rows(catalog, "injections", run_id, _READ)
     if run.kind.is_blind:
@@ -46,7 +46,7 @@ def judge_injections(catalog: Database, run_id: int) -> None:
         confirmed = p_false <= _cut(run)
     verdicts = {"p_false": p_false, "confirmed": confirmed}
     selection = _summarise(found | verdicts)
-    injections.replace_selection(catalog, run_id, found["number"], verdicts, selection)
+    runs.replace_selection(catalog, run_id, found["number"], verdicts, selection)
 
 
 def _judge_search(catalog: Database, run: runs.Run, injected: Columns) -> None:
@@ -67,7 +67,7 @@ def _judge_search(catalog: Database, run: runs.Run, injected: Columns) -> None:
     )
     purity = (1 - n_false / np.where(n_real > 0, n_real, np.nan)).clip(0)
     selection |= {"n_detected": n_real, "purity": purity}
-    injections.replace_selection(catalog, run.id, injected["number"], verdicts, selection)
+    runs.replace_selection(catalog, run.id, injected["number"], verdicts, selection)
 
 
 def least_score(run: runs.Run, detections: Columns) -> float:
@@ -124,7 +124,7 @@ def _bias_and_scatter(name: str, offsets: np.ndarray) -> dict[str, float]:
 
 def read_selection(catalog: Database, run: runs.Run) -> "Table":
     """The run's rows of `completeness`. `meta` says what was injected, and names the cut."""
-    record = injections.injection_set(catalog, run.id)
+    record = runs.injection_set(catalog, run.id)
     if record is None:
         raise AstroclustError(f"Run {run.id} has no injections: run `astroclust completeness`.")
     table = rows_of_run(catalog, "completeness", run.id, "z_true, richness_true")

@@ -11,9 +11,8 @@ from sqlite_utils import Database
 from astroclust import defaults
 from astroclust.catalog import imports as stored
 from astroclust.catalog.database import CatalogPath, open_catalog
-from astroclust.catalog.injections import injection_set
 from astroclust.catalog.rows import to_json
-from astroclust.catalog.runs import Run, chosen_runs, read_null_summary
+from astroclust.catalog.runs import Run, chosen_runs, injection_set, read_null_summary
 from astroclust.exports.methods_paragraph import read_chosen
 from astroclust.science.columns import texts
 from astroclust.science.density import MAHMOUD_2016

@@ -21,7 +21,6 @@ from astroclust.report.drawing import INK, as_figure, draw_plot, legend
 from astroclust.report.plot import Plot
 from astroclust.report.sheets import Sheet, sheets
 from astroclust.reviews.sample import Sample
-from astroclust.reviews.targets import sexagesimal
 from astroclust.science.columns import numbers
 from astroclust.sky import geometry
 
@@ -105,7 +104,7 @@ def _draw(sheet: Sheet, targets: "Table", figure: Figure) -> str:
         axes.annotate(priority, (x, y), (6, 5), textcoords="offset points", color=color)
     reach = max(1.15 * np.abs([east, north]).max(), scale * _LEAST_HALF_WIDTH_ARCMIN)
     axes.set(xlim=(reach, -reach), ylim=(-reach, reach))
-    hms, dms = sexagesimal(np.r_[sheet.center[0], ra], np.r_[sheet.center[1], dec])
+    hms, dms = geometry.sexagesimal(np.r_[sheet.center[0], ra], np.r_[sheet.center[1], dec])
     title = f"{result['candidate']}    z = {wording.cell(result, 'z_best')}"
     axes.set_title(title, loc="left", weight="bold", parse_math=False)
     axes.set_title(f"Origin {hms[0]} {dms[0]} (ICRS). North is up, east left.", loc="right")

@@ -12,7 +12,7 @@ from sqlite_utils import Database
 from astroclust.catalog import reporting
 from astroclust.catalog.runs import read_null_sample
 from astroclust.columns import Columns, concatenate
-from astroclust.engine.miscentering import miscentering_of
+from astroclust.engine.results import miscentering_of
 from astroclust.report import drawing, selection_figures, velocities
 from astroclust.report.contents import Contents, agreement_text
 from astroclust.report.drawing import BLUE, GREEN, GREY, INK, RED, Drawing, legend, need, points

@@ -9,8 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from sqlite_utils import Database
 
-from astroclust.catalog.injections import injection_set
-from astroclust.catalog.runs import read_null_summary
+from astroclust.catalog.runs import injection_set, read_null_summary
 from astroclust.columns import Columns, take_rows
 from astroclust.engine.search_tables import SearchSelection
 from astroclust.engine.selection import read_selection

@@ -121,3 +121,17 @@ def quick_tree(points: np.ndarray) -> "KDTree":
     from scipy.spatial import KDTree
 
     return KDTree(points, leafsize=32, balanced_tree=False, compact_nodes=False)
+
+
+def sexagesimal(ra: np.ndarray, dec: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As 12:34:56.789 and +01:23:45.67."""
+    from astropy.coordinates import Angle
+
+    if not len(ra):
+        return np.empty(0, str), np.empty(0, str)
+    # Rounding comes first, so that the last millisecond of the day is not written as hour 24.
+    hours = np.round(ra * 240, 3) % 86_400 / 3600
+    return (
+        Angle(hours, "hourangle").to_string(sep=":", precision=3, pad=True),
+        Angle(dec, "deg").to_string(sep=":", precision=2, pad=True, alwayssign=True),
+    )

@@ -5,10 +5,10 @@ from astropy.table import Table
 
 import astroclust
 from astroclust.api.review import review
-from astroclust.api.targets import targets
+from astroclust.api.targets import targets, well_spaced
 from astroclust.report.charts import write_charts
-from astroclust.reviews.targets import sexagesimal, well_spaced
 from astroclust.sky import geometry
+from astroclust.sky.geometry import sexagesimal
 from review_tools import judged, tables
 
 
