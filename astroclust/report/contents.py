@@ -124,7 +124,7 @@ class Contents:
                 for row in self.purity
                 if row["max_p_false"] == run.max_p_false and row["n_kept"]
             ]
-        if (self.calibration or {}).get("sky") == "model":
+        if (self.calibration or {}).get("null_sky") == "model":
             facts.append(
                 f"The randoms of run {run.id} are on simulated blank sky, not the survey's."
             )
