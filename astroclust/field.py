@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from astroclust.columns import ReadColumns
+from astroclust.columns import ColumnsWithIds, ReadColumns, unread
 from astroclust.errors import AstroclustError
-from astroclust.galaxy_ids import ColumnsWithIds, unread
 from astroclust.photometry import bands_in
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import Cosmology
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# A depth map is averaged over a place and six points this far round it. Our own choice.
+# A depth map is averaged over a place and six points this far round it.
 _AVERAGED_ARCMIN = 1.0
 
 

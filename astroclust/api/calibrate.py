@@ -14,10 +14,10 @@ from astroclust.progress import Progress, silent
 if TYPE_CHECKING:
     from astropy.table import Table
 
-# Our own limits: fewer randoms resolve no p_false of 0.01, and more would not fit in memory.
+# Fewer randoms resolve no p_false of 0.01, and more would not fit in memory.
 FEWEST_RANDOMS = 100
 MOST_RANDOMS = 2_000_000
-# Arcmin; our own limit.
+# Ten degrees: a larger value was given in another unit.
 _LARGEST_CLEARANCE_ARCMIN = 600
 
 
@@ -55,8 +55,6 @@ def calibrate(
     method
         Needed only for a run made with an instance that is not installed. It is given the run's
         parameters, and must give the run's scores.
-    workers, scheduler, db, progress
-        As for `cluster`.
 
     Returns
     -------
@@ -89,8 +87,6 @@ def purity(run: int | None = None, *, db: CatalogPath = None) -> "Table":
     ----------
     run
         A calibrated run or a search; by default, the latest run.
-    db
-        The catalog.
 
     Returns
     -------

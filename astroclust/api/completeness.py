@@ -13,9 +13,9 @@ from astroclust.catalog.runs import read_null_summary
 from astroclust.catalog.staleness import later_inputs
 from astroclust.column_table import COMPLETENESS, describe
 from astroclust.engine.calibration import set_up_again
-from astroclust.engine.injection_run import Grid, inject
+from astroclust.engine.completeness.run import Grid, inject
+from astroclust.engine.completeness.selection import read_selection
 from astroclust.engine.record import check_seed
-from astroclust.engine.selection import read_selection
 from astroclust.errors import UsageError
 from astroclust.method import Method
 from astroclust.progress import Progress, silent

@@ -11,6 +11,7 @@ from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.catalog.runs import read_null_sample, read_null_summary
 from astroclust.catalog.staleness import later_inputs
 from astroclust.engine.calibration import calibrate_run
+from astroclust.engine.completeness.selection import judge_injections
 from astroclust.engine.purity import (
     COMPARED,
     assign_p_real,
@@ -20,7 +21,6 @@ from astroclust.engine.purity import (
 )
 from astroclust.engine.randoms import TooLittleSkyError
 from astroclust.engine.results import StoredRun
-from astroclust.engine.selection import judge_injections
 from astroclust.engine.verdicts import RULES, judge
 from astroclust.errors import UsageError
 from astroclust.progress import Progress, silent

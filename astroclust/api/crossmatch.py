@@ -13,7 +13,7 @@ from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.columns import Columns, concatenate
 from astroclust.engine.results import read_results
 from astroclust.engine.reviewed import matching
-from astroclust.engine.reviewed.crossmatch import match_all_runs, match_candidates
+from astroclust.engine.reviewed.matching import match_all_runs, match_candidates
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.ingest import files
 from astroclust.ingest.rows import MOST_CANDIDATES, extra_json, position_names

@@ -9,7 +9,7 @@ import joblib
 import numpy as np
 
 from astroclust import defaults
-from astroclust.catalog import models, staleness, surveys
+from astroclust.catalog import staleness, surveys
 from astroclust.catalog.candidates import read_candidates
 from astroclust.catalog.database import CatalogPath, open_catalog, require_writable, writing
 from astroclust.engine import training
@@ -61,10 +61,6 @@ def train(
         Needed if the catalog has several.
     workers : int, optional
         Threads for the cross-validation; by default one a core.
-    db : path, optional
-        The catalog.
-    progress : callable, optional
-        Called with a title, the steps done and the steps in all.
 
     Returns
     -------
@@ -87,8 +83,8 @@ def train(
         # The field is sampled as `cluster` samples it, so that both measure the same.
         places = Positions(candidates["ra"], candidates["dec"], candidates["position_err_arcsec"])
         seen = store.survey(catalog, Cosmology(), None, places)
-        earlier_id = models.latest_model_id(catalog, store.record.name, name)
-        earlier = models.read_model(catalog, earlier_id)
+        earlier_id = surveys.latest_model_id(catalog, store.record.name, name)
+        earlier = surveys.read_model(catalog, earlier_id)
     store.check_files()
     task = Task(store=store, method_name=name, method=instance, cosmology=Cosmology(), seed=0)
     with limit_linear_algebra(), TemporaryFile() as set_aside:

@@ -24,8 +24,6 @@ def validate(runs: Sequence[int] | None = None, *, db: CatalogPath = None) -> "T
     ----------
     runs
         By default, every run that has a known redshift.
-    db
-        The catalog.
 
     Returns
     -------

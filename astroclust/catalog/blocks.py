@@ -24,9 +24,8 @@ from sqlite_utils import Database
 
 from astroclust.catalog.rows import in_ranges, insert_columns, quoted, update_columns
 from astroclust.catalog.surveys import SurveyRecord, all_surveys
-from astroclust.columns import concatenate
+from astroclust.columns import StoredIds, concatenate
 from astroclust.errors import AstroclustError
-from astroclust.galaxy_ids import StoredIds
 from astroclust.sky import pixels
 
 #: Fewer rows than this are read as quickly as a file is opened.

@@ -1,4 +1,4 @@
-"""The surveys of a catalog: their records, cells and cached fits."""
+"""The surveys of a catalog: their records, cells, cached fits and trained models."""
 
 import hashlib
 import json
@@ -147,3 +147,13 @@ def write_cache(db: Database, survey: SurveyRecord, cache: Mapping[str, Any]) ->
 
 def _cache_revision(survey: SurveyRecord) -> str:
     return hashlib.sha256(to_json(survey.fingerprint).encode()).hexdigest()
+
+
+def latest_model_id(db: Database, survey: str, method: str) -> int | None:
+    sql = "SELECT max(id) FROM models WHERE survey = ? AND method = ? AND withdrawn_at IS NULL"
+    return db.execute(sql, [survey, method]).fetchone()[0]
+
+
+def read_model(db: Database, model_id: int | None) -> dict[str, Any] | None:
+    row = db.execute("SELECT model FROM models WHERE id = ?", [model_id]).fetchone()
+    return json.loads(row[0]) if row else None

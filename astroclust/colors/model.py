@@ -15,7 +15,7 @@ from astroclust.errors import AstroclustError
 from astroclust.photometry import Filters, filters_named
 
 #: Colours scatter as Student's t with this many degrees of freedom: real tails are not Gaussian.
-#: The number is our own choice, and the shipped models were fitted with it.
+#: The shipped models were fitted with it.
 STUDENT_T_DOF = 8
 #: The largest number of bands that a model has.
 MOST_BANDS = 12
@@ -23,7 +23,6 @@ MOST_BANDS = 12
 # centrals, in magnitudes, and how much wider satellites scatter.
 _BAND_SCATTER_MAG = 0.0096
 _SATELLITE_WIDENING = 1.39
-# The rest are our own choices.
 # No spectrum foretells the ultraviolet. Rest wavelengths in Å, and a band's further scatter there.
 _ULTRAVIOLET_SCATTERS = ((2000, 2600, 3100), (0.5, 0.15, 0.0))
 # The presets in whose own bands real galaxies were fitted, and the last redshift that they reach.

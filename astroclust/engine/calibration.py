@@ -11,12 +11,12 @@ from astroclust.catalog import runs
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.catalog.staleness import later_inputs
 from astroclust.columns import Columns, concatenate, take_rows
+from astroclust.engine.completeness.selection import judge_injections
+from astroclust.engine.driver import resumable_jobs
 from astroclust.engine.purity import assign_p_real
 from astroclust.engine.randoms import Randoms, measure_randoms
 from astroclust.engine.record import RunOptions, Setup, check_seed, keep_fits, set_up
 from astroclust.engine.results import StoredRun
-from astroclust.engine.resuming import resumable_jobs
-from astroclust.engine.selection import judge_injections
 from astroclust.engine.spot_check import Repeats
 from astroclust.engine.verdicts import judge
 from astroclust.errors import UsageError

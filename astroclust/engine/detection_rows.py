@@ -5,14 +5,13 @@ from functools import partial
 import numpy as np
 
 from astroclust.catalog.rows import to_json
-from astroclust.columns import Columns, ReadColumns, Tables, concatenate, take_rows
+from astroclust.columns import Columns, ReadColumns, Tables, concatenate, take_rows, unread
 from astroclust.engine.plugin_output import checked_rows, checked_values
 from astroclust.engine.tiles import SurveyStore
 from astroclust.engine.velocities.galaxies import imported_spectra
 from astroclust.engine.velocities.members import Spectroscopy, cluster_spectroscopy
 from astroclust.errors import AstroclustError
 from astroclust.field import Positions, Tile
-from astroclust.galaxy_ids import unread
 from astroclust.ingest.rows import position_names
 from astroclust.method import MEMBER_PROBABILITY, Detections, Method
 from astroclust.photometry import brightness

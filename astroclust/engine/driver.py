@@ -3,22 +3,33 @@
 Each kind of run gives a `Plan`: see candidate_run.py, search_run.py and velocity_run.py.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+import hashlib
+import logging
+import pickle
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
+import joblib
+
 from astroclust.catalog import partitions, runs
+from astroclust.catalog.checkpoints import open_checkpoints
 from astroclust.catalog.database import open_catalog, writing
 from astroclust.columns import Tables
 from astroclust.engine.jobs import Runner
 from astroclust.engine.record import RunOptions, Setup, keep_fits, run_record, set_up
 from astroclust.engine.results import StoredRun
-from astroclust.engine.resuming import resumable_jobs
 from astroclust.engine.reviewed.refresh import refresh_run
 from astroclust.engine.reviewed.remeasuring import measure_again
 from astroclust.field import Positions
+from astroclust.registry import library_versions
 from astroclust.run_kinds import RunKind
+
+_log = logging.getLogger("astroclust")
 
 
 @dataclass(frozen=True)
@@ -63,3 +74,63 @@ def make_run(plan: Plan, options: RunOptions) -> StoredRun:
             refresh_run(catalog, runs.find_run(catalog, run_id))
     measure_again(options.db, run_id)
     return StoredRun(run_id, options.db, findings.meta)
+
+
+@contextmanager
+def resumable_jobs(setup: Setup, options: RunOptions, settings: object = None) -> Iterator[Runner]:
+    """A runner whose results outlast an interruption. Write the run inside the block.
+
+    They are dropped when the block ends well. `settings` tells apart the commands that share a
+    setup, so that one does not drop what another has left.
+    """
+    catalog, key = setup.task.store.path, _run_key(setup, settings)
+    path = catalog.with_name(f"{catalog.name}-unfinished-{key}") if key else None
+    with open_checkpoints(path) as checkpoints:
+        try:
+            yield Runner(
+                checkpoints=checkpoints,
+                workers=options.workers,
+                scheduler=options.scheduler,
+                progress=options.progress,
+                thread_safe=setup.task.method.thread_safe,
+            )
+        except BaseException:
+            if checkpoints.path and checkpoints.keys():
+                _log.warning("Finished tiles are kept in %s. The same command resumes.", path)
+            raise
+
+
+def _run_key(setup: Setup, settings: object) -> str | None:
+    """A hash of all that shapes the rows; None if the method's code or state cannot be told."""
+    task, survey = setup.task, setup.task.store.record
+    if (source := _source_hash(type(task.method))) is None:
+        return None
+    identity = (
+        (setup.kind.command, settings, task.seed, task.cosmology),
+        (task.method_name, setup.parameters, task.method, source, library_versions()),
+        (survey.name, setup.fingerprint | {"last_import": None}),
+    )
+    try:
+        return str(joblib.hash(identity, "sha1"))[:16]
+    except (pickle.PicklingError, TypeError, AttributeError):
+        return None
+
+
+def _source_hash(kind: type) -> str | None:
+    """Of the packages that define a class and its bases: code is often edited under one version.
+
+    None for a class of a script, a notebook or a function, which no file tells in full.
+    """
+    digest = hashlib.sha256()
+    packages = {base.__module__.partition(".")[0] for base in kind.__mro__}
+    if "__main__" in packages or "<locals>" in kind.__qualname__:
+        return None
+    for name in sorted(packages - sys.stdlib_module_names):
+        module = sys.modules.get(name)
+        folders = getattr(module, "__path__", ())
+        files = [file for folder in folders for file in sorted(Path(folder).rglob("*.py"))]
+        for file in files or [Path(getattr(module, "__file__", None) or "")]:
+            if not file.is_file():
+                return None
+            digest.update(file.read_bytes())
+    return digest.hexdigest()

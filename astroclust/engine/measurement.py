@@ -23,7 +23,6 @@ from astroclust.science.depth import local_depth_mag
 from astroclust.sky import geometry, pixels
 from astroclust.sky.cosmology import Cosmology
 
-# The figures below are our own choices.
 #: A position has data when this share of the circle of this radius round it is covered.
 COVERED_RADIUS_ARCMIN = 1.5
 COVERED_SHARE = 0.5

@@ -3,7 +3,7 @@
 from astroclust.errors import UsageError
 from astroclust.field import Positions
 
-# A cone of this radius holds three times the least sky for a p_false. Our own choice.
+# A cone of this radius holds three times the least sky for a p_false.
 _CONE_ARCMIN = 20
 # Of the surveys that can be fetched, this one covers the most sky.
 _WIDEST_SURVEY = "legacy"

@@ -11,7 +11,7 @@ from joblib import cpu_count
 from sqlite_utils import Database
 
 from astroclust import defaults
-from astroclust.catalog import imports, models, runs, staleness, surveys
+from astroclust.catalog import imports, runs, staleness, surveys
 from astroclust.catalog.database import CatalogPath, open_catalog, require_writable, writing
 from astroclust.catalog.rows import to_json
 from astroclust.engine.measurement import Task
@@ -120,7 +120,7 @@ def set_up(
             fingerprint = staleness.fingerprint(
                 catalog, record, lists_candidates=kind.lists_candidates
             )
-            model_id = models.latest_model_id(catalog, record.name, name)
+            model_id = surveys.latest_model_id(catalog, record.name, name)
         store = SurveyStore.of(db, record)
         avoided = None if kind.uses_velocities else candidates
         survey = store.survey(catalog, cosmology, model_id, avoided)

@@ -17,7 +17,7 @@ from astroclust.catalog.rows import to_column, to_json
 from astroclust.catalog.runs import Run, find_run
 from astroclust.catalog.surveys import all_surveys
 from astroclust.column_table import describe, photometry_meanings
-from astroclust.engine.reviewed.crossmatch import match_candidates
+from astroclust.engine.reviewed.matching import match_candidates
 from astroclust.science.columns import numbers, texts
 from astroclust.science.miscentering import Miscentering, fit_miscentering
 from astroclust.science.physics import add_physics

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from astroclust.columns import Columns, Tables, concatenate, take_rows
+from astroclust.columns import Columns, Tables, concatenate, take_rows, unread
 from astroclust.engine.candidate_run import better_claim
 from astroclust.engine.driver import Findings, Plan
 from astroclust.engine.jobs import Parts, Runner
@@ -17,7 +17,6 @@ from astroclust.engine.record import Setup
 from astroclust.engine.sampling import covered_area_arcmin2
 from astroclust.errors import AstroclustError
 from astroclust.field import Tile
-from astroclust.galaxy_ids import unread
 from astroclust.ingest.rows import position_names
 from astroclust.photometry import reference_band
 from astroclust.registry import blaming

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import blocks, models, partitions, sky_maps, surveys
+from astroclust.catalog import blocks, partitions, sky_maps, surveys
 from astroclust.catalog.database import CatalogPath, catalog_path, open_catalog
-from astroclust.columns import Columns, take_rows
+from astroclust.columns import Columns, ColumnsWithIds, take_rows
 from astroclust.engine import sampling
 from astroclust.field import Positions, Tile
-from astroclust.galaxy_ids import ColumnsWithIds
 from astroclust.hashing import hash_of
 from astroclust.ingest import partition_reader
 from astroclust.ingest.spectra import read_spectra
@@ -168,7 +167,7 @@ class SurveyStore:
             sample_key=sample_key,
             filters=filters_named(record.filters) if record.filters else None,
             cosmology=cosmology,
-            trained_model=models.read_model(db, model_id),
+            trained_model=surveys.read_model(db, model_id),
             cache=fits,
         )
 

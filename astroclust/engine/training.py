@@ -12,13 +12,12 @@ from astroclust.catalog.candidates import read_candidates
 from astroclust.catalog.database import open_catalog
 from astroclust.catalog.rows import to_json
 from astroclust.colors import REDSHIFTS
-from astroclust.columns import Columns, concatenate, take_rows
+from astroclust.columns import Columns, concatenate, take_rows, unread
 from astroclust.engine.measurement import COVERED_SHARE, Task, covered_fraction
 from astroclust.engine.plugin_output import checked_values
 from astroclust.engine.tiles import SurveyStore
 from astroclust.errors import AstroclustError
 from astroclust.field import Positions, Tile
-from astroclust.galaxy_ids import unread
 from astroclust.ingest import files
 from astroclust.ingest.spectra import read_spectra
 from astroclust.method import KnownRedshifts, Method, Trained

@@ -8,7 +8,7 @@ from astroclust.catalog import runs, surveys
 from astroclust.catalog.queries import rows_of
 from astroclust.catalog.runs import read_null_sample, read_null_summary
 from astroclust.columns import Columns, take_rows
-from astroclust.engine.reviewed.crossmatch import match_run
+from astroclust.engine.reviewed.matching import match_run
 from astroclust.errors import AstroclustError
 from astroclust.science import density, mixture, significance
 from astroclust.science.columns import numbers

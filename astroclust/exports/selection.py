@@ -224,7 +224,7 @@ def _of_search(
     run: Run, content: str, clusters: Table, selection: Selection, db: CatalogPath
 ) -> Table:
     # Imported here, since other exports do not need the engine.
-    from astroclust.engine.search_tables import MEANINGS, ORDER, SearchSelection
+    from astroclust.engine.completeness.search_tables import MEANINGS, ORDER, SearchSelection
 
     with open_catalog(db) as catalog:
         search = SearchSelection.read(catalog, run)

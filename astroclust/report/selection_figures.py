@@ -11,8 +11,8 @@ from sqlite_utils import Database
 
 from astroclust.catalog.runs import injection_set, read_null_summary
 from astroclust.columns import Columns, take_rows
-from astroclust.engine.search_tables import SearchSelection
-from astroclust.engine.selection import read_selection
+from astroclust.engine.completeness.search_tables import SearchSelection
+from astroclust.engine.completeness.selection import read_selection
 from astroclust.errors import AstroclustError
 from astroclust.report.contents import Contents
 from astroclust.report.drawing import GREEN, GREY, INK, Drawing, legend, need, points

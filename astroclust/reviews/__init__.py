@@ -1,4 +1,4 @@
-"""Making decisions by eye, doubts, known catalogs and follow-up targets.
+"""Making decisions by eye, and the doubts that call for one.
 
 The name is plural because `astroclust.review` is the public function.
 """

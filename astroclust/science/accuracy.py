@@ -2,7 +2,8 @@
 
 import numpy as np
 
-#: An outlier is further than this from the true redshift, in units of 1 + z. Our own choice.
+#: An outlier is further than this from the true redshift, in units of 1 + z: several times the
+#: scatter of clusters' photometric redshifts.
 OUTLIER = 0.05
 
 

@@ -8,7 +8,7 @@ from astroclust.sky.geometry import quick_tree
 
 #: In mag: 2.5 / ln 10, over a signal-to-noise ratio of 10.
 _ERROR_AT_10_SIGMA = 0.1086
-#: The faint galaxies whose median gives the depth. Our own choice.
+#: The faint galaxies whose median gives the depth: enough to be steady, few enough to be local.
 _NEIGHBOURS = 32
 
 

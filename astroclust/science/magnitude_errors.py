@@ -14,7 +14,6 @@ from astroclust.photometry import bands_in, reference_band
 from astroclust.sky import pixels
 from astroclust.sky.limits import LIMIT_QUANTILE, faint_limit
 
-# All of these are our own choices.
 # Errors grow by this many dex a magnitude: less than a star's 0.4, as faint galaxies are smaller.
 _DEX_PER_MAG = 0.3
 # Colours cannot show errors below their own scatter, so none is taken to be smaller than 0.03.

@@ -4,7 +4,6 @@ import numpy as np
 
 from astroclust.columns import ReadColumns
 
-# All these constants are our own choices.
 #: Positions closer than twice this see much the same galaxies, and are not independent trials.
 TRIAL_RADIUS_ARCMIN = 1.5
 # A random position is like a candidate within these, in depth and in log position error.

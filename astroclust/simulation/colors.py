@@ -13,7 +13,7 @@ from astroclust.sky.cosmology import Cosmology
 
 COSMOLOGY = Cosmology()
 
-# The tables here are our own choices, in mag, with a row a colour and a column a redshift.
+# The tables here are set by hand, in mag, with a row a colour and a column a redshift.
 # A plausible star-forming galaxy: the Balmer break passes through one colour after another.
 _BLUE_Z = [0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 1.0, 1.2, 1.5]
 _BLUE_COLORS = [

@@ -12,7 +12,7 @@ import numpy as np
 from astroclust.simulation.options import SkyOptions
 from astroclust.sky.geometry import from_vectors, separation_arcmin, unit_vectors
 
-# The strip of sky is at most this high, and is made in patches of this length. Our own choices.
+# The strip of sky is at most as high as Stripe 82, and is made in patches of this length.
 MAX_HEIGHT_DEG = 2.5
 PATCH_LENGTH_DEG = 2.0
 

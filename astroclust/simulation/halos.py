@@ -9,7 +9,6 @@ from astroclust.simulation.footprint import Footprint
 from astroclust.simulation.options import SkyOptions
 from astroclust.sky.cosmology import C_KM_S
 
-# All these constants are our own choices.
 # Two clusters on one line of sight differ by at least this in redshift.
 PAIR_MIN_DELTA_Z = 0.15
 _PAIR_OFFSET_ARCMIN = 0.25

@@ -15,7 +15,7 @@ from astroclust.sky.geometry import from_plane
 
 # Richness counts members down to 0.2 L*, as redMaPPer does (Rykoff et al. 2014).
 RICHNESS_LIMIT_MAG = 1.75
-# The other constants are our own choices.
+# The other constants are chosen to give a plausible sky, and come from no paper.
 _Z_STEP = 0.01
 _MAG_STEP = 0.05
 _BELOW_MSTAR = np.linspace(-2.5, 5, 301)

@@ -9,7 +9,7 @@ from astroclust.simulation.populations import Galaxies
 
 # The depth of each band less that of r, as the errors of SDSS DR8 galaxies have it.
 _RELATIVE_DEPTH = np.array([[-0.55], [0.45], [0.0], [-0.5], [-1.8]])
-# The detection limit and the floor of the errors are our own choices.
+# A detection needs this signal-to-noise ratio, and no error is below the floor.
 _DETECTION_SNR = 6.0
 _ERROR_FLOOR_MAG = 0.003
 _MAG_PER_LN_FLUX = 2.5 / np.log(10)

@@ -8,8 +8,8 @@ from pytest import approx
 from test_jobs import dask_cluster
 
 import astroclust
+from astroclust.engine.completeness.search_tables import _recovery
 from astroclust.engine.search_run import _shuffled
-from astroclust.engine.search_tables import _recovery
 from astroclust.sky import geometry
 
 GRID = {"richness": (5, 14, 20, 50), "redshifts": (0.2, 0.3, 1.5), "injections": 96}

@@ -1,17 +1,23 @@
-"""Whether two entries, of catalogs or of runs, are one cluster."""
+"""Whether two entries are one cluster, and matching runs with the catalogs of known clusters."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import TYPE_CHECKING
 
 import numpy as np
+from sqlite_utils import Database
 
-from astroclust.catalog.candidates import SAME_NAME_ARCSEC, SAME_PLACE_ARCSEC
+from astroclust.catalog import known, runs
+from astroclust.catalog.candidates import SAME_NAME_ARCSEC, SAME_PLACE_ARCSEC, read_candidates
 from astroclust.catalog.decisions import SAME_DETECTION_ARCMIN
 from astroclust.columns import ReadColumns
 from astroclust.science.redshifts import differ
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import Cosmology
+
+if TYPE_CHECKING:
+    from astropy.table import Table
 
 #: The redshift that sets the radius where neither side has one: 500 kpc is then 1.4 arcmin.
 _TYPICAL_Z = 0.5
@@ -202,3 +208,51 @@ def _first_of_each(group: np.ndarray, *keys: np.ndarray) -> np.ndarray:
     """The index of each group's least element, by the keys in turn."""
     order = np.lexsort((*keys[::-1], group))
     return np.asarray(order[np.unique(group[order], return_index=True)[1]])
+
+
+def match_run(db: Database, run: runs.Run, numbers: Collection[int] | None = None) -> None:
+    """Match these results of a run, by default all, afresh."""
+    known.remove_matches(db, run.id, numbers)
+    if catalogs := _stored_catalogs(db):
+        ours = known.results_to_match(db, run.id, numbers)
+        matches = crossmatch(ours, catalogs, run.cosmology)
+        matches["number"] = ours["number"].astype(int)
+        compared = matches["match_status"].astype(bool)
+        known.add_matches(db, run.id, {name: column[compared] for name, column in matches.items()})
+
+
+def match_all_runs(catalog: Database) -> None:
+    for run in runs.all_runs(catalog):
+        match_run(catalog, run)
+
+
+def match_candidates(catalog: Database) -> "Table":
+    """The candidates, matched at their `z_known`. Nothing is stored."""
+    from astropy.table import MaskedColumn, Table
+
+    listed = read_candidates(catalog)
+    unknown = np.full(len(listed["ra"]), np.nan)
+    ours = listed | {"z": listed["z_known"], "center_ra": unknown, "center_dec": unknown}
+    columns = {"candidate": listed["name"]} | {k: listed[k] for k in ("ra", "dec", "z_known")}
+    columns |= crossmatch(ours, _stored_catalogs(catalog), Cosmology())
+    del columns["match_number"]
+    table = Table()
+    for name, values in columns.items():
+        if values.dtype == object:
+            table[name] = MaskedColumn(values.astype(str), mask=~values.astype(bool), fill_value="")
+        else:
+            table[name] = np.ma.masked_invalid(values)
+    return table
+
+
+def _stored_catalogs(db: Database) -> list[KnownCatalog]:
+    return [
+        KnownCatalog(
+            name=record["name"],
+            clusters=known.read_clusters(db, record["name"]),
+            radius_kpc=record["radius_kpc"],
+            adds_position_errors=bool(record["adds_position_errors"]),
+            max_dz=record["max_dz"],
+        )
+        for record in known.summaries(db)
+    ]

@@ -12,7 +12,7 @@ from astroclust.catalog.decisions import replace_review
 from astroclust.catalog.detections import write_centrals
 from astroclust.catalog.physics import write_known_redshifts
 from astroclust.catalog.runs import Run, all_runs
-from astroclust.engine.reviewed.crossmatch import match_run
+from astroclust.engine.reviewed.matching import match_run
 from astroclust.engine.reviewed.standing import decisions_by_number, resolve
 
 

@@ -7,18 +7,18 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 
 from astroclust import defaults
-from astroclust.catalog import models, runs
+from astroclust.catalog import runs, surveys
 from astroclust.catalog.database import open_catalog, writing
 from astroclust.catalog.runs import read_null_sample
 from astroclust.colors import REDSHIFTS, ColorModel, with_total_band
 from astroclust.columns import Columns, take_rows
-from astroclust.engine.injections import Injector, measure_injections
+from astroclust.engine.completeness.injections import Injector, measure_injections
+from astroclust.engine.completeness.search_tables import SearchedSky
+from astroclust.engine.completeness.selection import judge_injections
+from astroclust.engine.driver import resumable_jobs
 from astroclust.engine.observing import Observing
 from astroclust.engine.record import RunOptions, Setup, keep_fits
-from astroclust.engine.resuming import resumable_jobs
 from astroclust.engine.search_run import require_same_scores
-from astroclust.engine.search_tables import SearchedSky
-from astroclust.engine.selection import judge_injections
 from astroclust.engine.spot_check import Repeats
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.registry import blaming, make_method
@@ -102,7 +102,9 @@ def _red_sequence(run: runs.Run, options: RunOptions, setup: Setup) -> ColorMode
     if model is None:
         name, method = make_method(defaults.CLUSTER_METHOD, None, run.command)
         with open_catalog(options.db) as catalog:
-            trained = models.read_model(catalog, models.latest_model_id(catalog, run.survey, name))
+            trained = surveys.read_model(
+                catalog, surveys.latest_model_id(catalog, run.survey, name)
+            )
         try:
             model = method.red_sequence(replace(setup.survey, trained_model=trained))
         except AstroclustError as error:

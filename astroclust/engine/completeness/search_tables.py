@@ -11,11 +11,11 @@ from astroclust.catalog import runs
 from astroclust.catalog.runs import read_null_sample
 from astroclust.column_table import Meaning
 from astroclust.columns import Columns, Tables, concatenate, take_rows
+from astroclust.engine.completeness.selection import least_score
 from astroclust.engine.jobs import Runner
 from astroclust.engine.measurement import Task
 from astroclust.engine.plugin_output import checked_values
 from astroclust.engine.search_run import is_searched, tiles_of
-from astroclust.engine.selection import least_score
 from astroclust.field import Positions
 from astroclust.registry import blaming
 from astroclust.sky import geometry, pixels
@@ -227,8 +227,8 @@ class SearchSelection:
                 recovery, recovery_err = _recovery(alike, least, slope)
                 volume = _volume_mpc3(self.sky, low, high, self.run.cosmology)
                 per_cluster = 1 / (recovery * volume) if recovery * volume > 0 else np.nan
-                density = max(n - n_false, 0) * per_cluster
-                poisson = np.sqrt(max(n + n_false, 1)) * per_cluster
+                density = np.maximum(n - n_false, 0) * per_cluster
+                poisson = np.sqrt(np.maximum(n + n_false, 1)) * per_cluster
                 error = np.hypot(poisson, density * recovery_err * per_cluster * volume)
                 rows.append((least, low, high, n, n_false, recovery, volume, density, error))
         names = "richness_min z_min z_max n n_false recovery volume_mpc3 density density_err"

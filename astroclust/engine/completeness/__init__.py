@@ -1,0 +1,1 @@
+"""The selection function of a run, from clusters injected into its galaxies."""
