@@ -24,7 +24,7 @@ _LIMITS = {
 
 @dataclass(frozen=True, kw_only=True)
 class SkyOptions:
-    """The keywords of `simulate_sky` and `simulate_patches`. See docs/simulation.md."""
+    """The keywords of `simulate_sky` and `simulate_patches`. See docs/python.md."""
 
     area_deg2: float = 2.5
     center: tuple[float, float] = (0.0, 0.0)

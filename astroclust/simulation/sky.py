@@ -28,7 +28,7 @@ _RANDOMS_STREAM = 3
 
 @dataclass(frozen=True, eq=False)
 class SimulatedSky:
-    """Three tables that import as they are, and two of truth. See docs/simulation.md."""
+    """Three tables that import as they are, and two of truth. See docs/python.md."""
 
     galaxies: Table
     candidates: Table

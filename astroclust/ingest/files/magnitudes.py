@@ -15,7 +15,7 @@ from astroclust.ingest.files.quantities import Quantity
 from astroclust.ingest.files.raw import RawColumn
 from astroclust.ingest.producers import Photometry
 
-#: More than any survey has (docs/limits.md).
+#: More than any survey has (docs/scaling.md).
 MOST_BANDS = 100
 #: The usual sets of bands in a vector column. The place of one band tells which it is.
 _VECTOR_BANDS = ("ugriz", "grizy", "griz")

@@ -13,7 +13,7 @@ import numpy as np
 
 from astroclust.errors import AstroclustError
 
-# These sizes bound the memory of an import (docs/limits.md).
+# These sizes bound the memory of an import (docs/scaling.md).
 #: The most rows in a piece.
 BATCH_ROWS = 250_000
 #: The most bytes in a piece of a FITS table.

@@ -1,4 +1,4 @@
-"""K-means, in colour and as Selim et al. (2020) use it. `docs/papers.md` describes both."""
+"""K-means, in colour and as Selim et al. (2020) use it. `docs/methods.md` describes both."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, get_args

@@ -1,4 +1,4 @@
-"""The method of Mahmoud, Takey & Shoukry (2016). `docs/papers.md` describes it."""
+"""The method of Mahmoud, Takey & Shoukry (2016). `docs/methods.md` describes it."""
 
 from dataclasses import dataclass
 from typing import ClassVar, Literal, get_args
