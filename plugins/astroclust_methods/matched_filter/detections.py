@@ -134,7 +134,7 @@ def _describe(
     # The offset that the members' colours share lets their brightness move the redshift.
     scatter = np.interp(z, steps.z, fit.z_scatter) ** 2
     slope = np.interp(z, steps.z, np.gradient(steps.m_star, steps.z))
-    fainter = values.pop("m_star") - np.interp(z, steps.z, steps.m_star) - fit.m_star_offset
+    fainter = values.pop("m_star") - np.interp(z, steps.z, steps.m_star)
     trust = scatter * slope**2 / (scatter * slope**2 + values.pop("m_star_variance"))
     z_phot = z + trust * fainter / slope
     variance = (1 - trust) ** 2 * variance + (1 - trust) * scatter

@@ -187,7 +187,7 @@ class Finder:
         every = np.arange(len(steps.z))
         clusters["step"] = np.rint(np.interp(z_colors, steps.z, every))
         clusters["scale"] = np.interp(z, steps.z, steps.scale)
-        clusters["m_star"] = np.interp(z, steps.z, steps.m_star)
+        clusters["m_star"] = np.interp(z, steps.z, model.m_star)
         place, depth = np.interp(z, steps.z, every), self.depth_at(centers)
         low = place.astype(int).clip(0, every[-2])
         seen = model.counted[:, depth, low] * (1 + low - place)

@@ -29,7 +29,7 @@ from .photometry import (
 )
 from .populations import Populations, from_bands, in_flux, noise_matrices, scanned_redshifts
 
-_FEWEST_GALAXIES = 15
+_FEWEST_GALAXIES = 5
 # The fit ends when no colour moves by this many magnitudes, within these numbers of rounds.
 _SETTLED_MAG = 0.012
 _ROUNDS = (2, 8)

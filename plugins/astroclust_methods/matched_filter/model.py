@@ -99,6 +99,11 @@ class SurveyModel:
     def populations(self) -> Populations:
         return self.unshifted.shifted(self.fit.offsets, self.fit.red_offsets)
 
+    @property
+    def m_star(self) -> np.ndarray:
+        """At each step, the m* that richness is defined by. The scan uses the haloes' own."""
+        return self.populations.m_star[: self.populations.n_steps]
+
     @cached_property
     def steps(self) -> Steps:
         red = self.populations.kind == RED
@@ -109,7 +114,8 @@ class SurveyModel:
         abundance = profiles.abundance(z, self.cosmology) * z_step
         # Neither the aperture nor the limit is let turn back, as they would beyond z = 1.6.
         scale, faintest = map(np.maximum.accumulate, (scale, m_star + profiles.FAINTEST_DMAG))
-        return Steps(z, scale.astype(np.float32), m_star, source, abundance, faintest)
+        knee = m_star + self.fit.m_star_offset
+        return Steps(z, scale.astype(np.float32), knee, source, abundance, faintest)
 
     @cached_property
     def field(self) -> np.ndarray:
@@ -121,7 +127,7 @@ class SurveyModel:
     def members(self) -> np.ndarray:
         """The same for the members of a halo of amplitude 1, over its aperture."""
         p = self.populations
-        dmag = MAGS[:, None] - p.m_star - _BLUE_KNEE * (p.kind != RED)
+        dmag = MAGS[:, None] - p.m_star - self.fit.m_star_offset - _BLUE_KNEE * (p.kind != RED)
         share = np.where(p.kind == RED, 1, self.blue_share * (1 + 2 * p.z) / 2 * (p.kind < STAR))
         return (share * profiles.luminosity(dmag)).astype(np.float32)
 
@@ -164,7 +170,7 @@ class SurveyModel:
     def counted(self) -> np.ndarray:
         """The share of the richness that the catalog holds, with m* moved brighter, not at all,
         and fainter: shape (3, depths, steps)."""
-        dmag = MAGS[:, None] - self.steps.m_star
+        dmag = MAGS[:, None] - self.m_star
         bright = np.clip((profiles.RICHNESS_DMAG - dmag) / (MAGS[1] - MAGS[0]) + 0.5, 0, 1)
         moves = (-M_STAR_MOVE, 0, M_STAR_MOVE)
         return np.array(
@@ -179,7 +185,7 @@ class SurveyModel:
 
     def held_share(self, dmag: float) -> np.ndarray:
         """The share held of red galaxies at this m - m*: shape (depths, steps)."""
-        rows = mag_bin(self.steps.m_star + dmag - _DEEPER[:, None])
+        rows = mag_bin(self.m_star + dmag - _DEEPER[:, None])
         return self.held[rows, np.arange(len(self.steps.z))]
 
     @cached_property
