@@ -23,7 +23,7 @@ _DRAWN_SHARE = 0.5
 # The least share of the field that is not in those haloes.
 _LEAST_SMOOTH = 0.3
 # No halo's aperture covers more than this share of the sky.
-_WIDEST_SHARE = 0.1
+_WIDEST_SHARE = 0.03
 _MAG_STEP = MAGS[1] - MAGS[0]
 
 
@@ -38,6 +38,10 @@ def blank_sky(model: SurveyModel, seed: int) -> Tile:
     counts *= np.pi * (profiles.SCAN_RADIUS / steps.scale) ** 2 < _WIDEST_SHARE * side**2
     step = np.repeat(np.arange(n_steps), rng.poisson(counts))
     amplitude = 20 * rng.uniform(above[1], above[0], len(step)) ** (-1 / profiles.ABUNDANCE_SLOPE)
+    common = rng.random(len(step)) < np.exp(
+        (_AMPLITUDES[0] - amplitude) / profiles.RAREST_AMPLITUDE
+    )
+    step, amplitude = step[common], amplitude[common]
     centers = side * (rng.random(len(step)) + 1j * rng.random(len(step)))
 
     whole = np.interp(_EXTENT * (amplitude / 100) ** (1 / 3), profiles.RADII, profiles.ENCLOSED)

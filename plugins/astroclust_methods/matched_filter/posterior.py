@@ -67,7 +67,7 @@ _CLUMP_RARITY = 1e-4
 _FEWEST_IN_CLUMP = 10
 _LEAST_STRAY_ODDS = 0.1
 # Bright stars and globular clusters give sources of their own, so a source on a clump is this many
-# times likelier than another to be no cluster.
+# times likelier than another to be no cluster, unless a halo there is likelier than the clump.
 _CLUMP_AS_SOURCE = 100.0
 
 #: `exists` is the probability that the halo is there. `galaxy` has the likeliest centres, and
@@ -281,7 +281,7 @@ def find_sources(
     near, prior, weights = np.empty_like(trials), np.empty(len(trials)), np.empty(N_CENTERS)
     for place in range(len(places)):
         n = _collect(sky, centers, spans, trials, places[place], near, prior, work)
-        claimed, total, spurious = 0, 0.0, 1.0
+        claimed, total, after_clump = 0, 0.0, MOST_HALOES + 1
         for turn in range(MOST_HALOES):
             best = _next_halo(near, prior, n, total, turn == MOST_HALOES - 1)
             if best < 0:
@@ -291,7 +291,7 @@ def find_sources(
             claimed, clump = _add(sky, near[best], work, claims, begin)
             is_halo = not clump[2]
             if np.hypot(clump[0] - places[place, 0], clump[1] - places[place, 1]) < clump[2] / 2:
-                spurious = _CLUMP_AS_SOURCE
+                after_clump = min(after_clump, turn)
             halo, curve = haloes[place, turn], curves[place, turn]
             weights[:] = 0
             chance = source = of_center = central = 0.0
@@ -318,9 +318,9 @@ def find_sources(
         for t in range(n):
             weaker = near[t].odds * prior[t] / (1 + near[t].odds * near[t].chance)
             curves[place, MOST_HALOES, near[t].step] += weaker
-        for row in curves[place, : MOST_HALOES + 1 if spurious > 1 else 0]:
+        for row in curves[place, after_clump:]:
             for step in range(len(row)):
-                row[step] /= spurious
+                row[step] /= _CLUMP_AS_SOURCE
         for c in range(claimed):
             work.free[claims.galaxy[c]] = 1
 
