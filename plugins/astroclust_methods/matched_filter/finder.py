@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from astroclust import Tile
+from astroclust import Tile, compiling_beside
 from astroclust.method import Columns
 from astroclust.sky import geometry
 
@@ -225,6 +226,18 @@ class Finder:
         curvature += np.bincount(owner, weight, n) + 0.25
         variance = 1 / curvature + M_STAR_SCATTER**2
         return {"m_star": clusters["m_star"] + slope / curvature, "m_star_variance": variance}
+
+
+def compiling_sources() -> AbstractContextManager[None]:
+    """Compile the largest kernel on a second core, while a first fit compiles the others."""
+    double, single, whole = np.empty(0), np.empty(0, np.float32), np.empty(0, int)
+    cells = scan.in_cells(double, double, single)[0]
+    odds = scan.Odds(whole, whole, single, single, single[None])
+    sky = scan.Sky(cells, odds, scan.Steps(double, single, double, double, double, double))
+    given = sky, cells, whole[None], np.empty(0, scan.TRIAL), double[None]
+    space = scan.empty_scratch(0), posterior.empty_claims(0)
+    found = np.empty((0, 0), posterior.HALO), single[None, None]
+    return compiling_beside(posterior.find_sources, *given, *space, *found)
 
 
 def _center_reach(scale: np.ndarray) -> np.ndarray:

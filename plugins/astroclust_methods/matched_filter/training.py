@@ -13,6 +13,7 @@ from astroclust.method import Columns, KnownRedshifts, ReadColumns, Trained, Val
 from astroclust.sky import geometry
 
 from . import detections
+from .finder import compiling_sources
 from .fitting import fit_survey
 from .known import Correction
 from .model import Fit, SurveyModel
@@ -49,9 +50,10 @@ def survey_model(
     star_forming, cosmology = star_forming_tracks(survey.filters, colors.bands), survey.cosmology
     key = f"fit {_VERSION} {colors.fingerprint()} {blue_share} {calibrate} {cosmology.omega_m}"
     if not stored and key not in survey.cache:
-        fit = fit_survey(
-            survey.sample(), colors, star_forming, cosmology, blue_share, calibrate=calibrate
-        )
+        with compiling_sources():
+            fit = fit_survey(
+                survey.sample(), colors, star_forming, cosmology, blue_share, calibrate=calibrate
+            )
         survey.cache[key] = fit.to_json()
     fit = Fit.from_json(stored["fit"] if stored else survey.cache[key])
     z = scanned_redshifts(np.inf)[: len(fit.z_scatter)]
