@@ -29,8 +29,8 @@ _MOST_NO_DATA_ROWS = 10
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _RESULT_COLUMNS = (
     *("candidate", "status", "z_phot", "z_phot_err", "z_spec", "n_spec", "sigma_v", "richness"),
-    *("n_members", "p_false", "p_real", "ambiguous", "shares_members_with", "review"),
-    "match_status",
+    *("n_members", "p_false", "p_real", "confirmed_by", "ambiguous", "shares_members_with"),
+    *("review", "match_status"),
 )
 
 
@@ -137,6 +137,8 @@ def _show_result_cells(cells: Cells, columns: Sequence[str]) -> None:
     if n_unlisted > _MOST_NO_DATA_ROWS:
         cells = {name: list(compress(values, has_data)) for name, values in cells.items()}
     filled = {name: cells[name] for name in columns if any(v is not None for v in cells[name])}
+    if set(filled.get("confirmed_by", ())) <= {None, "photometry"}:
+        filled.pop("confirmed_by", None)
     if filled:
         _show_cells(filled, {name for name, v in filled.items() if str not in map(type, v)})
     if n_unlisted > _MOST_NO_DATA_ROWS:

@@ -139,7 +139,8 @@ def _photometry(run: Run, results: "Table") -> Iterator[str]:
         yield str(summary)
     if run.provenance.get("fix_redshift"):
         yield "Where a candidate has a published redshift, members and richness are counted there."
-    if run.model_id is not None:
+    # A method that sums itself up says there what it was fitted to.
+    if run.model_id is not None and not summary:
         yield "Its model was trained on known redshifts in this survey."
 
 

@@ -13,6 +13,8 @@ from .photometry import mag_bin
 from .posterior import HALO, LEAST_CENTRAL_ODDS, LEAST_RIVAL, LEAST_RIVAL_ODDS, MOST_HALOES
 
 _MOST_PEAKS = 3
+# Centres within this many Mpc/h of each other lie in the core of one halo.
+_ONE_CENTER = 0.3
 # Curves are stored at this spacing in redshift, as in redMaPPer (Rykoff et al. 2014).
 _CURVE_STEP = 0.005
 # Past this many arcmin a position says too little to pick one cluster, and the tile's margin ends.
@@ -65,12 +67,19 @@ def detect(
     # Some haloes show nothing that is worth a trial.
     whole = curves.sum(axis=1) + _UNSEEN_SHARE * model.steps.source * in_range + 1e-30
     total = whole.sum(axis=1)
-    rank, odds = _ranked(z, curves[:, :MOST_HALOES])
-    # A halo that is surely there takes its galaxies before the peaks that were found after it.
+    rank, odds, same = _ranked(z, curves[:, :MOST_HALOES])
+    # Parts of one peak that share a centre are one halo, which the surest of them has measured.
+    same &= _are_concentric(finder, haloes, curves)
+    is_part = np.any(same & (rank[:, None] > 0), axis=2)
+    haloes["amplitude"] = np.einsum("nij,nj->ni", same, haloes["amplitude"])
+    # Any other halo that is surely there takes its galaxies before the peaks found after it.
     later = np.cumsum(rank[:, ::-1], axis=1)[:, ::-1] > 0
-    position, turn = np.nonzero((rank > 0) | later & (haloes["exists"] > 0.5) & (odds > 0))
+    position, turn = np.nonzero(
+        (rank > 0) | later & ~is_part & (haloes["exists"] > 0.5) & (odds > 0)
+    )
     haloes, rank = haloes[position, turn], rank[position, turn]
-    peaks, members = _describe(finder, known, haloes, position, curves[position, turn])
+    surest = curves[position, same[position, turn].argmax(axis=1)]
+    peaks, members = _describe(finder, known, haloes, position, surest)
     first = rank == 1
     peaks["score"] = np.log(np.where(first, total[position], odds[position, turn]))
     peaks |= {"position": position, "peak": rank}
@@ -99,8 +108,9 @@ def detect(
     )
 
 
-def _ranked(z: np.ndarray, curves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each halo's rank among its position's peaks, or 0; and the odds of its peak.
+def _ranked(z: np.ndarray, curves: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each halo's rank among its position's peaks, or 0; the odds of its peak; and which pairs
+    of haloes are of one peak.
 
     Haloes at one redshift are one peak, which the likeliest of them stands for.
     """
@@ -111,7 +121,17 @@ def _ranked(z: np.ndarray, curves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     rank = np.argsort(np.argsort(-odds * leads, axis=1, kind="stable"), axis=1) + 1
     least = np.minimum(LEAST_RIVAL * np.max(odds * leads, axis=1, keepdims=True), LEAST_RIVAL_ODDS)
     notable = (rank == 1) | (odds > np.maximum(least, _UNSEEN_SHARE))
-    return rank * (leads & notable & (rank <= _MOST_PEAKS)), odds
+    return rank * (leads & notable & (rank <= _MOST_PEAKS)), odds, same & (own[:, None] > 0)
+
+
+def _are_concentric(finder: Finder, haloes: np.ndarray, curves: np.ndarray) -> np.ndarray:
+    """For each position, which pairs of its haloes have much the same centre."""
+    centers = np.zeros((*haloes.shape, 2))
+    found = haloes["galaxy"][..., 0] >= 0
+    centers[found] = finder.place_of(haloes["galaxy"][found, 0])
+    scale = finder.model.steps.scale[curves[:, :MOST_HALOES].argmax(axis=2)]
+    apart = np.linalg.norm(centers[:, :, None] - centers[:, None], axis=3)
+    return apart * scale[:, :, None] < _ONE_CENTER
 
 
 def _spread(away: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -63,6 +63,12 @@ def survey_model(
 def announce(model: SurveyModel, survey: Survey) -> None:
     """Say what a run makes of the survey's photometry, or stop it if that is in doubt."""
     fit = model.fit
+    if survey.trained_model and not _stored(survey):
+        _log.warning(
+            "The model that an earlier version trained for %s is not used. Runs now fit the "
+            "catalog's known redshifts; for --calibrators, run `astroclust train` again.",
+            survey.name,
+        )
     # A model that `train` stored was checked against known redshifts.
     if fit.refusal and not _stored(survey):
         raise AstroclustError(f"Survey {survey.name}: {fit.refusal}")
