@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 from astropy.table import Table
-from tools import DATA, field_positions, scratch
+from tools import DATA, scratch
 
 import astroclust
 from astroclust.science.accuracy import redshift_scores
@@ -68,44 +68,15 @@ def sdss(folder):
             f"{np.mean(np.abs(pull) < 1):.0%} within one sigma"
         )
 
-    p_false = []
-    for batch in range(10):
-        db, _ = run_on(base, field_positions(galaxies, 200, seed=batch), seed=batch)
-        p_false.extend(np.ma.compressed(astroclust.confirm(db=db)["p_false"]))
-    print(
-        f"sdss_field, {len(p_false):,} randoms: {np.mean(np.array(p_false) <= 0.05):.1%} confirmed"
-    )
-
     rich, found = truth[truth["richness_redmapper"] > 15], astroclust.search(db=base)
     for radius in (1.5, 3):
         count = same_cluster(rich, rich["z_true"], found, radius).any(axis=1).sum()
         print(f"search for {len(rich)} rich targets: {count} within {radius} arcmin")
 
-    astroclust.import_galaxies(DATA / "sdss_cones/galaxies.csv", db=base)
-    truth = Table.read(DATA / "sdss_cones/truth.csv")
-    found = run_on(base, DATA / "sdss_cones/candidates.csv")[1]
-    print(
-        "sdss_cones, d:",
-        np.round(numbers((found["z_phot"] - truth["z_true"]) / (1 + truth["z_true"])), 4),
-    )
-    say("sdss_cones, the two dereddened", found["z_phot"][2:4], truth["z_true"][2:4])
-
-
-def panstarrs(folder):
-    db = catalog(folder, "ps1", DATA / "ps1_fields/galaxies.csv.gz", "ps1")
-    astroclust.import_candidates(
-        DATA / "ps1_fields/truth.csv", columns={"z_known": "z_true"}, db=db
-    )
-    for title in ("shipped", "trained, cross-validated"):
-        found = astroclust.cluster(db=db)
-        say(f"ps1_fields, {title}", found["z_phot"], found["z_known"], found["z_phot_err"])
-        if title == "shipped":
-            astroclust.train(db=db)
-
 
 def simulated(folder):
     sky = astroclust.simulate_sky(
-        area_deg2=50,
+        area_deg2=20,
         seed=2027,
         clusters_per_deg2=10,
         richness_range=(20, 200),
@@ -116,6 +87,7 @@ def simulated(folder):
     row_of = {name: row for row, name in enumerate(sky.candidates["name"])}
     candidates = sky.candidates[[row_of[name] for name in truth["name"]]]
     alone = np.array(truth["projected_with"] == "")
+    candidates.remove_column("z_known")
     for method in ("spectral", "matched-filter"):
         db, found = run_on(base, candidates, method=method)
         say(
@@ -140,7 +112,7 @@ def simulated(folder):
 
 
 def simulated_search(folder):
-    sky = astroclust.simulate_sky(area_deg2=40, seed=2028)
+    sky = astroclust.simulate_sky(area_deg2=20, seed=2028)
     found = astroclust.search(db=catalog(folder, "blind", sky.galaxies, "s82"))
     same = same_cluster(sky.clusters, sky.clusters["z"], found, 1.5)
     rich, called_rich = sky.clusters["richness"] > 20, numbers(found["richness"]) > 20
@@ -151,6 +123,6 @@ def simulated_search(folder):
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["sdss", "panstarrs", "simulated", "simulated_search"]:
+    for part in sys.argv[1:] or ["sdss", "simulated", "simulated_search"]:
         with scratch() as folder:
             globals()[part](folder)

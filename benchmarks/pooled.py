@@ -1,6 +1,6 @@
 """Redshifts and verdicts of all 212 real clusters, by the commands that users run.
 
-Usage: python benchmarks/pooled.py [--known] [--no-verdicts] [--out FILE] [CATALOG ...]
+Usage: python benchmarks/pooled.py [--known] [--no-verdicts] [--set NAME=VALUE] [CATALOG ...]
 
 With --known, every other cluster has its redshift in the list, and the rest are scored; then the
 halves change places. Errors are from a bootstrap over the clusters.
@@ -20,10 +20,10 @@ OUTLIER = 0.05
 COLUMNS = ("z_phot", "z_phot_err", "richness", "score", "p_false")
 
 
-def measured(galaxies_db, candidates, verdicts):
+def measured(galaxies_db, candidates, verdicts, parameters):
     db = shutil.copy(galaxies_db, galaxies_db.with_name("run.db"))
     astroclust.import_candidates(candidates, db=db)
-    found = astroclust.cluster(db=db, workers=1)
+    found = astroclust.cluster(db=db, workers=1, parameters=parameters)
     if verdicts:
         try:
             found = astroclust.confirm(db=db, workers=1)
@@ -32,7 +32,7 @@ def measured(galaxies_db, candidates, verdicts):
     return found
 
 
-def run_catalog(name, known, verdicts):
+def run_catalog(name, known, verdicts, parameters):
     truth = truth_of(name)
     for column in (*COLUMNS, "confirmed"):
         truth[column] = np.nan
@@ -43,7 +43,7 @@ def run_catalog(name, known, verdicts):
             candidates = truth["name", "ra", "dec"]
             if known:
                 candidates["z_known"] = np.where(scored, np.nan, truth["z_true"])
-            found = measured(folder / "galaxies.db", candidates, verdicts)
+            found = measured(folder / "galaxies.db", candidates, verdicts, parameters)
             for column in COLUMNS:
                 truth[column][scored] = np.ma.filled(found[column].astype(float), np.nan)[scored]
             truth["confirmed"][scored] = (found["status"] == "confirmed")[scored]
@@ -88,8 +88,10 @@ if __name__ == "__main__":
     parser.add_argument("--known", action="store_true")
     parser.add_argument("--no-verdicts", action="store_true")
     parser.add_argument("--out")
+    parser.add_argument("--set", action="append", default=[])
     given = parser.parse_args()
-    pooled = vstack([run_catalog(n, given.known, not given.no_verdicts) for n in given.catalogs])
+    options = given.known, not given.no_verdicts, dict(each.split("=") for each in given.set)
+    pooled = vstack([run_catalog(n, *options) for n in given.catalogs])
     show(pooled)
     if given.out:
         pooled.write(given.out, overwrite=True)

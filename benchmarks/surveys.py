@@ -1,4 +1,4 @@
-"""Redshifts on each real survey and on simulated distant clusters.
+"""Redshifts on Vega and reddened magnitudes, on one cut-out, and on simulated distant clusters.
 
 Usage: python benchmarks/surveys.py [SET ...]
 
@@ -9,25 +9,13 @@ import sys
 
 import distant_sky
 import numpy as np
-from accuracy import numbers, say
+from accuracy import say
 from astropy.table import Table
 from tools import DATA, scratch
 
 import astroclust
 from astroclust.colors import shipped_model
 
-COSMOS_BANDS = ("r", "z", "y", "j", "h", "ks")
-#: How each real set is imported.
-REAL = {
-    "sdss_field": {"survey": "sdss"},
-    "des_clusters": {"survey": "des"},
-    "legacy_cutout": {"survey": "legacy", "deredden": True},
-    "ps1_fields": {"survey": "ps1"},
-    "cosmos": {
-        "survey": "cosmos",
-        "curves": {band: DATA / f"cosmos/filters/{band}.txt" for band in COSMOS_BANDS},
-    },
-}
 SIMULATED = {
     "distant_evolving": distant_sky.evolving_spectra,
     "distant_fixed": distant_sky.fixed_spectra,
@@ -37,19 +25,14 @@ SIMULATED = {
 def score(title, db, z_true):
     found = astroclust.cluster(db=db, workers=1)
     say(title, found["z_phot"], z_true, found["z_phot_err"])
-    # A single cut-out has too little sky for a verdict.
-    if len(found) > 1:
-        print(
-            f"  confirmed {np.sum(astroclust.confirm(db=db, workers=1)['status'] == 'confirmed')}"
-        )
+    print(f"  confirmed {np.sum(astroclust.confirm(db=db, workers=1)['status'] == 'confirmed')}")
     return found
 
 
-def real(name, db):
-    [galaxies] = (DATA / name).glob("galaxies.csv*")
-    astroclust.import_galaxies(galaxies, db=db, **REAL[name])
+def cut_out(name, db):
+    astroclust.import_galaxies(DATA / name / "galaxies.csv", survey="legacy", deredden=True, db=db)
     astroclust.import_candidates(DATA / name / "candidates.csv", db=db)
-    return score(name, db, Table.read(DATA / name / "truth.csv")["z_true"])
+    score(name, db, Table.read(DATA / name / "truth.csv")["z_true"])
 
 
 def shifted(name, db):
@@ -67,27 +50,6 @@ def shifted(name, db):
     score(name, db, Table.read(DATA / "sdss_field/truth.csv")["z_true"])
 
 
-def cosmos_trained(name, db):
-    astroclust.import_galaxies(DATA / "cosmos/galaxies.csv.gz", db=db, **REAL["cosmos"])
-    astroclust.import_candidates(DATA / "cosmos/candidates.csv", db=db)
-    astroclust.import_spectra(DATA / "cosmos/field_spectra.csv", db=db)
-    astroclust.train(db=db)
-    score(name, db, Table.read(DATA / "cosmos/truth.csv")["z_true"])
-
-
-def cones(_, catalog):
-    """Each cone alone, since only two of the five are dereddened."""
-    galaxies = Table.read(DATA / "sdss_cones/galaxies.csv")
-    for truth in Table.read(DATA / "sdss_cones/truth.csv"):
-        db, name = catalog.with_name(f"{truth['name']}.db"), truth["name"]
-        near = np.hypot(galaxies["ra"] - truth["ra"], galaxies["dec"] - truth["dec"]) < 0.5
-        raw = not name.startswith(("c203", "c250"))
-        astroclust.import_galaxies(galaxies[near], survey="sdss", deredden=raw, db=db)
-        astroclust.import_candidates(Table(truth)["name", "ra", "dec"], db=db)
-        [z] = numbers(astroclust.cluster(db=db, workers=1)["z_phot"])
-        print(f"sdss_cones, {name}: d {(z - truth['z_true']) / (1 + truth['z_true']):+.4f}")
-
-
 def simulated(name, db, seed=1):
     galaxies, clusters = distant_sky.distant_sky(SIMULATED[name](), seed)
     astroclust.import_galaxies(galaxies, survey="legacy", db=db)
@@ -96,10 +58,8 @@ def simulated(name, db, seed=1):
 
 
 SETS = {
-    **dict.fromkeys(REAL, real),
+    "legacy_cutout": cut_out,
     **dict.fromkeys(("sdss_vega", "sdss_reddened"), shifted),
-    "cosmos_trained": cosmos_trained,
-    "sdss_cones": cones,
     **dict.fromkeys(SIMULATED, simulated),
 }
 

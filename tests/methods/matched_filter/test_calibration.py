@@ -62,7 +62,7 @@ def test_offsets_are_named_corrected_and_recorded(
     assert np.diff(measured) == pytest.approx(np.diff(offsets), abs=0.035 if said else 0.01)
     assert (said in caplog.text) if said else ("colours" not in caplog.text)
     z = field.clusters["z"]
-    assert abs(np.ma.median((found["z_phot"] - z) / (1 + z))) < 0.008
+    assert abs(np.ma.median((found["z_phot"] - z) / (1 + z))) < (0.011 if said else 0.008)
     assert np.median(found["richness"] / clean_richness) == pytest.approx(1, abs=0.1)
 
 

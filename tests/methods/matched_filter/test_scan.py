@@ -69,13 +69,14 @@ def plain_odds(finder, center, step):
     steps, n_steps = model.steps, len(model.steps.z)
     scale, z = steps.scale[step], steps.z[step]
     radius = np.hypot(east - east[center], north - north[center]) * scale
-    near = np.flatnonzero((radius < 0.6) & (mag < steps.m_star[step] + 1.9))
+    near = np.flatnonzero((radius < 0.6) & (mag <= model.m_star[step] + 1.9))
     galaxies, rows = finder.photometry.take(near), mag_bin(mag[near])
     densities = model.populations.densities(galaxies)
     densities /= np.sum(densities * model.field[rows], axis=1, keepdims=True)
     blue = n_steps + step // 2 + np.array([0, n_steps // 2])
     member = densities[:, step] * profiles.luminosity(MAGS[rows] - steps.m_star[step])
-    counts = profiles.luminosity(MAGS[rows, None] - model.populations.m_star[blue] - 0.3)
+    knees = model.populations.m_star[blue] + model.fit.m_star_offset + 0.3
+    counts = profiles.luminosity(MAGS[rows, None] - knees)
     member += 0.25 * (1 + 2 * z) * np.mean(densities[:, blue] * counts, axis=1)
     x = (member * profiles.radial(radius[near]) * scale**2)[near != center]
     seen = model.scanned[finder.depth_at(finder.place_of([center]))[0], step]
