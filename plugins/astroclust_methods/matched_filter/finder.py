@@ -196,6 +196,7 @@ class Finder:
         clusters["seen"] = seen[1]
         members, done, work = [np.empty(0, richness.MEMBER)], 0, self._scratch()
         while done < len(clusters):
+            # Half of this holds any group, which lists a galaxy at most 20 times.
             room = np.empty(40 * len(self.rows) + 100_000, richness.MEMBER)
             done, n = richness.count_members(self.sky, clusters, done, work, room)
             members.append(room[:n])

@@ -140,7 +140,7 @@ def count_members(
             p = min(central[i] + satellite * either, work.free[g])
             inside = work.distance[i] < aperture or central[i] > _LEAST_PROBABILITY
             if p >= _LEAST_PROBABILITY and (inside or work.distance[i] < _OUTSKIRTS * aperture):
-                member = members[min(listed, len(members) - 1)]
+                member = members[listed]
                 member.cluster, member.galaxy, member.inside = c, g, inside
                 member.probability, member.central = p, min(central[i], p)
                 member.red = min(central[i] + satellite * as_red, p)
