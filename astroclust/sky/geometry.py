@@ -14,6 +14,7 @@ __all__ = [
     "from_plane",
     "from_vectors",
     "nearest_within",
+    "quick_tree",
     "separation_arcmin",
     "to_plane",
     "unit_vectors",
@@ -117,7 +118,17 @@ def nearest_within(
 
 
 def quick_tree(points: np.ndarray) -> "KDTree":
-    """An index of points that takes half the usual time to build, and is as quick to ask."""
+    """An index of points that takes half the usual time to build, and is as quick to ask.
+
+    Parameters
+    ----------
+    points : numpy.ndarray
+        Cartesian coordinates, shape (n, dimensions).
+
+    Returns
+    -------
+    scipy.spatial.KDTree
+    """
     from scipy.spatial import KDTree
 
     return KDTree(points, leafsize=32, balanced_tree=False, compact_nodes=False)
