@@ -62,7 +62,8 @@ SELECT
     iif(v.members_ra IS NULL, iif(v.peak, p.richness_err, d.richness_err), v.richness_err)
         AS richness_err,
     coalesce(v.members_z, p.z_phot, d.z_richness, d.z_phot) AS z_richness,
-    d.z_richness IS NOT NULL AND v.peak IS NULL AS is_at_z_known,
+    -- A run counts at z_spec, unless it was told to count at z_known.
+    d.z_richness IS NOT NULL AND d.z_richness IS NOT d.z_spec AND v.peak IS NULL AS is_at_z_known,
     iif(coalesce(v.peak, v.members_ra) IS NULL, d.n_members, v.n_members) AS n_members,
     iif(coalesce(v.peak, v.members_ra) IS NULL, d.masked_fraction, v.masked_fraction)
         AS masked_fraction,

@@ -26,7 +26,7 @@ _UNSETTLED = 0.25
 
 def describe(
     store: SurveyStore,
-    method: Method,
+    method: Method | None,
     tile: Tile,
     spectra: Columns,
     positions: Positions,
@@ -35,6 +35,7 @@ def describe(
     """Rows for the catalog. Tables other than `detections` say whose they are in `position`.
 
     Members have their `row` in the tile, which is -1 for a spectrum with no photometry.
+    Given the `method`, they are counted again at the redshift of the spectra.
     """
     values, members, n = dict(found.values), _checked_members(found), len(positions)
     values |= _centers(tile, values, members)
@@ -51,7 +52,8 @@ def describe(
         partial(imported_spectra, store),
     )
     values |= spectroscopy.values
-    members = _counted_at_z_spec(method, tile, positions, values, members, spectroscopy)
+    if method is not None:
+        members = _counted_at_z_spec(method, tile, positions, values, members, spectroscopy)
     members = _with_spectra(members, of_galaxy, spectroscopy)
     members |= _properties(tile, spectroscopy.spectra, positions, members)
     del members["spectrum"]

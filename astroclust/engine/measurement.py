@@ -147,6 +147,8 @@ def as_tables(
     positions: Positions,
     numbers: np.ndarray,
     found: Detections,
+    *,
+    recount: bool = True,
 ) -> Tables:
     """What a method found at positions that have data, as rows for the catalog."""
     with blaming(task.method_name):
@@ -154,7 +156,8 @@ def as_tables(
         tables = {"detections": dict(found.values)}
         if not task.at_randoms:
             found = checked_rows(found, len(positions), len(tile))
-            tables = describe(task.store, task.method, tile, spectra, positions, found)
+            method = task.method if recount else None
+            tables = describe(task.store, method, tile, spectra, positions, found)
     if task.at_randoms:
         tables["detections"]["spec_score"] = spectral_scores(spectra, positions, task.cosmology)
     else:

@@ -110,7 +110,9 @@ def _search_tile(task: Task, pixel: int, threads: int, *, shuffle: bool = True) 
         rng = np.random.default_rng([task.seed, pixel])
         false = shuffle and checked_search(task.method.search(_shuffled(tile, rng), owns))
     if real:
-        tables |= as_tables(task, tile, spectra, real[0], np.arange(len(real[0])), real[1])
+        # Counted again alone, a cluster would take back the galaxies that its neighbours hold.
+        numbers = np.arange(len(real[0]))
+        tables |= as_tables(task, tile, spectra, real[0], numbers, real[1], recount=False)
     if false:
         values = {**vars(false[0]), **false[1].values}
         tables["shuffled_detections"] = {

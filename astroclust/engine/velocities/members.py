@@ -94,6 +94,7 @@ def cluster_spectroscopy(
         `ra`, `dec`, `z_spec` and `z_spec_err`.
     values
         What the photometry found: `z_phot`, `z_phot_err`, `richness`, `center_ra`, `center_dec`.
+        With `is_chosen`, a reviewer has said that this peak is the cluster.
     members
         Its possible members that have a spectrum: `position`, `spectrum`, `probability`,
         `is_member`, and optionally `center_probability`.
@@ -171,6 +172,8 @@ def _choose(
     wrong = np.where(np.isnan(z_phot), 1, 1 / (1 + (richness / _DOUBTFUL_RICHNESS) ** 3))
     by_crowding = systems.odds(redshift_prior(offset, width, np.maximum(wrong, _Z_PHOT_FAILURES)))
     by_crowding *= systems.n >= FEWEST_FOR_DISPERSION
+    if "is_chosen" in values:
+        by_crowding *= ~differ(systems.z, z_phot)
     wider = np.hypot(width, _INTERLOPER_WIDTH * (1 + z_phot))
     by_members = np.nan_to_num(np.exp(np.minimum(systems.support, 300)))
     by_members *= redshift_prior(offset, width, _Z_PHOT_FAILURES)
@@ -259,12 +262,12 @@ def weigh_spectra(
     richness: float,
     cosmology: Cosmology,
 ) -> dict[str, float]:
-    """`cluster_spectroscopy` of one cluster, whose members are given by `ra` and `dec`."""
+    """`cluster_spectroscopy` of a peak chosen in review, whose members have `ra` and `dec`."""
     places = members["ra"], members["dec"], spectra["ra"], spectra["dec"]
     spectrum = geometry.nearest_within(*places, MATCH_ARCSEC / 60)
     added = {"spectrum": spectrum, "position": 0 * spectrum, "is_member": 0 * spectrum}
     ra, dec, error = np.array([[*center, np.nan]]).T
-    values = {"z_phot": z_phot, "z_phot_err": z_phot_err, "richness": richness}
+    values = {"z_phot": z_phot, "z_phot_err": z_phot_err, "richness": richness, "is_chosen": True}
     found = cluster_spectroscopy(
         spectra,
         Positions(ra, dec, error),

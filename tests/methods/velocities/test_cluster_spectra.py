@@ -13,17 +13,15 @@ from astroclust.sky.cosmology import C_KM_S
 from review_tools import CANDIDATES, run, tables
 
 
-def weigh(members=(), others=(), z_phot=0.3):
+def weigh(members=(), others=(), z_phot=0.3, richness=30):
     """Members are (z_spec, probability, center_probability); others are redshifts."""
     member_z, probability, central = np.reshape(np.array(members, float), (-1, 3)).T
     z = np.append(member_z, others)
     spectra = {"ra": 10 + 1e-3 * np.arange(len(z)), "dec": 0 * z, "z_spec": z, "z_spec_err": 0 * z}
     listed = {name: column[: len(member_z)] for name, column in spectra.items()}
     listed |= {"probability": probability, "center_probability": central}
-    cosmology = astroclust.Cosmology()
-    return weigh_spectra(
-        listed, spectra, (10, 0), z_phot=z_phot, z_phot_err=0.015, richness=30, cosmology=cosmology
-    )
+    peak = {"z_phot": z_phot, "z_phot_err": 0.015, "richness": richness}
+    return weigh_spectra(listed, spectra, (10, 0), **peak, cosmology=astroclust.Cosmology())
 
 
 def around(z, n):
@@ -51,6 +49,13 @@ def test_a_foreground_cluster_is_flagged_and_not_adopted():
     assert found["z_spec_rival"] == approx(0.1, abs=0.002)
     assert weigh([], around(0.1, 40))["n_spec"] == 0
     assert weigh([], around(0.31, 8))["n_spec"] == 8
+
+
+def test_a_poor_peak_chosen_in_review_does_not_yield_to_the_cluster_in_front():
+    found = weigh([], around(0.16, 10), richness=3.5)
+    assert (found["n_spec"], found["n_spec_rival"]) == (0, 10)
+    assert np.isnan(found["z_spec"])
+    assert weigh([], around(0.31, 10), richness=3.5)["n_spec"] == 10
 
 
 @pytest.mark.parametrize("errors", [[400], [30, 30, 30, 1200]])
@@ -93,6 +98,16 @@ def test_a_peak_chosen_in_review_is_weighed_like_the_first(cli):
         assert chosen[name] == approx(first[name])
 
 
+def test_spectra_beat_z_known_unless_the_redshift_is_fixed(filled):
+    found = "SELECT * FROM results WHERE run_id = ? AND z_spec > 0 AND z_known > 0"
+    for fixed in (False, True):
+        astroclust.cluster(fix_redshift=fixed, workers=1, db=filled.db)
+    for number, origin, source in ((1, "spectroscopic", "z_spec"), (2, "known", "z_known")):
+        rows = filled.rows(found, number)
+        assert {row["z_best_origin"] for row in rows} == {origin}
+        assert all(row["z_best"] == row["z_richness"] == row[source] for row in rows)
+
+
 @pytest.mark.parametrize("folders", [["sdss_cones"], ["sdss_field", "sdss_cones"]])
 def test_real_spectra_against_real_photometry(cli, data, folders):
     for folder in folders:
@@ -107,7 +122,10 @@ def test_real_spectra_against_real_photometry(cli, data, folders):
     assert dusty["z_best"] == approx(0.2164, abs=0.001) and dusty["n_spec"] >= 15
     assert "against z_phot" in dusty["doubts"]
     if "sdss_field" in folders:
-        assert rows["F22"]["doubts"]
+        # Its one spectrum is the central galaxy's. It lies 0.03 from z_phot, and is the truth.
+        lone = rows["F22"]
+        assert (lone["n_spec"], lone["z_best"]) == (1, approx(0.4165, abs=0.001))
+        assert lone["doubts"] or abs(lone["z_phot"] - lone["z_spec"]) < 2 * lone["z_phot_err"]
     # A lone spectrum far from z_phot may give the redshift only if it is the central galaxy's.
     members = astroclust.memberships(db=cli.db)
     central = members["z_spec"][members["center_probability"].filled(0) > 0.5].compressed()
