@@ -5,6 +5,7 @@ import sqlite3
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
+from statistics import median
 
 import pytest
 
@@ -57,8 +58,11 @@ def test_work_goes_on_with_its_model_and_decisions(released):
     assert released.value("SELECT model_id FROM runs WHERE id = 4") == 1
     assert released.rows(verdicts, 4) == released.rows(verdicts, 1) != []
     shifts = released.rows(
-        "SELECT abs(new.z_phot - old.z_phot) AS shift FROM detections AS new "
+        "SELECT abs(new.z_phot - old.z_phot) / old.z_phot_err AS shift, "
+        "abs(new.z_phot - old.z_spec) / (1 + old.z_spec) AS miss FROM detections AS new "
         "JOIN detections AS old USING (candidate) "
         "WHERE new.run_id = 4 AND old.run_id = 1 AND old.status = 'confirmed'"
     )
-    assert sorted(row["shift"] for row in shifts)[len(shifts) // 2] < 0.01
+    # The releases had another filter, so the two agree only within the errors.
+    assert median(row["shift"] for row in shifts) < 1
+    assert median(row["miss"] for row in shifts) < 0.01

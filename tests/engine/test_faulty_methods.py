@@ -68,8 +68,12 @@ def refusal(db, step, spoil):
 
 
 @pytest.mark.parametrize("command", ["cluster", "search", "virgo"])
-def test_the_unspoiled_method_runs(catalog, command):
-    assert call(command, Sound(), catalog)["n_members"].tolist() == [200]
+def test_the_unspoiled_method_runs(catalog, cli, command):
+    cli.db.write_bytes(catalog.read_bytes())
+    if command != "virgo":
+        # A spectrum would overrule the method on its galaxy's membership.
+        cli.rows("UPDATE galaxies SET z_spec = NULL")
+    assert call(command, Sound(), cli.db)["n_members"].tolist() == [200]
 
 
 @pytest.mark.parametrize("step", STEPS)

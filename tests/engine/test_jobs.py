@@ -72,11 +72,14 @@ def finish(cli, process):
     assert process.returncode == 0, messages
 
 
-def test_members_come_from_every_tile_that_meets_at_a_point(reference):
+def test_members_come_from_every_tile_that_meets_at_a_point(cli, method, reference):
+    # Spectra would add members of their own.
+    cli.rows("DELETE FROM spectra")
+    astroclust.cluster(method=Watched(), workers=1, db=cli.db)
     query = "SELECT count(*) FROM memberships WHERE candidate = ?"
     for name, dec in (("origin", 0), ("pole", 90)):
         field = astroclust.Field(dict(reference.galaxies.columns), ra=0, dec=dec)
-        assert reference.value(query, name) == np.sum(Watched().membership(field) >= 0.05) > 5
+        assert cli.value(query, name) == np.sum(Watched().membership(field) >= 0.05) > 5
 
 
 def test_local_cores_give_the_same_rows_though_a_worker_is_killed(cli, method, reference):

@@ -54,7 +54,8 @@ def test_a_hats_collection_gives_the_rows_of_an_import(cli, sky):
         astroclust.cluster(method="spectral", survey=survey, workers=1, db=cli.db)
         astroclust.calibrate(randoms=100, workers=1, db=cli.db)
     assert run_rows(cli, 2) == run_rows(cli, 1)
-    members = cli.value("SELECT count(DISTINCT galaxy) FROM members WHERE run_id = 2")
+    # A member without a magnitude is a spectrum with no galaxy to copy.
+    members = cli.value("SELECT count(DISTINCT galaxy) FROM memberships WHERE run_id = 2 AND mag")
     alike = "SELECT count(*) FROM galaxies a JOIN galaxies b USING (id, ra, mag_i, healpix) "
     assert cli.value(alike + "WHERE a.survey < b.survey") == cli.value(copies) == members > 50
 

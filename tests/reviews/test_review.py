@@ -50,7 +50,8 @@ def test_another_peak_brings_all_its_own_values(cli):
     chosen = result(cli, "pair")
     assert (first["z_phot"], chosen["z_phot"], chosen["peak"]) == (0.2, 0.5, 2)
     assert members(cli, "pair") == {"pair/0.5"}
-    assert chosen["z_best"] == approx(0.503) and chosen["sigma_v"] > 1.5 * first["sigma_v"]
+    assert chosen["z_best"] == chosen["z_spec"] == approx(0.503, abs=1e-4)
+    assert chosen["sigma_v"] > 1.5 * first["sigma_v"]
     assert chosen["p_false"] == cli.value("SELECT p_false FROM peaks WHERE peak = 2")
 
     # The same values as a run gives that ranks this peak first.
@@ -122,7 +123,8 @@ def test_offsets_follow_a_moved_centre_and_a_set_redshift(cli):
     cli("review", "pair", "--center", ra, dec)
     kpc = astroclust.Cosmology().kpc_per_arcmin
     row = result(cli, "pair")
-    assert (row["center_offset_arcmin"], row["center_offset_kpc"]) == approx((2, 2 * kpc(0.203)))
+    assert (z := row["z_best"]) == approx(0.203, abs=1e-4)
+    assert (row["center_offset_arcmin"], row["center_offset_kpc"]) == approx((2, 2 * kpc(z)))
     review("pair", z=0.22, db=cli.db)
     row = result(cli, "pair")
     assert (row["z_best"], row["z_best_err"], row["z_best_origin"]) == (0.22, None, "review")
