@@ -163,7 +163,7 @@ def _describe(
     is_seen = haloes["central"].sum(axis=1) > 0.5
     return values | {
         "z_scan": z,
-        "z_phot": z_phot + shift,
+        "z_phot": np.maximum(z_phot + shift, steps.z[0] / 2),
         "z_phot_err": np.sqrt(scale * variance + shift_variance),
         "ra": ra,
         "dec": dec,

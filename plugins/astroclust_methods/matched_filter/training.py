@@ -89,9 +89,9 @@ def _notes(fit: Fit) -> list[str]:
 
 
 def correction(model: SurveyModel, survey: Survey) -> Correction:
-    """What the redshifts that `train` stored say, or else those that the catalog knows."""
+    """What the catalog's known redshifts say, or those that `train` stored with its calibrators."""
     pairs = _stored(survey).get("pairs", {})
-    if not _stored(survey) and survey.known:
+    if not pairs and survey.known:
         key = f"pairs {model.fit.z_modes.sum()} {model.fit.offsets.sum()} {survey.known_key}"
         if key not in survey.cache:
             survey.cache[key] = _pairs(model, survey.known())
@@ -108,10 +108,10 @@ def _pairs(model: SurveyModel, known: KnownRedshifts) -> dict[str, list[float]]:
         )
         if len(parts) >= _MOST_TILES or sum(len(part["ra"]) for part in parts) >= _MOST_PAIRS:
             break
-    pairs = (
-        {name: np.concatenate([part[name] for part in parts]) for name in parts[0]} if parts else {}
-    )
-    return {name: values[: 2 * _MOST_PAIRS].tolist() for name, values in pairs.items()}
+    return {
+        name: np.concatenate([part[name] for part in parts])[: 2 * _MOST_PAIRS].tolist()
+        for name in (parts[0] if parts else ())
+    }
 
 
 def _pairs_in(
@@ -120,10 +120,8 @@ def _pairs_in(
     """One pair for each halo: with its own known redshift, or the median of its red members'."""
     blind = Correction(model.steps.z, 0 * model.fit.z_modes, {})
     found = detections.detect(model, blind, tile, detections.with_error(places, 15.0), (0, np.inf))
-    values, members = (
-        found.values,
-        {k: v[found.members["peak"] == 1] for k, v in found.members.items()},
-    )
+    values, first_peak = found.values, found.members["peak"] == 1
+    members = {name: column[first_peak] for name, column in found.members.items()}
     position, ra, dec = members["position"], tile.columns["ra"], tile.columns["dec"]
     away = geometry.separation_arcmin(
         ra[members["row"]], dec[members["row"]], places.ra[position], places.dec[position]
@@ -200,8 +198,14 @@ def train(
         tile = Tile(columns, float(center[0]), float(center[1]), model.cosmology)
         return model.photo_z(model.read(tile)[0].take(rows))
 
+    # Runs read the catalog's own redshifts afresh, so that they see any that are added.
+    has_calibrators = np.any(known.is_cluster & ~known.is_candidate)
     return Trained(
-        model={"version": _VERSION, "fit": model.fit.to_json(), "pairs": pairs},
+        model={
+            "version": _VERSION,
+            "fit": model.fit.to_json(),
+            "pairs": pairs if has_calibrators else {},
+        },
         validations=validations,
         notes=[
             f"Fitted the survey's colours, and its redshifts to those of {count:,} haloes.",
