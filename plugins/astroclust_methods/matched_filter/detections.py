@@ -68,7 +68,7 @@ def detect(
     whole = curves.sum(axis=1) + _UNSEEN_SHARE * model.steps.source * in_range + 1e-30
     total = whole.sum(axis=1)
     rank, odds, same = _ranked(z, curves[:, :MOST_HALOES])
-    # Parts of one peak that share a centre are one halo, which the surest of them has measured.
+    # Parts of one peak that share a centre are one halo.
     same &= _are_concentric(finder, haloes, curves)
     is_part = np.any(same & (rank[:, None] > 0), axis=2)
     haloes["amplitude"] = np.einsum("nij,nj->ni", same, haloes["amplitude"])
@@ -78,8 +78,8 @@ def detect(
         (rank > 0) | later & ~is_part & (haloes["exists"] > 0.5) & (odds > 0)
     )
     haloes, rank = haloes[position, turn], rank[position, turn]
-    surest = curves[position, same[position, turn].argmax(axis=1)]
-    peaks, members = _describe(finder, known, haloes, position, surest)
+    merged = np.einsum("hj,hjk->hk", same[position, turn], curves[position, :MOST_HALOES])
+    peaks, members = _describe(finder, known, haloes, position, merged)
     first = rank == 1
     peaks["score"] = np.log(np.where(first, total[position], odds[position, turn]))
     peaks |= {"position": position, "peak": rank}

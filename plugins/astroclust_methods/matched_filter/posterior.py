@@ -137,11 +137,11 @@ def _fit_clump(
 @inner
 def _add(
     sky: Sky, trial: Any, work: Scratch, claims: Claims, claimed: int
-) -> tuple[int, tuple[float, float, float, int]]:
+) -> tuple[int, tuple[float, float, float, int], float]:
     """Give a halo its share of the galaxies round it, or a clump there if that is likelier.
 
-    A clump is of stars, or of sources of any colours. Gives the new number of claims, and the
-    clump's east, north, radius and kind. The radius is 0 if it was the halo.
+    A clump is of stars, or of sources of any colours. Gives the new number of claims; the
+    clump's east, north, radius and kind, with a radius of 0 if it was the halo; and the ln odds.
     """
     step, center, scale = trial.step, trial.galaxy, sky.steps.scale[trial.step]
     n = gather_members(sky, center, _CLAIM_RADIUS, step, step, work)
@@ -173,7 +173,7 @@ def _add(
             claims.galaxy[claimed], claims.before[claimed] = g, work.free[g]
             work.free[g] *= (g != center) / (1 + odds)
             claimed += 1
-    return claimed, clump
+    return claimed, clump, best
 
 
 @inner
@@ -228,14 +228,14 @@ def _weigh_again(sky: Sky, trial: Any, work: Scratch, claims: Claims, begin: int
             radius = np.sqrt(float32(dx * dx + dy * dy)) * scale
             x *= radial(radius) * float32(radius < SCAN_RADIUS)
             was, now = float32(1) + x * claims.before[c], float32(1) + x * work.free[g]
-            ratio, lost = ratio * (now / was), lost + (was - now) / (was * now)
+            ratio, lost = ratio * float(now / was), lost + (was - now) / (was * now)
             if ratio < 1e-200:
                 log_ratio, ratio = log_ratio + np.log(ratio), 1.0
     if lost < _LEAST_CLAIM:
         return
     stiffness, new = LOG_AMPLITUDE_WIDTH**-2, old
     members = max(amplitude * trial.seen + stiffness * (old - LOG_USUAL_AMPLITUDE) - lost, 0)
-    for _ in range(1 + int(min(lost, 4))):
+    for _ in range(1 + min(int(lost), 4)):
         expected = np.exp(new) * trial.seen
         new += (members - expected - stiffness * (new - LOG_USUAL_AMPLITUDE)) / (
             expected + stiffness
@@ -281,19 +281,19 @@ def find_sources(
     near, prior, weights = np.empty_like(trials), np.empty(len(trials)), np.empty(N_CENTERS)
     for place in range(len(places)):
         n = _collect(sky, centers, spans, trials, places[place], near, prior, work)
-        claimed, total, after_clump = 0, 0.0, MOST_HALOES + 1
+        claimed, total, clump_odds = 0, 0.0, -np.inf
         for turn in range(MOST_HALOES):
             best = _next_halo(near, prior, n, total, turn == MOST_HALOES - 1)
             if best < 0:
                 break
             begin, center = claimed, near[best].galaxy
             haloes[place, turn].amplitude = np.exp(near[best].log_amplitude)
-            claimed, clump = _add(sky, near[best], work, claims, begin)
+            claimed, clump, log_odds = _add(sky, near[best], work, claims, begin)
             is_halo = not clump[2]
             if np.hypot(clump[0] - places[place, 0], clump[1] - places[place, 1]) < clump[2] / 2:
-                after_clump = min(after_clump, turn)
+                clump_odds = max(clump_odds, log_odds)
             halo, curve = haloes[place, turn], curves[place, turn]
-            weights[:] = 0
+            weights[:], halo.log_odds = 0, log_odds
             chance = source = of_center = central = 0.0
             for t in range(n):
                 trial = near[t]
@@ -318,9 +318,10 @@ def find_sources(
         for t in range(n):
             weaker = near[t].odds * prior[t] / (1 + near[t].odds * near[t].chance)
             curves[place, MOST_HALOES, near[t].step] += weaker
-        for row in curves[place, after_clump:]:
-            for step in range(len(row)):
-                row[step] /= _CLUMP_AS_SOURCE
+        for turn in range(MOST_HALOES + 1 if clump_odds > -np.inf else 0):
+            if turn == MOST_HALOES or haloes[place, turn].log_odds < clump_odds:
+                for step in range(curves.shape[2]):
+                    curves[place, turn, step] /= _CLUMP_AS_SOURCE
         for c in range(claimed):
             work.free[claims.galaxy[c]] = 1
 
