@@ -137,10 +137,14 @@ def clumps():
 
 
 def blank_places(name, galaxies, count):
-    """Uniform positions; `des_clusters` is three copies of one field, and the first is taken."""
-    return field_positions(
-        galaxies[galaxies["ra"] < 60] if name == "des" else galaxies, count, seed=4
+    """Uniform positions among the galaxies. `des_clusters` is three copies of one field."""
+    places = field_positions(
+        galaxies[galaxies["ra"] < 60] if name == "des" else galaxies, 3 * count, seed=4
     )
+    near = geometry.nearest_within(
+        places["ra"], places["dec"], galaxies["ra"], galaxies["dec"], 1.5
+    )
+    return places[near >= 0][:count]
 
 
 def blank():

@@ -283,10 +283,13 @@ def fit_reader(patches: Sequence[Patch], model: ColorModel, area_arcmin2: float)
     # Each place counts by its sky, so that a dense clump of stars does not speak for a survey.
     weight = np.minimum(area, 2 * np.median(area)) + 1e-9
     middle = np.average(local, axis=0, weights=weight)
-    local = (local - middle) * np.sqrt(weight / weight.mean())[:, None]
+    local, weight = local - middle, weight / weight.sum()
     # Real structure moves the local mean colour too, so only what varies far more is taken out.
     chance = (np.cov(each.T) + 1e-6 * np.eye(n)) / _NEIGHBOURS
-    excess, directions = eigh(local.T @ local / len(local), chance)
+    excess, directions = eigh(local.T * weight @ local, chance)
+    # Nor do a few odd places: the colours must stray over a fifth of the sky.
+    strayed = np.quantile((local @ directions) ** 2, 0.8, 0, weights=weight, method="inverted_cdf")
+    excess = np.minimum(excess, strayed)
     clumping = _CLUMPING * max(1, len(each) / area_arcmin2 / _DENSE) ** 0.5
     trust = np.clip(2 * (excess / clumping - 1), 0, 1) * (1 - 2 / np.maximum(excess, 2))
     gain = chance @ (directions * trust) @ directions.T
@@ -296,7 +299,7 @@ def fit_reader(patches: Sequence[Patch], model: ColorModel, area_arcmin2: float)
         usual_limit=float(np.median(limit)),
         mapped_depth=_follows_map(limit, depth),
         gain=gain,
-        variation=taken.T @ taken / len(taken),
+        variation=taken.T * weight @ taken,
         usual_departures=each.mean(axis=0) + middle,
     )
 
