@@ -87,15 +87,14 @@ def simulated(folder):
     row_of = {name: row for row, name in enumerate(sky.candidates["name"])}
     candidates = sky.candidates[[row_of[name] for name in truth["name"]]]
     alone = np.array(truth["projected_with"] == "")
-    candidates.remove_column("z_known")
-    for method in ("spectral", "matched-filter"):
-        db, found = run_on(base, candidates, method=method)
-        say(
-            f"simulated, {method}",
-            found["z_phot"][alone],
-            truth["z"][alone],
-            found["z_phot_err"][alone],
-        )
+    for method, listed, title in (
+        ("spectral", candidates["ra", "dec"], "spectral"),
+        ("matched-filter", candidates, "matched-filter, half the redshifts known"),
+        ("matched-filter", candidates["ra", "dec", "position_err_arcsec"], "matched-filter"),
+    ):
+        db, found = run_on(base, listed, method=method)
+        z, error = found["z_phot"][alone], found["z_phot_err"][alone]
+        say(f"simulated, {title}", z, truth["z"][alone], error)
     pull = numbers((found["richness"] - truth["richness"]) / found["richness_err"])[alone]
     ratio = np.nanmedian(numbers(found["richness"] / truth["richness"]))
     print(f"  richness over true {ratio:.2f}, {np.mean(np.abs(pull) < 1):.0%} within one sigma")
