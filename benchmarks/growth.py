@@ -173,7 +173,7 @@ CASES = {
 REFUSALS = {
     "import footprint fine.fits": "250,000,000",
     "import depth fine.fits": "250,000,000",
-    "import depth fine.fits --sigma 101": "1 to 100",
+    "import depth small.fits --sigma 101": "1 to 100",
     "import image wide.fits --kind xray": "250,000,000",
     "imports --remove 99999999999999999999 --yes": "no import",
     "cluster --at 150 91": "90",
@@ -194,6 +194,7 @@ REFUSALS = {
 
 def prepare_refusals(folder):
     write_fine_map(folder / "fine.fits")
+    write_map(folder / "small.fits", np.array([150.0]), np.array([0.0]), 23)
     write_blank_image(folder / "wide.fits", 16_000)
     rng = np.random.default_rng(0)
     return [*crowded("kmeans", folder, rng, 100, 3), *with_redshifts("spectra", folder, rng, 100)]

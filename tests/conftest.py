@@ -124,6 +124,12 @@ def _sky_catalog(sky, tmp_path_factory):
     astroclust.import_galaxies(sky.galaxies, survey="s82", db=db)
     astroclust.import_candidates(sky.candidates, db=db)
     astroclust.import_spectra(sky.spectra, db=db)
+    # The survey's fit, which is most of a first run, is made once for all the tests.
+    fitted = shutil.copy(db, db.with_name("fitted.db"))
+    astroclust.cluster(workers=1, db=fitted)
+    with closing(sqlite3.connect(db)) as connection, connection:
+        connection.execute("ATTACH ? AS fitted", [str(fitted)])
+        connection.execute("REPLACE INTO survey_cache SELECT * FROM fitted.survey_cache")
     return db
 
 

@@ -4,6 +4,7 @@ Loading them takes longer than most of the tests' commands do. None of astroclus
 loaded beforehand, so each command imports them in its own order and shares no state with another.
 """
 
+import atexit
 import gc
 import importlib
 import json
@@ -12,6 +13,7 @@ import runpy
 import socket
 import subprocess
 import sys
+import threading
 from contextlib import ExitStack
 from tempfile import TemporaryFile
 
@@ -46,7 +48,8 @@ class Forker:
         """Python and the libraries read their variables at the start, so those must be the same."""
         changed = env.items() ^ self.env.items()
         # Importing scikit-learn sets the KMP_ ones.
-        return all(name.startswith(("ASTROCLUST_", "PYTEST_", "KMP_")) for name, _ in changed)
+        harmless = ("ASTROCLUST_", "PYTEST_", "PYTHONPATH", "KMP_")
+        return all(name.startswith(harmless) for name, _ in changed)
 
     def run(self, arguments, folder, env):
         """The exit status, the output and the messages."""
@@ -71,6 +74,22 @@ def _load_libraries():
     gc.enable()
 
 
+def _command(arguments):
+    """Run it, and end as Python does, but without taking the libraries apart."""
+    sys.argv[1:] = arguments
+    try:
+        runpy.run_module("astroclust", run_name="__main__", alter_sys=True)
+    except SystemExit as end:
+        if isinstance(end.code, int):
+            threading._shutdown()
+            atexit._run_exitfuncs()
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(end.code)
+        raise
+    sys.exit()
+
+
 def _serve(line):
     while outputs := socket.recv_fds(line, 1, 2)[1]:
         with line.makefile() as orders:
@@ -82,10 +101,8 @@ def _serve(line):
             os.chdir(folder)
             os.environ.clear()
             os.environ.update(env)
-            sys.path.insert(0, folder)
-            sys.argv[1:] = arguments
-            runpy.run_module("astroclust", run_name="__main__", alter_sys=True)
-            return
+            sys.path[:0] = [folder, *filter(None, env.get("PYTHONPATH", "").split(os.pathsep))]
+            _command(arguments)
         for output in outputs:
             os.close(output)
         line.sendall(b"%d" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
