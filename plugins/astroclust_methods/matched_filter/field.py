@@ -42,7 +42,7 @@ class Selection(NamedTuple):
 
     def share(self, mag: np.ndarray, colors: np.ndarray) -> np.ndarray:
         """The share that is held of galaxies with these photometry, at the usual depth."""
-        share = expit((self.limits[-1] - mag) / self.widths[-1])
+        share = expit((self.limits[-1] - mag) / self.widths[-1]) * np.ones(colors.shape[:-1])
         for band in np.flatnonzero(self.limits[:-1] < MAGS[-1]):
             share = share * expit((self.limits[band] - mag - colors[..., band]) / self.widths[band])
         return share

@@ -85,6 +85,11 @@ def test_a_flaw_leaves_redshifts_and_richness(measure, galaxies, truth, clean, s
     assert np.ma.median(found["richness"] / clean["richness"]) == pytest.approx(1, abs=0.15)
 
 
+def test_two_bands_with_no_errors(measure, galaxies, truth):
+    found, near = measure(galaxies["ra", "dec", "mag_g", "mag_r"], truth), truth["z_true"] < 0.33
+    assert np.ma.median(np.abs(found["z_phot"] - truth["z_true"])[near]) < 0.04
+
+
 def test_a_cut_in_a_bluer_band_is_allowed_for(measure, galaxies, truth, clean):
     found = measure(galaxies[galaxies["mag_g"] < 21.7], truth)
     rich = (clean["richness"] > 12) & (truth["z_true"] > 0.2) & (truth["z_true"] < 0.35)
