@@ -11,10 +11,9 @@ from .known import Correction
 from .model import SurveyModel
 from .photometry import mag_bin
 from .posterior import HALO, LEAST_CENTRAL_ODDS, LEAST_RIVAL, LEAST_RIVAL_ODDS, MOST_HALOES
+from .profiles import SCAN_RADIUS
 
 _MOST_PEAKS = 3
-# Centres within this many Mpc/h of each other lie in the core of one halo.
-_ONE_CENTER = 0.3
 # Curves are stored at this spacing in redshift, as in redMaPPer (Rykoff et al. 2014).
 _CURVE_STEP = 0.005
 # Past this many arcmin a position says too little to pick one cluster, and the tile's margin ends.
@@ -125,13 +124,13 @@ def _ranked(z: np.ndarray, curves: np.ndarray) -> tuple[np.ndarray, ...]:
 
 
 def _are_concentric(finder: Finder, haloes: np.ndarray, curves: np.ndarray) -> np.ndarray:
-    """For each position, which pairs of its haloes have much the same centre."""
+    """For each position, which pairs of its haloes are centred in each other's apertures."""
     centers = np.zeros((*haloes.shape, 2))
     found = haloes["galaxy"][..., 0] >= 0
     centers[found] = finder.place_of(haloes["galaxy"][found, 0])
     scale = finder.model.steps.scale[curves[:, :MOST_HALOES].argmax(axis=2)]
     apart = np.linalg.norm(centers[:, :, None] - centers[:, None], axis=3)
-    return apart * scale[:, :, None] < _ONE_CENTER
+    return apart * scale[:, :, None] < SCAN_RADIUS
 
 
 def _spread(away: np.ndarray, shares: np.ndarray) -> np.ndarray:
