@@ -98,12 +98,13 @@ def detect(
     ] = 1
     depth = finder.depth_at(places[:, :2])
     values |= {k: np.minimum(v, z_range[1])[depth] for k, v in model.depth_limits.items()}
+    curve = np.maximum(whole / model.steps.source, _UNSEEN_SHARE)
     listed = np.flatnonzero(rank)[np.lexsort((rank[rank > 0], position[rank > 0]))]
     return Detections(
         values,
         _members(finder, members, position, rank),
         peaks={name: peaks[name][listed] for name in ("position", "peak", *_PEAK_VALUES)},
-        curves=_evenly_spaced(z, np.log(whole / model.steps.source), z_range),
+        curves=_evenly_spaced(known.corrected_steps(), np.log(curve), z_range),
     )
 
 

@@ -51,6 +51,11 @@ class Correction:
             scale,
         )
 
+    def corrected_steps(self) -> np.ndarray:
+        """The steps in redshift, corrected by all the known redshifts."""
+        shift = self._fits[0][-1] @ self.modes if len(self.pairs.get("ra", ())) else 0
+        return np.maximum.accumulate(self.z + shift)
+
     def _modes_at(self, z: np.ndarray) -> np.ndarray:
         return np.column_stack([np.interp(z, self.z, mode) for mode in self.modes])
 

@@ -89,6 +89,11 @@ def test_calibrators_train_without_becoming_candidates(cli, field, tmp_path):
     astroclust.cluster(workers=1, db=cli.db)
     (shown,) = cli.json("validate")
     assert printed["candidates", "shipped"]["bias"] > 0.02 > 3 * abs(shown["bias"])
+    tops = [
+        row["z_min"] + row["z_step"] * np.argmax(np.frombuffer(row["log_likelihood"], "<f4"))
+        for row in cli.rows("SELECT * FROM curves ORDER BY number")
+    ]
+    assert abs(np.ma.median(astroclust.results(db=cli.db)["z_phot"] - tops)) < 0.01
     for name in ("n", "bias", "nmad", "n_outliers", "within_1_sigma"):
         assert printed["candidates", "trained"][name] == pytest.approx(shown[name], abs=1e-4)
 
