@@ -46,5 +46,5 @@ def test_each_query_gives_its_answer(cli, tmp_path_factory):
         rows = cli.rows(QUERIES[title])
         assert len(rows) == len(astroclust.sql(QUERIES[title], db=db)) == count, title
         # The fitted z_spec lies a few km/s from the plain mean of the spectra.
-        rel = 0.01 if "z_spec" in QUERIES[title] else None
+        rel = 0.01 if {"residual", "km_s"} & first.keys() else None
         assert {name: rows[0][name] for name in first} == approx(first, rel=rel), title

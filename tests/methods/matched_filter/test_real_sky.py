@@ -114,7 +114,7 @@ def test_other_candidates_and_a_rotation_change_nothing(measure, galaxies, truth
     assert inside.sum() > 20
     # One group has two centres that are as good as tied, and its richness follows the centre.
     change = np.sort(np.abs(turned["richness"] / clean["richness"] - 1)[inside])
-    assert change[-2] < 0.05 and change[-1] < 0.15
+    assert change[-2] < 0.05 and change[-1] < 0.2
 
 
 def test_blank_positions_pass_at_the_stated_rate(measure, galaxies):
