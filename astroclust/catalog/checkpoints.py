@@ -3,16 +3,19 @@
 Kept apart, they never lock the catalog against the workers that read it, and leave no gap in it.
 """
 
+import glob
 import io
 import json
 import sqlite3
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from astroclust.columns import Columns
+from astroclust.drafts import remove_abandoned
 from astroclust.errors import AstroclustError
 
 
@@ -39,14 +42,29 @@ class Checkpoints:
             connection.execute("DELETE FROM jobs")
             connection.execute("DELETE FROM job_tables")
 
-    def load(self, key: str, names: Collection[str] | None = None) -> dict[str, Columns]:
+    def load(
+        self, key: str, names: Collection[str] | None = None, columns: Collection[str] | None = None
+    ) -> dict[str, Columns]:
         with _using(self.path):
             rows = self._connection.execute(
                 "SELECT name, content FROM job_tables WHERE key = ?1 "
                 "AND (?2 = 'null' OR name IN (SELECT value FROM json_each(?2))) ORDER BY rowid",
                 [key, json.dumps(None if names is None else list(names))],
             )
-            return {name: _decode(content) for name, content in rows.fetchall()}
+            return {name: _decode(content, columns) for name, content in rows.fetchall()}
+
+
+def checkpoints_path(catalog: Path, key: str) -> Path:
+    """`key` is 16 hexadecimal digits."""
+    return catalog.with_name(f"{catalog.name}-unfinished-{key}")
+
+
+@cache
+def remove_abandoned_checkpoints(catalog: Path) -> None:
+    """Once in a process, delete those of the runs that nobody has taken up again."""
+    pattern = f"{glob.escape(catalog.name)}-unfinished-{'[0-9a-f]' * 16}"
+    for ending in ("", "-journal"):
+        remove_abandoned(catalog.parent.glob(pattern + ending))
 
 
 @contextmanager
@@ -89,7 +107,7 @@ def _claim(path: Path | None) -> sqlite3.Connection:
     connection = sqlite3.connect(path or "", timeout=0)
     try:
         connection.executescript(
-            "PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE;"
+            "PRAGMA page_size = 65536; PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE;"
             "CREATE TABLE IF NOT EXISTS jobs (key TEXT PRIMARY KEY);"
             "CREATE TABLE IF NOT EXISTS job_tables "
             "(key TEXT, name TEXT, content BLOB, PRIMARY KEY (key, name));"
@@ -115,12 +133,13 @@ def _encode(columns: Mapping[str, np.ndarray]) -> bytes:
     return buffer.getvalue()
 
 
-def _decode(content: bytes) -> Columns:
+def _decode(content: bytes, wanted: Collection[str] | None) -> Columns:
     columns = {}
     with np.load(io.BytesIO(content), allow_pickle=False) as archive:
-        for label, values in archive.items():
+        for label in archive:
             form, _, name = label.partition(" ")
-            if form == "json":
-                values = np.array(json.loads(values.tobytes()), object)
-            columns[name] = values
+            if wanted is None or name in wanted:
+                columns[name] = archive[label]
+                if form == "json":
+                    columns[name] = np.array(json.loads(columns[name].tobytes()), object)
     return columns

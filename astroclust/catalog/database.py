@@ -14,6 +14,7 @@ from typing import Any
 from sqlite_utils import Database, Migrations
 
 from astroclust.catalog import blocks
+from astroclust.catalog.checkpoints import remove_abandoned_checkpoints
 from astroclust.errors import AstroclustError
 
 CatalogPath = str | os.PathLike[str] | None
@@ -57,7 +58,12 @@ def open_catalog(path: CatalogPath = None, *, create: bool = False) -> Iterator[
             connection.set_progress_handler(lambda: None, _STEPS_BETWEEN_SIGNALS)
             _check_file(db, file, create=create)
             _migrate(db, file)
-            db.execute("PRAGMA foreign_keys = ON")
+            remove_abandoned_checkpoints(file.resolve())
+            # An import passes all its arrays through a temporary table: see blocks.py.
+            connection.executescript(
+                "PRAGMA foreign_keys = ON; "
+                "PRAGMA temp.page_size = 65536; PRAGMA temp.secure_delete = OFF"
+            )
             if blocks.is_behind(db):
                 with writing(db):
                     blocks.note_edits(db)
@@ -149,6 +155,8 @@ def _migrate(db: Database, file: Path) -> None:
             f"{file} was written by a newer version of astroclust. Upgrade astroclust to open it."
         )
     if migrations.pending(db):
+        # Larger pages than the usual 4 kB are filled sooner. It bears only on a new file.
+        db.execute("PRAGMA page_size = 8192")
         with writing(db):
             migrations.apply(db)
 

@@ -17,7 +17,7 @@ from typing import Any
 import joblib
 
 from astroclust.catalog import partitions, runs
-from astroclust.catalog.checkpoints import open_checkpoints
+from astroclust.catalog.checkpoints import checkpoints_path, open_checkpoints
 from astroclust.catalog.database import open_catalog, writing
 from astroclust.columns import Tables
 from astroclust.engine.jobs import Runner
@@ -84,7 +84,7 @@ def resumable_jobs(setup: Setup, options: RunOptions, settings: object = None) -
     setup, so that one does not drop what another has left.
     """
     catalog, key = setup.task.store.path, _run_key(setup, settings)
-    path = catalog.with_name(f"{catalog.name}-unfinished-{key}") if key else None
+    path = checkpoints_path(catalog, key) if key else None
     with open_checkpoints(path) as checkpoints:
         try:
             yield Runner(
@@ -96,7 +96,9 @@ def resumable_jobs(setup: Setup, options: RunOptions, settings: object = None) -
             )
         except BaseException:
             if checkpoints.path and checkpoints.keys():
-                _log.warning("Finished tiles are kept in %s. The same command resumes.", path)
+                _log.warning(
+                    "Finished tiles are kept in %s for a week. The same command resumes.", path
+                )
             raise
 
 

@@ -158,6 +158,20 @@ def test_finished_tiles_serve_only_the_same_run(cli, method, monkeypatch):
     assert len(unfinished(cli)) == 7
 
 
+def test_the_tiles_of_an_abandoned_run_go_after_a_week(cli, method):
+    interrupt(cli.db)
+    [abandoned] = unfinished(cli)
+    interrupt(cli.db, seed=1)
+    [recent] = set(unfinished(cli)) - {abandoned}
+    journal, own = (
+        cli.folder / cli.write(abandoned.name + end, "") for end in ("-journal", ".txt")
+    )
+    for file, days in ((abandoned, 8), (journal, 8), (own, 8), (recent, 6)):
+        os.utime(file, (0, file.stat().st_mtime - days * 86_400))
+    cli("status")
+    assert set(cli.folder.glob("astroclust.db-*")) == {recent, own}
+
+
 def test_a_changed_candidate_is_measured_again(cli, method):
     interrupt(cli.db)
     cli.rows("UPDATE candidates SET position_err_arcsec = 7")
