@@ -17,7 +17,7 @@ from astroclust.engine.purity import assign_p_real
 from astroclust.engine.randoms import Randoms, measure_randoms
 from astroclust.engine.record import RunOptions, Setup, check_seed, keep_fits, set_up
 from astroclust.engine.results import StoredRun
-from astroclust.engine.spot_check import Repeats
+from astroclust.engine.spot_check import SpotCheck
 from astroclust.engine.verdicts import judge
 from astroclust.errors import UsageError
 from astroclust.field import Positions
@@ -73,7 +73,7 @@ def calibrate_run(
             clearance_arcmin=clearance_arcmin,
             seed=seed,
             runner=runner,
-            repeats=Repeats.of(run, found),
+            repeats=SpotCheck.of(run, found),
         )
         summary = {
             "n_randoms": len(randoms.tables["detections"]["number"]),

@@ -10,7 +10,7 @@ from astroclust.engine.jobs import Runner
 from astroclust.engine.measurement import Task, as_tables, join_tables, measure_by_tile
 from astroclust.engine.missing_sky import fetch_advice
 from astroclust.engine.record import Setup
-from astroclust.engine.spot_check import Repeats
+from astroclust.engine.spot_check import SpotCheck
 from astroclust.engine.tiles import rough_area_arcmin2
 from astroclust.errors import AstroclustError
 from astroclust.field import Positions, Tile
@@ -66,7 +66,7 @@ def measure_randoms(
     clearance_arcmin: float | None,
     seed: int,
     runner: Runner,
-    repeats: Repeats,
+    repeats: SpotCheck,
 ) -> Randoms:
     """Measure `count` seeded random positions, like those of the run's detections in `found`.
 
@@ -131,7 +131,7 @@ def _on_survey(
     count: int,
     rng: np.random.Generator,
     runner: Runner,
-    repeats: Repeats,
+    repeats: SpotCheck,
 ) -> Randoms:
     """The first `count` draws that have data. The `repeats` are measured with the first of them,
     so that no tile is loaded for them alone."""
@@ -184,7 +184,7 @@ def _on_survey(
     return Randoms(tables, share * drawn_area, clearance_arcmin)
 
 
-def _measure(task: Task, drawn: Positions, runner: Runner, repeats: Repeats | None) -> Tables:
+def _measure(task: Task, drawn: Positions, runner: Runner, repeats: SpotCheck | None) -> Tables:
     if repeats is None:
         return join_tables(measure_by_tile(task, drawn, runner, title="Randoms"))
     both = Positions(**concatenate([vars(drawn), vars(repeats.positions)]))

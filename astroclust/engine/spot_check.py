@@ -20,7 +20,7 @@ _TOLERANCE = 1e-2
 
 
 @dataclass(frozen=True)
-class Repeats:
+class SpotCheck:
     """Some of a run's candidates, to be measured again and held to the same scores.
 
     Names and version numbers cannot tell: code is edited under one version, a method may read
@@ -33,7 +33,7 @@ class Repeats:
     scores: np.ndarray
 
     @classmethod
-    def of(cls, run: Run, found: Columns) -> "Repeats":
+    def of(cls, run: Run, found: Columns) -> "SpotCheck":
         """`found` is the run's detections, with `candidate`, `status`, `score` and positions."""
         rows = _rows_to_repeat(found)
         positions = Positions(found["ra"], found["dec"], found["position_err_arcsec"])[rows]

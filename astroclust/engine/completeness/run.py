@@ -19,7 +19,7 @@ from astroclust.engine.driver import resumable_jobs
 from astroclust.engine.observing import Observing
 from astroclust.engine.record import RunOptions, Setup, keep_fits
 from astroclust.engine.search_run import require_same_scores
-from astroclust.engine.spot_check import Repeats
+from astroclust.engine.spot_check import SpotCheck
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.registry import blaming, make_method
 from astroclust.simulation.injected import radius_arcmin
@@ -80,7 +80,7 @@ def inject(run: runs.Run, found: Columns, options: RunOptions, setup: Setup, gri
             copies = math.ceil(count / a_copy)
             del places["z_complete"]
         else:
-            Repeats.of(run, found).measure_and_check(setup.task, options.scheduler)
+            SpotCheck.of(run, found).measure_and_check(setup.task, options.scheduler)
             count = grid.count or _USUAL_COUNT
             places = _at_randoms(rng, run, options, count)
         clusters = places | _clusters(count, z, richness, run.cosmology)
