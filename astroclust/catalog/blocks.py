@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import compress, groupby, pairwise
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -93,23 +93,16 @@ class _Block:
 def _by_cell(columns: Mapping[str, np.ndarray]) -> Iterator[tuple[int, _Block]]:
     """Split galaxies that are sorted by `healpix`."""
     names = sorted(columns.keys() - {"healpix", "id"})
-    # SQLite keeps neither the sign of a zero nor the bits of a NaN.
-    numbers = np.array([columns[name] for name in names], "<f8") + 0.0
-    unknown = np.isnan(numbers)
-    numbers[unknown] = np.nan
-    healpix, ids = np.ascontiguousarray(columns["healpix"], "<i8"), columns["id"].tolist()
+    healpix = np.ascontiguousarray(columns["healpix"], "<i8")
     cells, starts = np.unique(_cell_of(healpix), return_index=True)
-    for cell, (start, stop) in zip(cells.tolist(), pairwise([*starts, len(ids)]), strict=True):
-        filled = np.flatnonzero(~unknown[:, start:stop].all(axis=1))
-        yield (
-            cell,
-            _Block(
-                [names[place] for place in filled],
-                healpix[start:stop],
-                np.ascontiguousarray(numbers[filled, start:stop]),
-                json.dumps(ids[start:stop]).encode(),
-            ),
-        )
+    for cell, edges in zip(cells.tolist(), pairwise([*starts, len(healpix)]), strict=True):
+        rows = slice(*edges)
+        # SQLite keeps neither the sign of a zero nor the bits of a NaN.
+        numbers = np.array([columns[name][rows] for name in names], "<f8") + 0.0
+        unknown = np.isnan(numbers)
+        numbers[unknown] = np.nan
+        filled, ids = ~unknown.all(axis=1), json.dumps(columns["id"][rows].tolist()).encode()
+        yield cell, _Block(list(compress(names, filled)), healpix[rows], numbers[filled], ids)
 
 
 def _cell_of(healpix: np.ndarray) -> np.ndarray:

@@ -12,16 +12,18 @@ from astroclust.sky.cosmology import C_KM_S
 
 Row = dict[str, Any]
 # The central is the member at the optical centre. The margin, in degrees, allows for a centre
-# that was typed in review, and is 0.5 arcsec.
+# that was typed in review, and is 0.5 arcsec. The LIMIT has each centre worked out once, and not
+# again for every member.
 _WRITE = """
 INSERT OR REPLACE INTO centrals
 SELECT r.run_id, r.number, m.galaxy, m.center_probability, m.mag, m.z_spec,
     (SELECT min(other.mag) FROM memberships AS other
      WHERE other.run_id = r.run_id AND other.number = r.number
         AND other.is_member AND other.galaxy != m.galaxy) - m.mag
-FROM results AS r CROSS JOIN memberships AS m ON m.run_id = r.run_id AND m.number = r.number
-WHERE r.run_id = :run AND {which} AND r.center_ra IS NOT NULL
-    AND abs(m.dec - r.center_dec) < 1.4e-4 AND abs(m.ra - r.center_ra) < 1.4e-4
+FROM (SELECT run_id, number, center_ra, center_dec FROM reviewed_detections AS r
+      WHERE run_id = :run AND {which} AND center_ra IS NOT NULL LIMIT -1) AS r
+CROSS JOIN memberships AS m ON m.run_id = r.run_id AND m.number = r.number
+WHERE abs(m.dec - r.center_dec) < 1.4e-4 AND abs(m.ra - r.center_ra) < 1.4e-4
 """
 
 

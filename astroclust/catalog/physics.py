@@ -49,7 +49,10 @@ def write_known_redshifts(db: Database, run: Run) -> None:
     db.execute("DELETE FROM known_redshifts WHERE run_id = ?", [run.id])
     if not run.kind.lists_candidates or run.kind.uses_velocities:
         return
-    query = "SELECT number, z_known AS z FROM results WHERE run_id = ? AND z_known > 0"
+    query = (
+        "SELECT number, z_known AS z FROM identified_detections WHERE run_id = ? "
+        "AND candidate IN (SELECT name FROM candidates WHERE z_known > 0) AND z_known > 0"
+    )
     known = to_columns(db.execute(query, [run.id]))
     scale = run.cosmology.kpc_per_arcmin(known["z"])
     insert_columns(db, "known_redshifts", {"run_id": run.id, **known, "kpc_per_arcmin": scale})

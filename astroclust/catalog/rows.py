@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -39,10 +39,9 @@ def as_rows(columns: Mapping[str, Any]) -> Iterator[list[Any]]:
         yield from chunk.tolist()
 
 
-def insert_sql(table: str, names: Iterable[str], n_rows: int = 1, verb: str = "INSERT") -> str:
-    listed = list(map(quoted, names))
-    row = f"({', '.join('?' * len(listed))})"
-    return f"{verb} INTO {table} ({', '.join(listed)}) VALUES {', '.join([row] * n_rows)}"
+def insert_sql(table: str, names: Collection[str]) -> str:
+    listed = ", ".join(map(quoted, names))
+    return f"INSERT INTO {table} ({listed}) VALUES ({', '.join('?' * len(names))})"
 
 
 def insert_row(db: Database, table: str, row: Mapping[str, Any]) -> int:
@@ -60,10 +59,15 @@ def insert_columns(
     verb: str = "INSERT",
 ) -> int:
     """Insert rows, and say how many were added or changed."""
-    sql = cache(lambda n_rows: f"{insert_sql(table, columns, n_rows, verb)} {on_conflict}")
+    # What is the same in every row is bound once for a statement.
+    fixed = {name: np.asarray(v).item() for name, v in columns.items() if not np.ndim(v)}
+    varying = {name: values for name, values in columns.items() if name not in fixed}
+    row = ", ".join([f"?{place + 1}" for place in range(len(fixed))] + ["?"] * len(varying))
+    head = f"{verb} INTO {table} ({', '.join(map(quoted, fixed | varying))}) VALUES"
+    sql = cache(lambda n: f"{head} {', '.join([f'({row})'] * n)} {on_conflict}")
     return sum(
-        db.conn.execute(sql(len(chunk)), chunk.ravel().tolist()).rowcount
-        for chunk in _in_chunks(columns, min(_ROWS_A_STATEMENT, _MOST_VALUES // len(columns)))
+        db.conn.execute(sql(len(chunk)), [*fixed.values(), *chunk.ravel().tolist()]).rowcount
+        for chunk in _in_chunks(varying, min(_ROWS_A_STATEMENT, _MOST_VALUES // len(columns)))
     )
 
 

@@ -114,6 +114,8 @@ def main() -> None:
     # again and then at exit, would take a fifth of a short command's time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # Runs keep linear algebra to one thread, and the others would spin as each library loads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -1,6 +1,7 @@
 """A `cluster` run: the method at each candidate."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
@@ -11,7 +12,7 @@ from astroclust.catalog.candidates import read_candidates
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.columns import Columns, Tables, concatenate, take_rows
 from astroclust.engine.driver import Findings, Plan
-from astroclust.engine.jobs import Runner
+from astroclust.engine.jobs import Parts, Runner
 from astroclust.engine.measurement import join_tables, measure_by_tile
 from astroclust.engine.plugin_output import checked_values
 from astroclust.engine.record import Setup
@@ -20,12 +21,12 @@ from astroclust.field import Positions, Tile
 from astroclust.ingest.rows import position_names
 from astroclust.method import Detections, Method
 from astroclust.run_kinds import CLUSTER
-from astroclust.science.neighbours import borrowed_from
 from astroclust.science.redshifts import differ
 from astroclust.sky import geometry, pixels
 
 # A position this near a stored candidate is that candidate: it allows for four decimals.
 _SAME_PLACE_ARCSEC = 1.0
+_CLAIMED = ("number", "peak", "is_member", "ra", "dec", "separation_arcmin")
 
 
 def plan_cluster(
@@ -83,12 +84,18 @@ def _measure(names: np.ndarray, positions: Positions, setup: Setup, runner: Runn
         if free := np.isnan(positions.z_richness).sum():
             notes.append(f"{free:,} candidates have no z_known, and were measured at z_phot.")
     parts = measure_by_tile(task, positions, runner, title="Candidates")
+    return Findings({}, _rows(parts, names), meta={"notes": notes} if notes else {})
+
+
+def _rows(parts: Parts, names: np.ndarray) -> Iterator[Tables]:
+    # In a dense list the claims take long to settle, so that is done while the rest is stored.
+    with ThreadPoolExecutor(1) as pool:
+        claims = claims_in(parts.only("members", columns=_CLAIMED))
+        owner = pool.submit(better_claim, claims, len(names))
+        yield from parts.only("members", "peaks", "curves", "galaxies")
     detections = join_tables(parts.only("detections"))["detections"]
-    owner = better_claim(parts.only("members"), len(names))
-    detections["candidate"] = names
-    detections["shares_members_with"] = np.append(names, [None])[owner]
-    further = parts.only("members", "peaks", "curves", "galaxies")
-    return Findings({"detections": detections}, further, meta={"notes": notes} if notes else {})
+    detections["shares_members_with"] = np.append(names, [None])[owner.result()]
+    yield {"detections": detections | {"candidate": names}}
 
 
 @dataclass(frozen=True)
@@ -158,8 +165,8 @@ def _centers_at(found: Detections, z: np.ndarray) -> np.ndarray:
     return centers
 
 
-def better_claim(parts: Iterable[Tables], n_candidates: int) -> np.ndarray:
-    """For each result, the one that has the better claim to its members, or -1."""
+def claims_in(parts: Iterable[Tables]) -> Columns:
+    """The members of each result's first peak, as `better_claim` needs them."""
     claims = []
     for members in (part["members"] for part in parts if part):
         rows = (members["is_member"] > 0) & (members["peak"] == 1)
@@ -170,6 +177,14 @@ def better_claim(parts: Iterable[Tables], n_candidates: int) -> np.ndarray:
                 "separation": members["separation_arcmin"][rows],
             }
         )
-    if not claims:
+    return concatenate(claims)
+
+
+def better_claim(claims: Columns, n_candidates: int) -> np.ndarray:
+    """For each result, the one that has the better claim to its members, or -1."""
+    if not claims or np.diff(np.sort(claims["galaxy"])).all():
         return np.full(n_candidates, -1)
-    return borrowed_from(**concatenate(claims), n_candidates=n_candidates)
+    # Imported here, since it loads the compiler.
+    from astroclust.science.neighbours import borrowed_from
+
+    return borrowed_from(**claims, n_candidates=n_candidates)

@@ -72,7 +72,9 @@ def _choose_redshifts(
     clusters = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     clusters = _at_most(clusters, _MOST_CLUSTERS, _MOST_TILES)
 
-    given = (read_spectra(catalog), galaxies.read_redshifts(catalog, store.record.name))
+    given = [read_spectra(catalog)]
+    if store.record.has_redshifts:
+        given.append(galaxies.read_redshifts(catalog, store.record.name))
     ra, dec, z = (np.concatenate([part[k] for part in given]) for k in ("ra", "dec", "z_spec"))
     spectra = {"ra": ra, "dec": dec, "z_known": z, "is_candidate": np.zeros(len(z), bool)}
     spectra["position_err_arcsec"] = np.full(len(z), _SPECTRUM_ERR_ARCSEC)

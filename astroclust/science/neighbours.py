@@ -1,13 +1,11 @@
 """Candidates whose members are really those of another candidate."""
 
-from itertools import pairwise
-
 import numpy as np
+
+from astroclust.compiled import kernel
 
 #: A candidate can be borrowing only if most of its members are shared.
 _LEAST_SHARED = 0.5
-#: Candidates that all overlap make n² pairs, so only about this many are held at once.
-_PAIRS_AT_ONCE = 1_000_000
 
 
 def borrowed_from(
@@ -18,28 +16,45 @@ def borrowed_from(
     The arguments have one value a membership; `galaxy` is any key of the galaxy. A candidate
     borrows when over half its members are also another's, and lie nearer to that one.
     """
-    from scipy.sparse import csr_array
-
+    order = np.lexsort((candidate, galaxy))
+    candidate, galaxy = candidate[order], galaxy[order]
+    first, last = np.searchsorted(galaxy, galaxy), np.searchsorted(galaxy, galaxy, "right")
+    own = np.argsort(candidate, kind="stable")
+    starts = np.searchsorted(candidate[own], np.arange(n_candidates + 1))
     owner = np.full(n_candidates, -1)
-    keys, column = np.unique(galaxy, return_inverse=True)
-    shape = (n_candidates, len(keys))
-    member = csr_array((np.ones(len(column)), (candidate, column)), shape)
-    squared = csr_array((separation**2, (candidate, column)), shape)
-    size = np.bincount(candidate, minlength=n_candidates)
-    claims, squares = member.T.tocsr(), squared.T.tocsr()
-    most_pairs = np.minimum(member @ np.bincount(column, minlength=len(keys)), n_candidates)
-    starts = np.unique(np.cumsum(most_pairs) // _PAIRS_AT_ONCE, return_index=True)[1]
-    for start, stop in pairwise([*starts, n_candidates]):
-        shared = (member[start:stop] @ claims).tocoo()
-        rows = shared.row + start
-        mostly = (rows != shared.col) & (shared.data > _LEAST_SHARED * size[rows])
-        a, b = rows[mostly], shared.col[mostly]
-        if not len(a):
-            continue
-        spread = (squared[start:stop] @ claims - member[start:stop] @ squares).tocsr()
-        spread.sort_indices()
-        advantage = spread[a - start, b]
-        order = np.argsort(advantage, kind="stable")
-        order = order[(advantage[order] > 0) | ((advantage[order] == 0) & (a[order] > b[order]))]
-        owner[a[order]] = b[order]
+    room = np.zeros(n_candidates, int), np.zeros(n_candidates), np.zeros(n_candidates, int)
+    _find_owners(candidate, separation[order] ** 2, first, last, own, starts, owner, *room)
     return owner
+
+
+@kernel
+def _find_owners(
+    candidate: np.ndarray,
+    square: np.ndarray,
+    first_rival: np.ndarray,
+    last_rival: np.ndarray,
+    own: np.ndarray,
+    starts: np.ndarray,
+    owner: np.ndarray,
+    shared: np.ndarray,
+    advantage: np.ndarray,
+    met: np.ndarray,
+) -> None:
+    """Memberships are sorted by galaxy. `own[starts[a] : starts[a + 1]]` are those of `a`."""
+    for a in range(len(owner)):
+        n_met, best = 0, -1.0
+        for row in own[starts[a] : starts[a + 1]]:
+            for rival in range(first_rival[row], last_rival[row]):
+                b = candidate[rival]
+                if not shared[b]:
+                    met[n_met] = b
+                    n_met += 1
+                shared[b] += 1
+                advantage[b] += square[row] - square[rival]
+        for b in met[:n_met]:
+            # Of two at one place, the earlier keeps its members.
+            is_nearer = advantage[b] > 0 or (advantage[b] == 0 and b < a)
+            is_shared = shared[b] > _LEAST_SHARED * (starts[a + 1] - starts[a])
+            if b != a and is_nearer and is_shared and advantage[b] > best:
+                owner[a], best = b, advantage[b]
+            shared[b], advantage[b] = 0, 0.0

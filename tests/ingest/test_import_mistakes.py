@@ -10,7 +10,6 @@ from astropy.table import Table
 
 import astroclust
 from astroclust import AstroclustError
-from astroclust.science import neighbours
 
 
 @pytest.fixture
@@ -177,15 +176,6 @@ def test_input_past_a_limit_is_refused_within_a_memory_cap(cli, cause):
     cli.env["OPENBLAS_NUM_THREADS"] = "1"
     said = cli("import", "galaxies", "t", "--survey", "sdss", status=1, preexec_fn=cap)
     assert cause in said.stderr
-
-
-@pytest.mark.parametrize("pairs", [1, 5, 1000])
-def test_overlapping_candidates_yield_to_the_nearest_in_pieces_of_any_size(monkeypatch, pairs):
-    monkeypatch.setattr(neighbours, "_PAIRS_AT_ONCE", pairs)
-    candidate, galaxy = np.repeat([0, 1, 2, 4], 2), np.array([0, 1, 0, 1, 0, 1, 2, 3])
-    separation = np.repeat([3.0, 1, 2, 1], 2)
-    owners = neighbours.borrowed_from(candidate, galaxy, separation, 5)
-    assert owners.tolist() == [1, -1, 1, -1, -1]
 
 
 def test_a_survey_never_mixes_two_cameras(add):
