@@ -124,6 +124,7 @@ class Hips2Fits(BaseHTTPRequestHandler):
     """Draws the server's `galaxy`. The Legacy Surveys' map and eROSITA's are empty."""
 
     def do_GET(self):
+        self.server.path = urlsplit(self.path).path
         query = dict(parse_qsl(urlsplit(self.path).query))
         self.server.asked.append(query["hips"])
         shape = int(query["height"]), int(query["width"])
@@ -208,3 +209,11 @@ def test_fetched_images_lie_under_the_marks(cli, hips2fits, monkeypatch):
         "359.999000,80.000000",
         "359.999000d +80.000000d",
     )
+
+
+@pytest.mark.parametrize("path", ["", "/hips-image-services", "/mirror/hips2fits"])
+def test_a_bare_host_is_asked_at_the_path_of_the_service(cli, hips2fits, monkeypatch, path):
+    address = f"http://127.0.0.1:{hips2fits.server_port}{path}"
+    monkeypatch.setenv("ASTROCLUST_HIPS2FITS_URL", address)
+    astroclust.fetch_images(xray_maps=(), db=cli.db)
+    assert hips2fits.path == (path if "mirror" in path else "/hips-image-services/hips2fits")

@@ -5,7 +5,6 @@ import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
 
 import numpy as np
 from astropy.wcs import WCS
@@ -49,18 +48,11 @@ _BLANK_RANGE = 2
 _Reply = tuple[dict[str, Any], list[ImageTile]]
 
 
-class _Hips2Fits(ArchiveService):
-    def url(self) -> str:
-        """An address with a path is taken as it stands."""
-        given = super().url()
-        return given if urlsplit(given).path else f"{given}/hips-image-services/hips2fits"
-
-
-HIPS2FITS = _Hips2Fits(
+HIPS2FITS = ArchiveService(
     name="CDS hips2fits",
     variable="ASTROCLUST_HIPS2FITS_URL",
     host="https://alasky.cds.unistra.fr",
-    path="",
+    path="/hips-image-services/hips2fits",
     per_minute=120,
 )
 
