@@ -51,7 +51,7 @@ def import_image(
         `pixel_arcsec`, `n_candidates`, the number of stored candidates that lie on it, and
         `left_out`, the names of the file's other images.
     """
-    path, extension = split_path(str(Path(file).expanduser()))
+    path, extension = split_path(os.fspath(file))
     if kind not in KINDS:
         raise UsageError(f"The kind of an image is one of {', '.join(KINDS)}.")
     if not path.is_file():

@@ -75,7 +75,7 @@ class Folder:
     columns: dict[str, str]
     #: The bands that --filter names.
     bands: list[str]
-    #: The first file that has rows. Every other must have its columns.
+    #: The first file that has galaxies. Every other must have its columns.
     first_path: str
     #: The preset whose rows are read, where the folder holds those of two.
     cameras: str | None = None
@@ -106,13 +106,13 @@ def open_folder(
     mapping = layout.columns | {ours.strip().lower(): theirs for ours, theirs in given.items()}
     for path in layout.paths:
         folder = Folder(os.fspath(source), layout, mapping, bands, path)
-        if (reading := folder.read()).rows:
+        reading = folder.read()
+        if reading.rows and next(reading.batches(is_part=True), None):
             break
     else:
-        raise AstroclustError(f"The Parquet files of {layout.folder} have no rows.")
+        raise AstroclustError(f"The Parquet files of {layout.folder} have no usable rows.")
     # A small patch of sky in degrees can look like a whole sky in hours or radians, so the unit
     # is judged for the whole folder, in `_require_degrees`, and not file by file.
-    next(reading.batches())
     ra = next(use for use in reading.columns if use.ours == "ra")
     if ra.how == "degrees":
         mapping["ra"] = f"{ra.theirs}:deg"
@@ -303,15 +303,16 @@ def scan_file(folder: Folder, columns: list[files.ColumnUse], name: str, threads
             "All the files of a survey need the same columns."
         )
     parts, measured = [], []
-    for batch in reading.batches():
+    for batch in reading.batches(is_part=True):
         tables.require_spread(batch, reading)
         hashes = _hash_ids(galaxy_ids(batch.columns))
         numbers = {key: values for key, values in batch.columns.items() if key != "id"}
         parts.append((batch.lines - 1, pixels.pixel_of(numbers["ra"], numbers["dec"]), hashes))
         scan.known |= {key for key, values in numbers.items() if np.isfinite(values).any()}
         measured.append({k: v for k, v in numbers.items() if k.startswith(("ra", "dec", "mag_"))})
+    skipped = reading.rows - sum(len(rows) for rows, _, _ in parts)
+    scan.counts["Rows skipped for having no position, or not being galaxies"] = skipped
     if not parts:
-        scan.file = replace(file, guesses=reading.guesses)
         return scan
     rows, healpix, hashes = map(np.concatenate, zip(*parts, strict=True))
     _check_named_pixel(scan, path, rows, healpix)
@@ -328,9 +329,6 @@ def scan_file(folder: Folder, columns: list[files.ColumnUse], name: str, threads
     scan.spans = {"cell": distinct, "start_row": rows[starts], "stop_row": rows[::-1][from_end] + 1}
     scan.n_galaxies = len(rows)
     scan.counts["Rows skipped for repeating a galaxy"] = len(repeats)
-    scan.counts["Rows skipped for having no position, or not being galaxies"] = (
-        reading.rows - len(rows) - len(repeats)
-    )
     scan.notes = [f"{name}: {note}" for note in reading.notes]
     return scan
 

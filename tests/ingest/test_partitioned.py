@@ -224,3 +224,15 @@ def test_a_faulty_folder_is_refused_whole(cli, galaxies, monkeypatch, cause):
     with pytest.raises(AstroclustError, match=cause):
         register(folder, cli.db)
     assert not cli.db.exists() or cli.value("SELECT count(*) FROM surveys") == 0
+
+
+def test_partitions_that_hold_only_stars_are_passed_over(tmp_path, galaxies):
+    part = np.arange(len(galaxies)) % 3
+    galaxies["type"] = np.where(part == 1, "GALAXY", "STAR")
+    write_partitions(tmp_path / "hive", galaxies, "part-{}.parquet", part)
+    report = register(tmp_path / "hive", tmp_path / "db")
+    assert report.rows_added == len(read(tmp_path / "db", "sdss-dr8")["ra"]) == np.sum(part == 1)
+    assert f"not being galaxies: {np.sum(part != 1):,}." in " ".join(report.notes)
+    (tmp_path / "hive/part-1.parquet").unlink()
+    with pytest.raises(AstroclustError, match="no usable rows"):
+        register(tmp_path / "hive", tmp_path / "other")

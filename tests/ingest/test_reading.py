@@ -303,3 +303,10 @@ def test_the_papers_lists_need_column_numbers(data):
     path = data / "stripe82/known_54.csv"
     assert "--column ra=N" in refusal(None, path, "candidates")
     assert len(load(None, path, "candidates", name="2", ra="3", dec="4")["name"]) == 54
+
+
+def test_a_path_may_begin_at_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "list.csv").write_text("name,ra,dec\nA,30,1\n")
+    [batch] = read("~/list.csv", "candidates").batches()
+    assert batch.columns["name"].tolist() == ["A"]

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -55,6 +56,7 @@ _DESCRIBED = {
 
 def split_path(name: str) -> tuple[Path, str | None]:
     """The file, and the table of it that `file.fits[2]` asks for."""
+    name = os.path.expanduser(name)  # noqa: PTH111  (Path's raises for an unknown ~user.)
     match = re.fullmatch(r"(.+)\[([^\[\]]+)\]", name)
     if match and not Path(name).exists():
         return Path(match[1]), match[2]

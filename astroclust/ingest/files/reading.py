@@ -183,8 +183,8 @@ class Reading:
                 digest.update(values.dtype.str.encode() + mask.tobytes() + values.tobytes())
         return digest.hexdigest()
 
-    def batches(self) -> Iterator[Batch]:
-        """The rows, up to 250,000 at a time.
+    def batches(self, *, is_part: bool = False) -> Iterator[Batch]:
+        """The rows, up to 250,000 at a time. A part of a survey may have none that is usable.
 
         Any step may raise AstroclustError, the last one too: keep nothing until it has ended.
         """
@@ -211,7 +211,7 @@ class Reading:
             angle.finish(self._angles["dec"])
         if not seen:
             raise AstroclustError(f"{self.name} has column names but no rows.")
-        if not kept and "cameras" not in self._choices:
+        if not (kept or is_part or "cameras" in self._choices):
             raise AstroclustError(f"{self.name} has no usable rows. {'. '.join(self.notes)}.")
         if kept and lacks_magnitudes and not self._choices[bands[0]].by_user:
             raise AstroclustError(
