@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+from astropy.table import Table
 
 from astroclust.errors import AstroclustError
 from astroclust.ingest.files import read
+from astroclust.ingest.files.cells import NamedColumns
+from astroclust.ingest.files.formats import open_file
 
 
 def load(folder, source, kind="galaxies", **mapping):
@@ -30,3 +33,17 @@ def assert_columns(found, expected):
         else:
             np.testing.assert_allclose(found[name], values, rtol=1e-5, err_msg=name, strict=False)
             assert len(found[name]) == len(values)
+
+
+def read_table(path):
+    """A file's columns under their own names, as an import keeps those that it does not read."""
+    table = open_file(str(path))
+    pieces = list(table.pieces([column.index for column in table.columns]))
+    return Table(
+        {
+            column.label: np.ma.concatenate(
+                [NamedColumns(table).cells(piece, column).natural() for piece in pieces]
+            )
+            for column in table.columns
+        }
+    )

@@ -155,11 +155,12 @@ def _read_labels(
 ) -> tuple[str, Columns]:
     if member and label is None:
         raise UsageError("--member needs --label COLUMN.")
+    as_places = {"name" if ours == "id" else ours: theirs for ours, theirs in columns.items()}
     try:
-        reading, theirs, others = _with_positions(source, columns)
+        reading, theirs, others = _read(source, "candidates", as_places, ("name", "ra", "dec"))
     except AstroclustError as without_positions:
         try:
-            reading, theirs, others = _with_ids(source, columns)
+            reading, theirs, others = _read(source, "attachments", columns, ("id",))
         except AstroclustError:
             raise without_positions from None
     if label is None:
@@ -187,21 +188,12 @@ def _as_text(values: np.ndarray) -> np.ndarray:
     return np.where(np.ma.getmaskarray(values) | (text == "nan"), "", text)
 
 
-def _with_positions(source: "Source", columns: dict[str, str]) -> tuple[str, Columns, Columns]:
-    """The file's name, its positions and any ids, and its other columns."""
-    mapping = dict.fromkeys(("z_known", "position_err_arcsec", "flux"), "none")
-    mapping |= {"name" if ours == "id" else ours: theirs for ours, theirs in columns.items()}
-    reading = files.read(source, "candidates", columns=mapping)
+def _read(
+    source: "Source", kind: files.Kind, columns: Mapping[str, str], only: Sequence[str]
+) -> tuple[str, Columns, Columns]:
+    """The file's name, its ids or positions, and its other columns."""
+    reading = files.read(source, kind, columns=columns, only=only, keep_others=True)
     batches = list(reading.batches())
     found = concatenate([batch.columns for batch in batches])
     others = {k: np.ma.concatenate([b.extra[k] for b in batches]) for k in batches[0].extra}
     return reading.name, {"id" if k == "name" else k: v for k, v in found.items()}, others
-
-
-def _with_ids(source: "Source", columns: dict[str, str]) -> tuple[str, Columns, Columns]:
-    table = files.read_table(source)
-    name = files.read(source, "attachments", columns=columns).name
-    batches = list(files.read(table, "attachments", columns=columns).batches())
-    rows = np.concatenate([batch.lines for batch in batches]) - 1
-    ids = np.concatenate([batch.columns["id"] for batch in batches])
-    return name, {"id": ids}, {k: np.ma.asarray(table[k])[rows] for k in table.colnames}

@@ -5,9 +5,9 @@ import pytest
 from astropy.table import Table
 
 import astroclust
-from astroclust.ingest.files import read, read_reply, read_table
+from astroclust.ingest.files import read, read_reply
 from astroclust.ingest.producers import PRODUCERS
-from reading_tools import assert_columns, load, refusal
+from reading_tools import assert_columns, load, read_table, refusal
 
 NAN = np.nan
 S, P = "spectroscopic", "photometric"

@@ -7,8 +7,8 @@ from astropy.coordinates import SkyCoord
 from astropy.table import MaskedColumn, QTable, Table
 
 from astroclust.errors import UsageError
-from astroclust.ingest.files import ColumnUse, read, read_table
-from reading_tools import assert_columns, load, refusal
+from astroclust.ingest.files import ColumnUse, read
+from reading_tools import assert_columns, load, read_table, refusal
 
 NAN = np.nan
 M87 = {"ra": [187.705833], "dec": [12.391111]}

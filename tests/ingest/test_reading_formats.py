@@ -19,8 +19,8 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from astroclust.errors import AstroclustError
-from astroclust.ingest.files import delimited, raw, read, read_parquet_rows, read_table
-from reading_tools import assert_columns, load, refusal
+from astroclust.ingest.files import delimited, raw, read, read_parquet_rows
+from reading_tools import assert_columns, load, read_table, refusal
 
 CLEAN = "name,ra,dec,z\nA1,30.25,-0.5,0.1\nB2,200.5,12.75,\n"
 EXPECTED = {

@@ -11,21 +11,12 @@ from astroclust.ingest.files.aliases import Kind
 from astroclust.ingest.files.cells import ColumnPiece, NamedColumns
 from astroclust.ingest.files.choices import option, restore_choices
 from astroclust.ingest.files.formats import as_astropy, from_table, open_file
-from astroclust.ingest.files.mapping import Match, match_columns
+from astroclust.ingest.files.mapping import Match, Matcher
 from astroclust.ingest.files.raw import RawTable
 from astroclust.ingest.files.reading import Batch, ColumnUse, Reading, unique_labels
 from astroclust.ingest.producers import Producer
 
-if TYPE_CHECKING:
-    from astropy.table import Table
-
 __all__ = ["Batch", "ColumnUse", "Kind", "Reading", "as_astropy", "option", "read"]
-
-
-def _open(source: Any) -> RawTable:
-    if isinstance(source, str | os.PathLike):
-        return open_file(os.fspath(source))
-    return from_table("table", as_astropy(source))
 
 
 def read(
@@ -33,9 +24,10 @@ def read(
     kind: Kind,
     *,
     columns: Mapping[str, str] | None = None,
-    only: Collection[str] | None = None,
+    only: Collection[str] = (),
     bands: Sequence[str] = (),
     cameras: str | None = None,
+    keep_others: bool = False,
 ) -> Reading:
     """Open a file or a table and match its columns to ours.
 
@@ -53,10 +45,13 @@ def read(
         Bands to look for beside the usual ones.
     cameras : str, optional
         One of `Reading.all_filters`. Only the rows that were observed through it are read.
+    keep_others : bool
+        Whether `Batch.extra` has the other columns. For candidates it always has.
     """
-    table = _open(source)
-    match = match_columns(table, kind, columns or {}, only=only, bands=bands, cameras=cameras)
-    return Reading(table, kind, match, in_memory=not isinstance(source, str | os.PathLike))
+    is_file = isinstance(source, str | os.PathLike)
+    table = open_file(os.fspath(source)) if is_file else from_table("table", as_astropy(source))
+    match = Matcher(table, kind, columns or {}, only).match(bands=bands, cameras=cameras)
+    return Reading(table, kind, match, in_memory=not is_file, keep_others=keep_others)
 
 
 def read_parquet_rows(path: Path, rows: np.ndarray, guesses: Mapping[str, Any]) -> Iterator[Batch]:
@@ -79,34 +74,7 @@ def read_reply(
 
     whole = Table(dict(reply), copy=False) if isinstance(reply, Mapping) else as_astropy(reply)
     table = from_table(f"The reply from {producer.title}", whole, piece_rows=max(len(whole), 1))
-    match = match_columns(table, kind, columns or {}, producer=producer)
+    match = Matcher(table, kind, columns or {}).match(producer=producer)
     # A small box of sky is no fair sample, so its values must settle nothing.
     reading = Reading(table, kind, match, guesses={"cz_placeholders": ()})
     return reading.interpret(NamedColumns(table).first_piece(table.columns))
-
-
-def read_table(source: Any) -> "Table":
-    """The whole table under its own column names, without titles, comments and empty rows.
-
-    Empty cells are masked. Text that holds only numbers becomes numbers.
-    """
-    from astropy.table import Table
-
-    table = _open(source)
-    columns = unique_labels(list(table.columns))
-    pieces = list(table.pieces([column.index for column in columns.values()]))
-    if not pieces:
-        return Table(names=list(columns))
-    lines = np.concatenate([piece.lines for piece in pieces])
-    result = Table()
-    for label, column in columns.items():
-        parts = [piece.cells[column.index] for piece in pieces]
-        if isinstance(parts[0], np.ndarray):
-            cells = (np.ma if any(map(np.ma.is_masked, parts)) else np).concatenate(parts)
-        else:
-            import pyarrow as pa
-
-            cells = pa.concat_arrays(parts)
-        values = ColumnPiece(table, label, cells, lines).natural()
-        result[label] = values if np.ma.is_masked(values) else np.ma.getdata(values)
-    return result

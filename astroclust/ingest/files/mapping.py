@@ -53,44 +53,32 @@ class Match:
     is_raw: bool = False
 
 
-def match_columns(
-    table: RawTable,
-    kind: Kind,
-    given: Mapping[str, str],
-    *,
-    only: Collection[str] | None = None,
-    bands: Sequence[str] = (),
-    producer: Producer | None = None,
-    cameras: str | None = None,
-) -> Match:
-    """Match a table's columns to ours. The arguments are those of `read`."""
-    if kind not in aliases.NAMES:
-        raise UsageError(f"Unknown kind of table {kind!r}. Use {', '.join(aliases.NAMES)}.")
-    matcher = _Matcher(table, kind, given, only)
-    match = matcher.match(bands, producer, cameras)
-    if only is None:
-        return match
-    needed = {name: c for name, c in match.choices.items() if base_name(name) in only}
-    return replace(match, choices=needed)
-
-
-class _Matcher(Matching):
+class Matcher(Matching):
     """Fills `chosen`: with what the user gave, then from the producer's record and the aliases."""
 
     def __init__(
-        self, table: RawTable, kind: Kind, given: Mapping[str, str], only: Collection[str] | None
+        self, table: RawTable, kind: Kind, given: Mapping[str, str], only: Collection[str] = ()
     ) -> None:
+        """The arguments, here and in `match`, are those of `read`."""
+        if kind not in aliases.NAMES:
+            raise UsageError(f"Unknown kind of table {kind!r}. Use {', '.join(aliases.NAMES)}.")
         super().__init__(table, kind)
-        self.names, self.is_partial = aliases.NAMES[kind], only is not None
+        self.names, self.only = aliases.NAMES[kind], only
         for ours, theirs in given.items():
             ours = ours.strip().lower()
             self._check_name(ours)
             self.chosen[ours] = parse_choice(table, ours, str(theirs))
         for ours in self.names:
-            if only is not None and ours not in only:
+            if only and ours not in only:
                 self.chosen.setdefault(ours, None)
 
-    def match(self, bands: Sequence[str], producer: Producer | None, cameras: str | None) -> Match:
+    def match(
+        self,
+        *,
+        bands: Sequence[str] = (),
+        producer: Producer | None = None,
+        cameras: str | None = None,
+    ) -> Match:
         by_columns = self._recognise(producer)
         for key, beside in aliases.MISLEADING.items():
             if all(map(self.named.first, beside.split())):
@@ -134,7 +122,10 @@ class _Matcher(Matching):
             filters = filters_of(self.producer, self.named)
             if cameras:
                 found["cameras"] = other_cameras(self.producer, self.named, cameras)
-        choices = dict(sorted(found.items(), key=lambda item: item[1].columns[0].index))
+        needed = [
+            item for item in found.items() if not self.only or base_name(item[0]) in self.only
+        ]
+        choices = dict(sorted(needed, key=lambda item: item[1].columns[0].index))
         return Match(choices, self.producer if by_columns else None, filters, is_raw)
 
     def _recognise(self, producer: Producer | None) -> bool:
@@ -175,7 +166,7 @@ class _Matcher(Matching):
             self.table.notes.remark(f"No magnitudes are read: {str(error).rstrip('.')}")
         if self.kind == "galaxies":
             magnitudes.match_total()
-            if not self.is_partial:
+            if not self.only:
                 magnitudes.require_magnitudes()
             magnitudes.match_extinction()
         return magnitudes.is_raw

@@ -48,7 +48,7 @@ class Batch:
     columns: dict[str, np.ndarray]
     #: Each row's line in delimited text; in other formats its row number, from 1.
     lines: np.ndarray
-    #: For candidates, all other columns under their own names, masked where empty.
+    #: Where they are kept, all other columns under their own names, masked where empty.
     extra: dict[str, np.ndarray]
 
 
@@ -62,6 +62,7 @@ class Reading:
         match: Match,
         *,
         in_memory: bool = False,
+        keep_others: bool = False,
         guesses: Mapping[str, Any] | None = None,
     ) -> None:
         """With the `guesses` of an earlier reading, the values settle nothing anew."""
@@ -108,8 +109,8 @@ class Reading:
             for column in choice.columns
         }
         read = stored if kind == "candidates" else self._used
-        others = unique_labels([column for column in table.columns if column.index not in read])
-        self._extra = others if kind == "candidates" else {}
+        others = _unique_labels([column for column in table.columns if column.index not in read])
+        self._extra = others if keep_others or kind == "candidates" else {}
         #: Their columns that are not read. Candidates keep theirs, in `Batch.extra`.
         self.ignored = [] if kind == "candidates" else list(others)
         if self._angles and not self._vetted:
@@ -379,7 +380,7 @@ def _fill(columns: dict[str, np.ndarray], ours: str, fallback: str) -> None:
             columns[name] = np.where(empty, columns.pop(other, nothing), columns.get(name, nothing))
 
 
-def unique_labels(columns: list[RawColumn]) -> dict[str, RawColumn]:
+def _unique_labels(columns: list[RawColumn]) -> dict[str, RawColumn]:
     """The columns by name; a repeated name gets the column's number."""
     named: dict[str, RawColumn] = {}
     for column in columns:
