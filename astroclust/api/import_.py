@@ -1,7 +1,7 @@
 """Importing galaxies, candidates and spectra from files, folders or tables."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,10 +9,19 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from sqlite_utils import Database
 
+from astroclust.catalog import galaxies, imports, spectra, surveys
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
-from astroclust.ingest import files, tables
-from astroclust.ingest.extinction import DustCorrection
-from astroclust.ingest.tables import ColumnMap
+from astroclust.errors import AstroclustError
+from astroclust.ingest import files
+from astroclust.ingest.extinction import DustCorrection, require_one_scale
+from astroclust.ingest.rows import (
+    CandidateIndex,
+    merge_galaxy_rows,
+    store_candidate_rows,
+    store_galaxy_rows,
+)
+from astroclust.ingest.spectra import count_changes, match_all_surveys, match_spectra
+from astroclust.ingest.tables import ColumnMap, TableImport, require_galaxies
 from astroclust.ingest.transaction import Destination, ImportReport
 from astroclust.photometry import Curves, filters_named
 from astroclust.progress import Progress, silent
@@ -79,20 +88,37 @@ def import_galaxies(
         with writing(catalog):
             for cameras, into in parts.items():
                 reading = read(cameras=cameras) if cameras else reading
-                correction = DustCorrection.choose(
+                dust = DustCorrection.choose(
                     reading, into.filters, deredden=deredden, dereddened=dereddened
                 )
-                reports.append(
-                    tables.import_galaxies(
-                        reading,
-                        catalog,
-                        into,
-                        columns=columns,
-                        correction=correction,
-                        progress=progress,
-                    )
-                )
+                reports.append(_add_galaxies(catalog, reading, into, columns, dust, progress))
     return _as_one(reports)
+
+
+def _add_galaxies(
+    db: Database,
+    reading: files.Reading,
+    into: Destination,
+    columns: ColumnMap,
+    dust: DustCorrection,
+    progress: Progress,
+) -> ImportReport:
+    """Store the galaxies, merge those listed twice, and match the stored spectra to them."""
+    require_galaxies(reading, columns or {}, into.stored)
+    job = TableImport(reading, "galaxies", into.name, columns, **dust.options())
+    job.tally.notes += dust.notes(reading, into.filters)
+
+    def store(import_id: int, batches: Iterable[files.Batch]) -> None:
+        for batch in batches:
+            corrected = replace(batch, columns=dust.applied(batch.columns, into.filters))
+            store_galaxy_rows(db, into.name, import_id, corrected, reading, job.tally)
+        merge_galaxy_rows(db, into.name, import_id, job.tally)
+        require_one_scale(db, into.name, import_id, reading, dust)
+        job.tally.note_matches(into.name, match_spectra(db, into.name))
+
+    # Even a file that was imported before may name the survey's filters.
+    surveys.ensure_survey(db, into.name, kind="photometry", filters=into.filters_name)
+    return job.run(db, store, progress)
 
 
 def _parts(
@@ -188,10 +214,22 @@ def import_photoz(
     reading = files.read(
         source, "attachments", columns=columns, only=("id", "z_phot", "z_phot_err")
     )
+    if "z_phot" not in {use.ours for use in reading.columns}:
+        raise AstroclustError(f"{reading.name} has no z_phot. Name it with --column z_phot=NAME.")
+
+    def store(import_id: int, batches: Iterable[files.Batch]) -> None:
+        for batch in batches:
+            with imports.keeping_replaced(catalog, "galaxies", import_id):
+                job.tally.updated += galaxies.update_by_id(catalog, record.name, batch.columns)
+        if not job.tally.updated:
+            raise AstroclustError(f"No id in {reading.name} is that of a galaxy of {record.name}.")
+        job.tally.skipped["no stored galaxy has the id"] = job.tally.read - job.tally.updated
+
     with open_catalog(db) as catalog:
-        return tables.import_photoz(
-            reading, catalog, survey=survey, columns=columns, progress=progress
-        )
+        record = surveys.find_survey(catalog, survey)
+        surveys.require_stored(record)
+        job = TableImport(reading, "photoz", record.name, columns)
+        return job.run(catalog, store, progress)
 
 
 def import_candidates(
@@ -210,9 +248,17 @@ def import_candidates(
     columns
         As for `import_galaxies`.
     """
-    reading = files.read(source, "candidates", columns=columns)
+    job = TableImport(
+        files.read(source, "candidates", columns=columns), "candidates", None, columns
+    )
+
+    def store(import_id: int, batches: Iterable[files.Batch]) -> None:
+        stored = CandidateIndex(catalog)
+        for batch in batches:
+            store_candidate_rows(catalog, import_id, batch, stored, job.tally, file=job.reading)
+
     with open_catalog(db, create=True) as catalog:
-        return tables.import_candidates(reading, catalog, columns=columns, progress=progress)
+        return job.run(catalog, store, progress)
 
 
 def import_spectra(
@@ -233,6 +279,18 @@ def import_spectra(
     columns
         As for `import_galaxies`.
     """
-    reading = files.read(source, "spectra", columns=columns)
+    job = TableImport(files.read(source, "spectra", columns=columns), "spectra", None, columns)
+    tally = job.tally
+
+    def store(import_id: int, batches: Iterable[files.Batch]) -> None:
+        for batch in batches:
+            spectra.store_spectra(catalog, import_id, batch.columns)
+        for survey, matched in match_all_surveys(catalog).items():
+            tally.note_matches(survey, matched)
+        tally.added, tally.updated = count_changes(catalog, import_id)
+        tally.skipped["already stored"] = tally.read - tally.added - tally.updated
+        if tally.updated:
+            tally.notes.append(f"{tally.updated:,} redshifts replace those imported earlier.")
+
     with open_catalog(db, create=True) as catalog:
-        return tables.import_spectra(reading, catalog, columns=columns, progress=progress)
+        return job.run(catalog, store, progress)

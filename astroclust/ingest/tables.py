@@ -1,26 +1,22 @@
-"""Importing a file or a Table of galaxies, velocities, photo-z, candidates or spectra."""
+"""The import of a file or a Table, and the checks that it passes against the catalog."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import candidates, galaxies, imports, spectra, surveys
+from astroclust.catalog import candidates, surveys
 from astroclust.catalog.database import writing
 from astroclust.errors import AstroclustError
-from astroclust.ingest import extinction, files
+from astroclust.ingest import files
 from astroclust.ingest.rows import (
-    CandidateIndex,
     merge_galaxy_rows,
-    store_candidate_rows,
     store_galaxy_rows,
 )
-from astroclust.ingest.spectra import count_changes, match_all_surveys, match_spectra
-from astroclust.ingest.transaction import Destination, Import, ImportReport
+from astroclust.ingest.transaction import Import, ImportReport
 from astroclust.photometry import bands_in
 from astroclust.progress import Progress, silent
 from astroclust.sky import pixels
@@ -39,7 +35,7 @@ _OF_CLUSTERS = re.compile(
 )
 
 
-class _TableImport(Import):
+class TableImport(Import):
     """The import of one table, which is read in batches."""
 
     reading: files.Reading
@@ -84,40 +80,11 @@ class _TableImport(Import):
             progress(f"Importing {self.kind}", self.tally.read, self.reading.rows)
 
 
-def import_galaxies(
-    reading: files.Reading,
-    db: Database,
-    survey: Destination,
-    *,
-    columns: ColumnMap,
-    correction: extinction.DustCorrection,
-    progress: Progress,
-) -> ImportReport:
-    """Add galaxies to a survey, merge those listed twice, and match the stored spectra to them."""
-    name = survey.name
-    require_galaxies(reading, columns or {}, survey.stored)
-    job = _TableImport(reading, "galaxies", name, columns, **correction.options())
-    job.tally.notes += correction.notes(reading, survey.filters)
-
-    def store(import_id: int, batches: Iterable[files.Batch]) -> None:
-        for batch in batches:
-            corrected = replace(batch, columns=correction.applied(batch.columns, survey.filters))
-            store_galaxy_rows(db, name, import_id, corrected, reading, job.tally)
-        merge_galaxy_rows(db, name, import_id, job.tally)
-        extinction.require_one_scale(db, name, import_id, reading, correction)
-        job.tally.note_matches(name, match_spectra(db, name))
-
-    with writing(db):
-        # Even a file that was imported before may name the survey's filters.
-        surveys.ensure_survey(db, name, kind="photometry", filters=survey.filters_name)
-        return job.run(db, store, progress)
-
-
 def import_velocities(
     reading: files.Reading, db: Database, *, survey: str, columns: ColumnMap
 ) -> ImportReport:
     """Store a list of galaxies with velocities as a survey of its own."""
-    job = _TableImport(reading, "velocities", survey, columns)
+    job = TableImport(reading, "velocities", survey, columns)
 
     def store(import_id: int, batches: Iterable[files.Batch]) -> None:
         surveys.ensure_survey(db, survey, kind="velocities", filters=None)
@@ -126,70 +93,6 @@ def import_velocities(
         merge_galaxy_rows(db, survey, import_id, job.tally)
 
     return job.run(db, store, silent)
-
-
-def import_photoz(
-    reading: files.Reading,
-    db: Database,
-    *,
-    survey: str | None,
-    columns: ColumnMap,
-    progress: Progress,
-) -> ImportReport:
-    """Attach photometric redshifts to stored galaxies, by id."""
-    names = [use.ours for use in reading.columns if use.ours in ("z_phot", "z_phot_err")]
-    if "z_phot" not in names:
-        raise AstroclustError(f"{reading.name} has no z_phot. Name it with --column z_phot=NAME.")
-    record = surveys.find_survey(db, survey)
-    surveys.require_stored(record)
-    name = record.name
-    job = _TableImport(reading, "photoz", name, columns)
-    tally = job.tally
-
-    def store(import_id: int, batches: Iterable[files.Batch]) -> None:
-        for batch in batches:
-            values = {key: batch.columns[key] for key in ("id", *names)}
-            with imports.keeping_replaced(db, "galaxies", import_id):
-                tally.updated += galaxies.update_by_id(db, name, values)
-        if not tally.updated:
-            raise AstroclustError(f"No id in {reading.name} is that of a galaxy of {name}.")
-        tally.skipped["no stored galaxy has the id"] = tally.read - tally.updated
-
-    return job.run(db, store, progress)
-
-
-def import_candidates(
-    reading: files.Reading, db: Database, *, columns: ColumnMap, progress: Progress
-) -> ImportReport:
-    """Add cluster candidates."""
-    job = _TableImport(reading, "candidates", None, columns)
-
-    def store(import_id: int, batches: Iterable[files.Batch]) -> None:
-        stored = CandidateIndex(db)
-        for batch in batches:
-            store_candidate_rows(db, import_id, batch, stored, job.tally, file=reading)
-
-    return job.run(db, store, progress)
-
-
-def import_spectra(
-    reading: files.Reading, db: Database, *, columns: ColumnMap, progress: Progress
-) -> ImportReport:
-    """Add spectroscopic redshifts, and match them to the galaxies of every survey."""
-    job = _TableImport(reading, "spectra", None, columns)
-    tally = job.tally
-
-    def store(import_id: int, batches: Iterable[files.Batch]) -> None:
-        for batch in batches:
-            spectra.store_spectra(db, import_id, batch.columns)
-        for survey, matched in match_all_surveys(db).items():
-            tally.note_matches(survey, matched)
-        tally.added, tally.updated = count_changes(db, import_id)
-        tally.skipped["already stored"] = tally.read - tally.added - tally.updated
-        if tally.updated:
-            tally.notes.append(f"{tally.updated:,} redshifts replace those imported earlier.")
-
-    return job.run(db, store, progress)
 
 
 def require_galaxies(

@@ -3,17 +3,16 @@
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from astroclust.ingest.files.aliases import Kind
-from astroclust.ingest.files.cells import ColumnPiece, NamedColumns
+from astroclust.ingest.files.cells import NamedColumns
 from astroclust.ingest.files.choices import option, restore_choices
 from astroclust.ingest.files.formats import as_astropy, from_table, open_file
 from astroclust.ingest.files.mapping import Match, Matcher
-from astroclust.ingest.files.raw import RawTable
-from astroclust.ingest.files.reading import Batch, ColumnUse, Reading, unique_labels
+from astroclust.ingest.files.reading import Batch, ColumnUse, Reading
 from astroclust.ingest.producers import Producer
 
 __all__ = ["Batch", "ColumnUse", "Kind", "Reading", "as_astropy", "option", "read"]
