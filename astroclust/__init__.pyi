@@ -15,7 +15,6 @@ from .api.dust import download_dust_map as download_dust_map
 from .api.dust import reddening as reddening
 from .api.dynamics import dynamics as dynamics
 from .api.export import export as export
-from .api.fetch import IncompleteFetchError as IncompleteFetchError
 from .api.fetch import check_archives as check_archives
 from .api.fetch import fetch as fetch
 from .api.figures import figure as figure
@@ -81,6 +80,7 @@ from .ingest.archives.catalog_fetch import fetch_velocities as fetch_velocities
 from .ingest.archives.regions import Box as Box
 from .ingest.archives.regions import Cone as Cone
 from .ingest.archives.services import ArchiveService as ArchiveService
+from .ingest.archives.services import IncompleteFetchError as IncompleteFetchError
 from .ingest.archives.tables import ArchiveSurvey as ArchiveSurvey
 from .ingest.archives.tables import ArchiveTable as ArchiveTable
 from .ingest.archives.vizier_catalogs import VizierColumn as VizierColumn

@@ -18,8 +18,7 @@ from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.hashing import file_sha256
 from astroclust.ingest.archives.cutouts import HIPS2FITS, MAPS, Place, fetch_cutouts, maps_to_ask
-from astroclust.ingest.archives.fetching import IncompleteFetchError
-from astroclust.ingest.archives.services import Client
+from astroclust.ingest.archives.services import Client, IncompleteFetchError
 from astroclust.ingest.files.formats import split_path
 from astroclust.ingest.images import KINDS, open_image, pixels_at, placement, tiles_of
 from astroclust.progress import Progress, silent

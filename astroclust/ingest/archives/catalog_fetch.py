@@ -1,6 +1,8 @@
 """Lists of clusters, and of galaxies with velocities: from VizieR, or shipped with the package."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 from importlib.resources import files
 
 import numpy as np
@@ -12,11 +14,12 @@ from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.columns import Columns
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.ingest.archives import vizier
-from astroclust.ingest.archives.regions import Cone, Patch, Region, region_of
-from astroclust.ingest.archives.services import VIZIER, Client
+from astroclust.ingest.archives.regions import STRIPE_82, Cone, Patch, Region, region_of
+from astroclust.ingest.archives.services import VIZIER, ArchiveError, Client
 from astroclust.ingest.archives.stages import Stage, batch_of
 from astroclust.ingest.archives.vizier_catalogs import CATALOGS, VizierList, catalog_named
 from astroclust.ingest.rows import CandidateIndex, store_candidate_rows, store_galaxy_rows
+from astroclust.progress import Progress
 from astroclust.science.repeats import SAME_VELOCITY_ARCSEC
 from astroclust.sky import geometry
 
@@ -52,6 +55,117 @@ def read_shipped(region: Region) -> vizier.Answer:
     return vizier.Answer(columns, extra, [])
 
 
+@dataclass(frozen=True)
+class Listing:
+    """A list of clusters, or several of velocities, to fetch in a region."""
+
+    stage: Stage
+    region: Region
+    #: None of them for the shipped list.
+    catalogs: Sequence[VizierList] = ()
+
+    @classmethod
+    def of_clusters(cls, name: str, region: Region) -> "Listing":
+        stage = partial(Stage, kind="candidates")
+        if name.lower() == SHIPPED:
+            return cls(stage(target=SHIPPED, source=SHIPPED, citation=_SHIPPED_CITATION), region)
+        catalog = catalog_named(name)
+        if catalog.kind != "candidates":
+            raise UsageError(f"{name} lists galaxies. Choose from {', '.join(CLUSTER_CATALOGS)}.")
+        name, citation = catalog.name, _citation(catalog)
+        return cls(
+            stage(target=name, source=name, citation=citation, service=VIZIER), region, [catalog]
+        )
+
+    @classmethod
+    def of_velocities(cls, catalogs: Sequence[VizierList], region: Region) -> "Listing":
+        """Each region gets a survey to itself, so that a run does not depend on other fetches."""
+        name = "+".join(sorted(catalog.name for catalog in catalogs))
+        place = (
+            "" if region == VIRGO_REGION else "".join(f"_{x:.7g}" for x in vars(region).values())
+        )
+        stage = Stage(
+            kind="velocities",
+            target=name + place,
+            survey=name + place,
+            source=name,
+            citation="; ".join(map(_citation, catalogs)),
+            service=VIZIER,
+        )
+        return cls(stage, region, catalogs)
+
+    def missing(self, db: Database) -> list[Patch]:
+        """The parts of the region that have not been fetched."""
+        return self.stage.footprint(db).missing(self.region.patches())
+
+    def read(self, client: Client, patches: Sequence[Patch]) -> vizier.Answer:
+        if not self.catalogs:
+            return read_shipped(self.region)
+        # EVCC first: its velocities are the ones kept.
+        ordered = sorted(self.catalogs, key=lambda catalog: catalog.name != "evcc")
+        answers = [vizier.read_catalog(client, catalog, patches) for catalog in ordered]
+        if self.stage.kind == "candidates":
+            return answers[0]
+        rows = _merged([answer.columns for answer in answers], self.stage)
+        return vizier.Answer(rows, {}, [query for answer in answers for query in answer.queries])
+
+    def store(self, db: Database, client: Client) -> None:
+        if not (patches := self.missing(db)):
+            return
+        stage, answer = self.stage, self.read(client, patches)
+        batch = batch_of(answer.columns, answer.extra)
+        with stage.storing(db, answer.columns, answer.queries, patches) as import_id:
+            if stage.survey:
+                surveys.ensure_survey(db, stage.survey, kind="velocities", filters=None)
+            if not len(batch.lines):
+                return
+            if stage.survey:
+                store_galaxy_rows(db, stage.survey, import_id, batch, stage, stage.tally)
+            else:
+                store_candidate_rows(db, import_id, batch, CandidateIndex(db), stage.tally)
+
+
+def lists_named(given: Sequence[str], region: Region | None) -> list[Listing]:
+    """The lists of clusters, and last those of velocities as one."""
+    names = [name.strip().lower() for entry in given for name in entry.split(",")]
+    if not names and region == STRIPE_82:
+        names = [SHIPPED]
+    listings, velocities = [], []
+    for name in dict.fromkeys(n if n == SHIPPED else catalog_named(n).name for n in names):
+        if name != SHIPPED and catalog_named(name).kind == "velocities":
+            velocities.append(catalog_named(name))
+        elif region is None:
+            raise UsageError(f"--catalog {name} needs --region s82, --region all, --box or --cone.")
+        else:
+            listings.append(Listing.of_clusters(name, region))
+    if velocities:
+        listings.append(Listing.of_velocities(velocities, region or VIRGO_REGION))
+    return listings
+
+
+def store_lists(
+    db: Database, client: Client, listings: Sequence[Listing], progress: Progress
+) -> list[Stage]:
+    """Store each list that arrives. Gives the stage of any that had to stand in."""
+    for done, listing in enumerate(listings):
+        progress("Catalogs", done, len(listings))
+        try:
+            listing.store(db, client)
+        except ArchiveError as error:
+            listing.stage.error = str(error)
+        progress("Catalogs", done + 1, len(listings))
+    clusters = [listing for listing in listings if listing.stage.kind == "candidates"]
+    failed = [c for c in clusters if c.stage.error and c.stage.target in ("takey2016", "3xmm")]
+    for listing in failed:
+        listing.stage.error += " VizieR may not hold it under that id."
+    if not failed or len(failed) < len(clusters) or failed[0].region != STRIPE_82:
+        return []
+    part = Listing.of_clusters(SHIPPED, STRIPE_82)
+    part.store(db, client)
+    failed[-1].stage.error += f" The 57 of its clusters that are in {SHIPPED} stand in."
+    return [part.stage]
+
+
 def cluster_catalog(name: str, region: Region | str = "all") -> Table:
     """Read a list of clusters without storing it.
 
@@ -69,9 +183,8 @@ def cluster_catalog(name: str, region: Region | str = "all") -> Table:
         position_err_arcsec, flux and luminosity where the list has them. `meta` holds `catalog`,
         `citation` and `query`.
     """
-    region = region_of(region)
-    stage = candidate_stage(name)
-    answer = _read(Client(), stage, region, region.patches())
+    listing = Listing.of_clusters(name, region_of(region))
+    stage, answer = listing.stage, listing.read(Client(), listing.region.patches())
     columns = {"name": answer.columns["name"].astype(str)}
     columns |= {key: answer.columns[key] for key in ("ra", "dec")}
     columns["z_known"] = np.full(len(columns["ra"]), np.nan)
@@ -101,75 +214,16 @@ def fetch_velocities(*, db: CatalogPath = None, center: tuple[float, float] | No
         The name of the survey that holds them.
     """
     region = VIRGO_REGION if center is None else Cone(*center, VIRGO_REGION.radius_arcmin)
-    catalogs = [CATALOGS[name] for name in ("2mrs", "evcc")]
-    stage = velocity_stage(catalogs, region)
+    listing = Listing.of_velocities([CATALOGS["2mrs"], CATALOGS["evcc"]], region)
     with open_catalog(db, create=True) as catalog:
-        store_velocities(catalog, Client(), stage, catalogs, region)
-        if not surveys.all_surveys(catalog)[stage.target].n_galaxies:
+        listing.store(catalog, Client())
+        if not surveys.all_surveys(catalog)[listing.stage.target].n_galaxies:
             raise AstroclustError("2MRS and EVCC have no galaxy with a velocity there.")
-    return stage.target
-
-
-def candidate_stage(name: str) -> Stage:
-    if name.lower() == SHIPPED:
-        key, citation, service = SHIPPED, _SHIPPED_CITATION, None
-    else:
-        catalog = catalog_named(name)
-        if catalog.kind != "candidates":
-            raise UsageError(f"{name} lists galaxies. Choose from {', '.join(CLUSTER_CATALOGS)}.")
-        key, citation, service = catalog.name, _citation(catalog), VIZIER
-    return Stage(kind="candidates", target=key, source=key, citation=citation, service=service)
-
-
-def velocity_stage(catalogs: Sequence[VizierList], region: Region) -> Stage:
-    """Each region gets a survey to itself, so that a run does not depend on other fetches."""
-    name = "+".join(sorted(catalog.name for catalog in catalogs))
-    place = "" if region == VIRGO_REGION else "".join(f"_{x:.7g}" for x in vars(region).values())
-    citation = "; ".join(map(_citation, catalogs))
-    return Stage(
-        kind="velocities",
-        target=name + place,
-        survey=name + place,
-        source=name,
-        citation=citation,
-        service=VIZIER,
-    )
-
-
-def store_candidates(db: Database, client: Client, stage: Stage, region: Region) -> None:
-    if patches := stage.footprint(db).missing(region.patches()):
-        answer = _read(client, stage, region, patches)
-        with stage.storing(db, answer.columns, answer.queries, patches) as import_id:
-            if len(answer.columns["ra"]):
-                batch = batch_of(answer.columns, answer.extra)
-                store_candidate_rows(db, import_id, batch, CandidateIndex(db), stage.tally)
-
-
-def store_velocities(
-    db: Database, client: Client, stage: Stage, catalogs: Sequence[VizierList], region: Region
-) -> None:
-    patches = stage.footprint(db).missing(region.patches())
-    if not patches:
-        return
-    # EVCC first: its velocities are the ones kept.
-    ordered = sorted(catalogs, key=lambda catalog: catalog.name != "evcc")
-    answers = [vizier.read_catalog(client, catalog, patches) for catalog in ordered]
-    rows = _merged([answer.columns for answer in answers], stage)
-    queries = [query for answer in answers for query in answer.queries]
-    with stage.storing(db, rows, queries, patches) as import_id:
-        surveys.ensure_survey(db, stage.target, kind="velocities", filters=None)
-        if len(rows["ra"]):
-            store_galaxy_rows(db, stage.target, import_id, batch_of(rows), stage, stage.tally)
+    return listing.stage.target
 
 
 def _citation(catalog: VizierList) -> str:
     return f"{catalog.citation} (VizieR {catalog.ids[0]})"
-
-
-def _read(client: Client, stage: Stage, region: Region, patches: Sequence[Patch]) -> vizier.Answer:
-    if stage.service is None:
-        return read_shipped(region)
-    return vizier.read_catalog(client, catalog_named(stage.target), patches)
 
 
 def _merged(lists: Sequence[Columns], stage: Stage) -> Columns:

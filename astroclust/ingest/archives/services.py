@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 import requests
 import tenacity
+from astropy.table import Table
 
 from astroclust.errors import AstroclustError, UsageError
 
@@ -48,6 +49,14 @@ class TooSlowError(TransientError):
 
 class TruncatedError(ArchiveError):
     """The reply holds only part of the answer."""
+
+
+class IncompleteFetchError(AstroclustError):
+    """A service failed. `report` tells what the others gave, all of which is stored."""
+
+    def __init__(self, message: str, report: Table) -> None:
+        super().__init__(message)
+        self.report = report
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -29,7 +29,8 @@ class Stage(Import):
 
     #: The survey or catalog that the rows are for.
     target: str
-    service: ArchiveService | None
+    #: None for the list that is shipped.
+    service: ArchiveService | None = None
     #: The filters of the survey whose galaxies these are.
     filters: str | None = None
     #: The address that answered, where the service has several.
