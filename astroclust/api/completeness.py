@@ -135,7 +135,7 @@ def selection_function(
         refuse_imported(Path(out).expanduser(), set() if overwrite else imported)
         notes += write_table(table, out, overwrite=overwrite)
     if plot:
-        from astroclust.report.selection_figures import save_completeness
+        from astroclust.report.figures import save_completeness
 
         save_completeness(table, Path(plot).expanduser())
     table.meta["notes"] = notes

@@ -4,82 +4,17 @@ import hashlib
 import json
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
-from functools import partial
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-import numpy as np
-from sqlite_utils import Database
-
-from astroclust.catalog.database import CatalogPath, open_catalog
-from astroclust.colors.model import ColorModel
 from astroclust.errors import AstroclustError
-from astroclust.progress import Progress
-from astroclust.report.contents import Contents, Result
-from astroclust.report.drawing import Drawn, draw_all
-from astroclust.report.figures import run_drawings
-from astroclust.report.pages import ASSETS, TEMPLATES, Pages
-from astroclust.report.wording import sheet_name
-from astroclust.sky import pixels
-from astroclust.workers import run_jobs
 
-#: A worker gets the whole run's results with each job, which this many repay.
-_FEWEST_SHEETS_IN_JOB = 50
 INDEX = "index.html"
 SUBFOLDERS = ("assets", "figures", "sheets")
 #: Names each file of the report with its hash, so that only untouched files are ever replaced.
 _MANIFEST = ".astroclust-report.json"
 _DRAFT = ".unfinished-report-"
-
-
-def write_folder(
-    folder: Path,
-    catalog: Database,
-    contents: Contents,
-    listed: list[Result],
-    *,
-    red_sequences: Mapping[int, ColorModel | None],
-    workers: int | None,
-    db: CatalogPath,
-    progress: Progress,
-) -> list[Drawn]:
-    """Write the report, with a sheet for each of `listed`, and return its figures."""
-    with replacing_report(folder) as draft:
-        progress("Sheets", 0, len(listed))
-        drawn = draw_all(run_drawings(catalog, contents))
-        for name, content in (file for figure in drawn for file in figure.files.items()):
-            (draft / "figures" / name).write_bytes(content)
-        # Each worker gets a copy of the pages, and needs no figure.
-        pages = Pages(contents=contents, listed=listed, db=db, red_sequences=red_sequences)
-        jobs, done = _by_tile(listed), 0
-        with closing(run_jobs(partial(_write_sheets, pages, draft), jobs, workers=workers)) as ends:
-            for index, _ in ends:
-                done += len(jobs[index])
-                progress("Sheets", done, len(listed))
-        for name in ASSETS:
-            (draft / "assets" / name).write_bytes((TEMPLATES / name).read_bytes())
-        (draft / "assets" / "edition.txt").write_text(pages.edition, "utf-8")
-        (draft / INDEX).write_text(pages.index(figures=drawn, static=True), "utf-8")
-    return drawn
-
-
-def _by_tile(listed: list[Result]) -> list[list[Result]]:
-    """Jobs of whole sky tiles, whose galaxies are then read once; the longest first."""
-    ra, dec = (np.array([result[name] for result in listed], float) for name in ("ra", "dec"))
-    tiles = pixels.pixel_of(ra, dec, pixels.TILE_ORDER)
-    jobs: list[list[Result]] = []
-    for tile in np.unique(tiles):
-        if not jobs or len(jobs[-1]) >= _FEWEST_SHEETS_IN_JOB:
-            jobs.append([])
-        jobs[-1] += [listed[row] for row in np.flatnonzero(tiles == tile)]
-    return sorted(jobs, key=len, reverse=True)
-
-
-def _write_sheets(pages: Pages, folder: Path, results: list[Result], threads: int) -> None:
-    with open_catalog(pages.db) as catalog:
-        for result, page in pages.sheets(catalog, results, static=True):
-            (folder / "sheets" / sheet_name(result)).write_text(page, "utf-8")
 
 
 @contextmanager
