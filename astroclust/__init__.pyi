@@ -69,7 +69,7 @@ from .engine.record import RunOptions as RunOptions
 from .engine.results import StoredRun as StoredRun
 from .errors import AstroclustError as AstroclustError
 from .errors import UsageError as UsageError
-from .exports.methods_paragraph import methods_paragraph as methods_paragraph
+from .exports.provenance import methods_paragraph as methods_paragraph
 from .exports.provenance import provenance as provenance
 from .exports.writing import write_table as write_table
 from .field import Field as Field

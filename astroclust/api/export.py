@@ -77,6 +77,9 @@ def export(
         layout=layout,
         table=table,
         randoms=randoms,
+        title=title,
+        authors=authors,
+        caption=caption,
     )
     with open_catalog(db) as catalog:
         runs = chosen_runs(catalog, run)
@@ -90,9 +93,7 @@ def export(
         from astroclust.api.completeness import completeness
 
         completeness(runs[0].id, db=db, progress=progress)
-    written, notes = selected_table(
-        runs, selection, title=title, authors=authors, caption=caption, db=db
-    )
+    written, notes = selected_table(runs, selection, db)
     changes = write_as(selection.form, written, out, overwrite=overwrite)
     written.meta["notes"] = [*changes, *late, *notes]
     return written

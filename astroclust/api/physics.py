@@ -11,7 +11,7 @@ from astroclust.catalog.runs import chosen_runs
 from astroclust.column_table import RESULTS, describe
 from astroclust.engine.reviewed.refresh import refresh_all_runs
 from astroclust.errors import AstroclustError, UsageError
-from astroclust.exports.methods_paragraph import read_chosen
+from astroclust.exports.provenance import read_chosen
 from astroclust.science.mass_relations import RELATIONS
 from astroclust.science.physics import add_physics
 from astroclust.sky.cosmology import Cosmology

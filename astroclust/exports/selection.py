@@ -12,15 +12,10 @@ from astroclust.catalog.runs import Run
 from astroclust.catalog.surveys import all_surveys
 from astroclust.colors.absolute import absolute_magnitudes
 from astroclust.column_table import MEMBERSHIPS, RESULTS, SEARCH_P_FALSE, STATUSES, describe
-from astroclust.engine.results import (
-    add_photometry,
-    read_densities,
-    read_memberships,
-)
+from astroclust.engine.results import add_photometry, read_densities, read_memberships
 from astroclust.errors import UsageError
 from astroclust.exports import layouts
-from astroclust.exports.methods_paragraph import paragraph_of, read_chosen
-from astroclust.exports.provenance import provenance_of
+from astroclust.exports.provenance import paragraph_of, provenance_of, read_chosen
 from astroclust.photometry import filters_named
 from astroclust.science.columns import numbers, texts
 from astroclust.science.physics import lacking_a_band
@@ -49,7 +44,7 @@ _MOST_RANDOMS = 1000
 
 @dataclass(frozen=True, kw_only=True)
 class Selection:
-    """The options of `export` that choose rows and columns. Those that conflict are refused."""
+    """The options of `export` that make the table. Those that conflict are refused."""
 
     #: The file's usual extension, without its dot.
     form: str
@@ -59,6 +54,9 @@ class Selection:
     layout: str | None
     table: str | None
     randoms: int
+    title: str | None
+    authors: str | None
+    caption: str | None
 
     def __post_init__(self) -> None:
         for status in self.statuses:
@@ -87,13 +85,7 @@ class Selection:
 
 
 def selected_table(
-    runs: Sequence[Run],
-    selection: Selection,
-    *,
-    title: str | None,
-    authors: str | None,
-    caption: str | None,
-    db: CatalogPath,
+    runs: Sequence[Run], selection: Selection, db: CatalogPath
 ) -> tuple[Table, list[str]]:
     """The table to write, with its caption and provenance in `meta`, and notes for the user.
 
@@ -122,9 +114,13 @@ def selected_table(
     if not len(table):
         notes.append(_why_empty(content, statuses))
 
-    words = {"title": title, "authors": authors, "selection": ", ".join(statuses)}
+    words = {
+        "title": selection.title,
+        "authors": selection.authors,
+        "selection": ", ".join(statuses),
+    }
     made_by = "; ".join(f"{run.method}, {run.survey}" for run in runs)
-    caption = caption or _CAPTIONS[content] + (f" ({made_by})" if runs else "")
+    caption = selection.caption or _CAPTIONS[content] + (f" ({made_by})" if runs else "")
     if "p_false" in table.colnames and "p_false_floor" not in table.colnames:
         p_false = numbers(results, "p_false")
         limits = p_false[kept & (p_false <= numbers(results, "p_false_floor"))]

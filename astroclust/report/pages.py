@@ -21,8 +21,7 @@ from astroclust.column_table import COLUMNS, MEMBERSHIPS, RESULTS
 from astroclust.engine.reviewed.remeasuring import UNCOUNTED
 from astroclust.engine.reviewed.standing import decisions_by_number
 from astroclust.engine.reviewed.votes import chosen_centers
-from astroclust.exports.methods_paragraph import paragraph_of
-from astroclust.exports.provenance import provenance_of
+from astroclust.exports.provenance import paragraph_of, provenance_of
 from astroclust.report import plot, wording
 from astroclust.report.contents import Contents, Result, number_of
 from astroclust.report.scenes import Scanner
