@@ -1,6 +1,6 @@
 """Measuring what a run's method finds by chance."""
 
-from typing import TYPE_CHECKING
+from astropy.table import Table
 
 from astroclust import defaults
 from astroclust.catalog import runs
@@ -10,9 +10,6 @@ from astroclust.engine.purity import check_purity, purity_by_cut
 from astroclust.errors import UsageError
 from astroclust.method import Method
 from astroclust.progress import Progress, silent
-
-if TYPE_CHECKING:
-    from astropy.table import Table
 
 # Fewer randoms resolve no p_false of 0.01, and more would not fit in memory.
 FEWEST_RANDOMS = 100
@@ -33,7 +30,7 @@ def calibrate(
     scheduler: str | None = None,
     db: CatalogPath = None,
     progress: Progress = silent,
-) -> "Table":
+) -> Table:
     """Run a run's own method at random positions, for each candidate's p_false, p_real and f_cont.
 
     Verdicts that were already given are brought up to date.
@@ -80,7 +77,7 @@ def calibrate(
     ).table()
 
 
-def purity(run: int | None = None, *, db: CatalogPath = None) -> "Table":
+def purity(run: int | None = None, *, db: CatalogPath = None) -> Table:
     """Show what several cuts on p_false would keep.
 
     Parameters

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from astropy.table import Table
 
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.runs import Run, find_run
@@ -15,8 +16,6 @@ from astroclust.science.repeats import MATCH_ARCSEC
 from astroclust.sky import geometry
 
 if TYPE_CHECKING:
-    from astropy.table import Table
-
     from astroclust.api.import_ import Source
 
 # Arcsec. Catalogs disagree by this much on where a nearby galaxy's centre is.
@@ -36,7 +35,7 @@ def compare(
     match_arcsec: float | None = None,
     columns: Mapping[str, str] | None = None,
     db: CatalogPath = None,
-) -> "Table":
+) -> Table:
     """Precision, recall and F1 of a run's members, against `labels` or the run `against`.
 
     Parameters
@@ -66,8 +65,6 @@ def compare(
     astropy.table.Table
         One row, with the scores and the counts behind them.
     """
-    from astropy.table import Table
-
     if (labels is None) == (against is None):
         raise UsageError("Give either a file of labels or --against RUN.")
     if match_arcsec is not None and not 0 < match_arcsec <= 3600:

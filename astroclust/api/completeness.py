@@ -3,7 +3,8 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+from astropy.table import Table
 
 from astroclust.api.calibrate import calibrate
 from astroclust.catalog import runs
@@ -19,9 +20,6 @@ from astroclust.engine.record import check_seed
 from astroclust.errors import UsageError
 from astroclust.method import Method
 from astroclust.progress import Progress, silent
-
-if TYPE_CHECKING:
-    from astropy.table import Table
 
 # More would not fit in memory.
 _MOST_INJECTIONS = 2_000_000
@@ -45,7 +43,7 @@ def completeness(
     scheduler: str | None = None,
     db: CatalogPath = None,
     progress: Progress = silent,
-) -> "Table":
+) -> Table:
     """Inject clusters into copies of a run's galaxies, and store the share that it confirms.
 
     The run is calibrated first if that is still to do. Its earlier injections are replaced.
@@ -106,7 +104,7 @@ def selection_function(
     plot: _Path = None,
     overwrite: bool = False,
     db: CatalogPath = None,
-) -> "Table":
+) -> Table:
     """Read what `completeness` has stored, for the cut that the run has now.
 
     Parameters

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from astropy.table import Table
 from sqlite_utils import Database
 
 from astroclust.catalog import known, runs
@@ -20,8 +21,6 @@ from astroclust.ingest.rows import MOST_CANDIDATES, extra_json, position_names
 from astroclust.science.redshifts import MAX_DZ
 
 if TYPE_CHECKING:
-    from astropy.table import Table
-
     from astroclust.api.import_ import Source
 
 #: The default matching radius, before position errors widen it: about R500 of a group.
@@ -42,7 +41,7 @@ def crossmatch(
     citation: str | None = None,
     run: int | None = None,
     db: CatalogPath = None,
-) -> "Table":
+) -> Table:
     """Store a table of known clusters, and match every run with it, later ones too.
 
     Parameters
@@ -120,7 +119,7 @@ def _tolerances(radius_kpc: float | None, max_dz: float) -> dict[str, Any]:
     }
 
 
-def _fetch_catalog(name: str) -> "Table":
+def _fetch_catalog(name: str) -> Table:
     """A published catalog of clusters, from VizieR."""
     from astroclust.ingest.archives.catalog_fetch import cluster_catalog
 

@@ -2,8 +2,9 @@
 
 import shlex
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from astropy.table import Table
 from sqlite_utils import Database
 
 from astroclust.catalog import imports as history
@@ -13,11 +14,8 @@ from astroclust.engine.reviewed.refresh import refresh_all_runs
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.ingest.spectra import match_spectra
 
-if TYPE_CHECKING:
-    from astropy.table import Table
 
-
-def imports(*, db: CatalogPath = None) -> "Table":
+def imports(*, db: CatalogPath = None) -> Table:
     """List what has been imported or fetched.
 
     Returns

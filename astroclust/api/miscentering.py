@@ -1,8 +1,7 @@
 """How well the optical centres agree with the candidates' positions."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+from astropy.table import Table
 
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.runs import find_run
@@ -10,11 +9,8 @@ from astroclust.engine.results import miscentering_of, read_results
 from astroclust.errors import AstroclustError
 from astroclust.science.miscentering import FEWEST_OFFSETS
 
-if TYPE_CHECKING:
-    from astropy.table import Table
 
-
-def miscentering(run: int | None = None, *, db: CatalogPath = None) -> "Table":
+def miscentering(run: int | None = None, *, db: CatalogPath = None) -> Table:
     """Fit the offsets of a run's confirmed candidates, allowing for their position errors.
 
     Returns
@@ -23,8 +19,6 @@ def miscentering(run: int | None = None, *, db: CatalogPath = None) -> "Table":
         One row: `n`, and `centered_share`, `sigma_centered_kpc` and `sigma_miscentered_kpc`, each
         with its `_err`.
     """
-    from astropy.table import Table
-
     with open_catalog(db) as catalog:
         record = find_run(catalog, run)
     fit = miscentering_of(record, read_results(record.id, db=db))

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from astropy.table import Table
 
 from astroclust.catalog import physics as stored
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
@@ -15,9 +17,6 @@ from astroclust.exports.provenance import read_chosen
 from astroclust.science.mass_relations import RELATIONS
 from astroclust.science.physics import add_physics
 from astroclust.sky.cosmology import Cosmology
-
-if TYPE_CHECKING:
-    from astropy.table import Table
 
 # A band outside these limits was given in another unit.
 _LOWEST_KEV = 0.05
@@ -101,7 +100,7 @@ def set_physics(
 
 def physics(
     run: int | None = None, *, cosmology: Cosmology | None = None, db: CatalogPath = None
-) -> "Table":
+) -> Table:
     """Luminosities, masses and radii: of a run's results or, with no run, of the candidates.
 
     Parameters

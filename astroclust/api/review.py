@@ -1,9 +1,10 @@
 """Overruling a run by eye."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
+from astropy.table import Table
 
 from astroclust.catalog import detections, queries
 from astroclust.catalog.database import CatalogPath, open_catalog
@@ -11,9 +12,6 @@ from astroclust.catalog.runs import Run
 from astroclust.engine.reviewed.remeasuring import measure_again
 from astroclust.reviews import deciding
 from astroclust.reviews.sample import Sample
-
-if TYPE_CHECKING:
-    from astropy.table import Table
 
 
 def review(
@@ -29,7 +27,7 @@ def review(
     reviewer: str | None = None,
     run: int | None = None,
     db: CatalogPath = None,
-) -> "Table":
+) -> Table:
     """Record a decision on a candidate. It holds for this run and for every other.
 
     A decision that only repeats one that stands is not recorded again.
@@ -78,7 +76,7 @@ def undo_review(
     reviewer: str | None = None,
     run: int | None = None,
     db: CatalogPath = None,
-) -> "Table":
+) -> Table:
     """Undo the reviewer's latest standing decision on a candidate; if they made none, anybody's.
 
     Parameters
@@ -101,7 +99,7 @@ def undo_review(
 
 def doubtful(
     run: int | None = None, *, blind_for: str | None = None, db: CatalogPath = None
-) -> "Table":
+) -> Table:
     """List the results that still deserve a look, the most doubtful first.
 
     Parameters
@@ -124,7 +122,7 @@ def doubtful(
     return table
 
 
-def decisions(*, db: CatalogPath = None) -> "Table":
+def decisions(*, db: CatalogPath = None) -> Table:
     """Read the log of decisions made in review.
 
     Returns
@@ -136,7 +134,7 @@ def decisions(*, db: CatalogPath = None) -> "Table":
         return queries.list_decisions(catalog)
 
 
-def peaks(candidate: str, *, run: int | None = None, db: CatalogPath = None) -> "Table":
+def peaks(candidate: str, *, run: int | None = None, db: CatalogPath = None) -> Table:
     """List a candidate's redshift peaks as the run computed them.
 
     Parameters
@@ -149,8 +147,6 @@ def peaks(candidate: str, *, run: int | None = None, db: CatalogPath = None) -> 
     astropy.table.Table
         One row for each peak, the best first. Unknown values are NaN.
     """
-    from astropy.table import Table
-
     names = ("peak", "z_phot", "z_phot_err", "richness", "p_false", "center_ra", "center_dec")
     with open_catalog(db) as catalog:
         rows = detections.peaks_of(catalog, _detection(candidate, run, db)[1])
@@ -159,7 +155,7 @@ def peaks(candidate: str, *, run: int | None = None, db: CatalogPath = None) -> 
 
 def result_of(
     candidate: str, *, blind_for: str | None = None, run: int | None = None, db: CatalogPath = None
-) -> "Table":
+) -> Table:
     """A candidate's result and doubts. `blind_for` hides the votes until that reviewer has one."""
     with open_catalog(db) as catalog:
         sample = Sample.of(catalog, run)
@@ -168,7 +164,7 @@ def result_of(
     return table
 
 
-def _row(candidate: str, run: int | None, db: CatalogPath, **meta: object) -> "Table":
+def _row(candidate: str, run: int | None, db: CatalogPath, **meta: object) -> Table:
     table = result_of(candidate, run=run, db=db)
     del table["doubts"]
     table.meta.update(meta)

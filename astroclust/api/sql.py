@@ -1,16 +1,15 @@
 """Asking the catalog a question in SQL."""
 
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from astropy.table import Table
 
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.catalog.queries import read_only_query
 
-if TYPE_CHECKING:
-    from astropy.table import Table
 
-
-def sql(query: str, *parameters: Any, db: CatalogPath = None) -> "Table":
+def sql(query: str, *parameters: Any, db: CatalogPath = None) -> Table:
     """Run one query, which cannot change anything.
 
     Parameters

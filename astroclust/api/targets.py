@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+from astropy.table import Table
 
 from astroclust.catalog import runs, surveys
 from astroclust.catalog.database import CatalogPath, open_catalog
@@ -20,7 +21,6 @@ from astroclust.science.repeats import MATCH_ARCSEC, close_pairs
 from astroclust.sky import geometry, pixels
 
 if TYPE_CHECKING:
-    from astropy.table import Table
     from matplotlib.figure import Figure
 
 #: Wider than any fibre positioner needs, so a larger value is a slip.
@@ -39,7 +39,7 @@ def targets(
     unconfirmed: bool = False,
     sexagesimal: bool = False,
     db: CatalogPath = None,
-) -> "Table":
+) -> Table:
     """List galaxies without a spectrum: each cluster's central one first, then by probability.
 
     Parameters
@@ -68,8 +68,6 @@ def targets(
         One row for each galaxy, which is listed once. `meta["skipped"]` says how many were left
         out, and why. `meta["notes"]` says if the run is stale.
     """
-    from astropy.table import Table
-
     if mag_limit is not None and not 0 < mag_limit < 60:
         raise UsageError("The magnitude limit lies between 0 and 60.")
     if not 0 <= min_separation_arcsec <= _LARGEST_SEPARATION_ARCSEC:
@@ -150,7 +148,7 @@ def targets(
     return describe(table, TARGETS)
 
 
-def finding_charts(targets: "Table", *, db: CatalogPath = None) -> dict[str, "Figure"]:
+def finding_charts(targets: Table, *, db: CatalogPath = None) -> dict[str, "Figure"]:
     """Draw each cluster's targets, numbered by priority, on its image or among its galaxies.
 
     Parameters
@@ -172,7 +170,7 @@ def finding_charts(targets: "Table", *, db: CatalogPath = None) -> dict[str, "Fi
 
 
 def _ranked(
-    clusters: "Table", members: "Table", store: SurveyStore, band: str | None, least: float
+    clusters: Table, members: Table, store: SurveyStore, band: str | None, least: float
 ) -> Columns:
     """Each galaxy once, with its best claim."""
     rows = {k: numbers(members, k) for k in ("number", "ra", "dec", "mag", "probability")}
@@ -197,7 +195,7 @@ def _best_first(rows: Columns) -> np.ndarray:
     return np.lexsort((rows["mag"], -rows["probability"], ~rows["is_central"]))
 
 
-def _centrals(clusters: "Table", store: SurveyStore, band: str | None) -> Columns:
+def _centrals(clusters: Table, store: SurveyStore, band: str | None) -> Columns:
     """The galaxy at each cluster's centre, where there is one."""
     ra, dec, number = (numbers(clusters, k) for k in ("center_ra", "center_dec", "number"))
     ra, dec, number = (values[np.isfinite(ra)] for values in (ra, dec, number))

@@ -3,10 +3,11 @@
 import os
 from collections.abc import Mapping
 from tempfile import TemporaryFile
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import joblib
 import numpy as np
+from astropy.table import Table
 
 from astroclust import defaults
 from astroclust.catalog import staleness, surveys
@@ -26,13 +27,10 @@ from astroclust.science.accuracy import redshift_scores
 from astroclust.sky.cosmology import Cosmology
 from astroclust.workers import check_workers, limit_linear_algebra
 
-if TYPE_CHECKING:
-    from astropy.table import Table
-
 
 def train(
     *,
-    calibrators: "str | os.PathLike[str] | Table | None" = None,
+    calibrators: str | os.PathLike[str] | Table | None = None,
     columns: Mapping[str, str] | None = None,
     method: str | Method = defaults.CLUSTER_METHOD,
     parameters: Mapping[str, Any] | None = None,
@@ -40,7 +38,7 @@ def train(
     workers: int | None = None,
     db: CatalogPath = None,
     progress: Progress = silent,
-) -> "Table":
+) -> Table:
     """Fit a method's model of a survey to clusters of known redshift and to spectra.
 
     Later runs of that method use the model; earlier ones keep theirs. If the method estimates
@@ -67,8 +65,6 @@ def train(
     astropy.table.Table
         The cross-validated accuracy. `meta["notes"]` says what was fitted.
     """
-    from astropy.table import Table
-
     name, instance = make_method(method, parameters, "train")
     require_writable(db)
     check_workers(workers)

@@ -1,20 +1,17 @@
 """Scoring runs against the candidates' known redshifts."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
+from astropy.table import Table
 
 from astroclust.catalog import runs as stored
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.errors import AstroclustError
 from astroclust.science.accuracy import redshift_scores
 
-if TYPE_CHECKING:
-    from astropy.table import Table
 
-
-def validate(runs: Sequence[int] | None = None, *, db: CatalogPath = None) -> "Table":
+def validate(runs: Sequence[int] | None = None, *, db: CatalogPath = None) -> Table:
     """Score the z_phot of runs against the candidates' z_known.
 
     Redshifts are scored as computed, whatever a review has changed. Candidates off the covered
@@ -30,8 +27,6 @@ def validate(runs: Sequence[int] | None = None, *, db: CatalogPath = None) -> "T
     astropy.table.Table
         A row for each run.
     """
-    from astropy.table import Table
-
     rows = []
     with open_catalog(db) as catalog:
         stored.find_run(catalog)

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+from astropy.table import Table
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 from sqlite_utils import Database
@@ -24,9 +24,6 @@ from astroclust.reviews.sample import Sample
 from astroclust.science.columns import numbers
 from astroclust.sky import geometry
 
-if TYPE_CHECKING:
-    from astropy.table import Table
-
 _A4_INCHES = (11.69, 8.27)
 _DPI = 150
 #: The lines that fit beside a chart.
@@ -36,14 +33,14 @@ _LEAST_HALF_WIDTH_ARCMIN = 1.0
 _LAYERS = ("field", "member", "maybe", "group", "position", "xray", "sz")
 
 
-def charts(catalog: Database, targets: "Table", db: CatalogPath) -> Iterator[tuple[Result, Figure]]:
+def charts(catalog: Database, targets: Table, db: CatalogPath) -> Iterator[tuple[Result, Figure]]:
     """A chart for each cluster of a table of targets."""
     for sheet in sheets(catalog, db, _clusters_of(targets, db), {}):
         own = targets[targets["candidate"] == sheet.result["candidate"]]
         yield sheet.result, as_figure(partial(_draw, sheet, own), _A4_INCHES)
 
 
-def write_charts(targets: "Table", out: Path, *, overwrite: bool, db: CatalogPath) -> None:
+def write_charts(targets: Table, out: Path, *, overwrite: bool, db: CatalogPath) -> None:
     """Write the charts as the pages of one PDF, or else as PNG files in the folder `out`."""
     is_pdf = out.suffix.lower() == ".pdf"
     pictures = {
@@ -71,7 +68,7 @@ def write_charts(targets: "Table", out: Path, *, overwrite: bool, db: CatalogPat
         raise AstroclustError(f"{out} cannot be written: {error.strerror}.") from error
 
 
-def _clusters_of(targets: "Table", db: CatalogPath) -> list[Result]:
+def _clusters_of(targets: Table, db: CatalogPath) -> list[Result]:
     with open_catalog(db) as catalog:
         results = Sample.of(catalog, None if "runs" in targets.meta else targets.meta["run"]).read(
             catalog
@@ -86,7 +83,7 @@ def _plain_sky(sky: Plot) -> Plot:
     return replace(sky, marks=marks, legend=sky.legend | {"field": "galaxy"})
 
 
-def _draw(sheet: Sheet, targets: "Table", figure: Figure) -> str:
+def _draw(sheet: Sheet, targets: Table, figure: Figure) -> str:
     (axes, margin), result = figure.subplots(1, 2, width_ratios=[1.8, 1]), sheet.result
     [sky] = sheet.panels["sky"].plots
     draw_plot(_plain_sky(sky), axes)

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from astropy.table import Table
 from sqlite_utils import Database
 
 from astroclust.catalog import runs
@@ -18,9 +19,6 @@ from astroclust.reviews.sample import Sample
 from astroclust.science.accuracy import redshift_scores
 from astroclust.science.columns import numbers, texts
 
-if TYPE_CHECKING:
-    from astropy.table import Table
-
 #: One row of `results`, with None for unknown.
 Result = Mapping[str, Any]
 
@@ -29,7 +27,7 @@ def number_of(result: Result, name: str) -> float:
     return np.nan if result.get(name) is None else float(result[name])
 
 
-def rows_of(results: "Table") -> list[Result]:
+def rows_of(results: Table) -> list[Result]:
     cells = [column.tolist() for column in results.itercols()]
     names = results.colnames
     return [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
@@ -39,9 +37,9 @@ def rows_of(results: "Table") -> list[Result]:
 class Contents:
     sample: Sample
     #: The most doubtful first, with the reasons in `doubts`.
-    results: "Table"
+    results: Table
     calibration: dict[str, Any] | None
-    purity: "Table | None"
+    purity: Table | None
     stale: list[str]
 
     @classmethod

@@ -2,18 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from astropy.table import Table
 
 from astroclust import defaults
 from astroclust.science.columns import numbers, texts
 from astroclust.science.redshifts import MAX_DZ, MAX_DZ_SPECTRA, differ
 from astroclust.science.scaling import HIGHEST_SIGMA_KM_S
 from astroclust.sky.cosmology import Cosmology
-
-if TYPE_CHECKING:
-    from astropy.table import Table
 
 #: A p_false within this factor of the cut is near it: other randoms could move it across.
 _NEAR_THE_CUT = 2.0
@@ -37,7 +35,7 @@ class _Reason(NamedTuple):
     values: Sequence[np.ndarray] = ()
 
 
-def doubts(results: "Table") -> np.ndarray:
+def doubts(results: Table) -> np.ndarray:
     """For each row of a run's results, the reasons to doubt it, gravest first; "" for none.
 
     A candidate that was accepted or rejected is settled. A warning on its review stays a doubt,
@@ -52,7 +50,7 @@ def doubts(results: "Table") -> np.ndarray:
     return reasons.astype(str)
 
 
-def most_doubtful_first(results: "Table") -> np.ndarray:
+def most_doubtful_first(results: Table) -> np.ndarray:
     """Row indices of all results: by their gravest doubt, then the next; the undoubted last."""
     return np.lexsort([~reason.rows for reason in _reasons(results)][::-1])
 
@@ -62,7 +60,7 @@ def _tolerance(z: np.ndarray, z_err: np.ndarray) -> np.ndarray:
     return np.asarray(np.fmin(3 * z_err / (1 + z), MAX_DZ).clip(MAX_DZ_SPECTRA))
 
 
-def _reasons(results: "Table") -> Iterator[_Reason]:
+def _reasons(results: Table) -> Iterator[_Reason]:
     """Every reason for doubt, the gravest first."""
 
     def number(name: str) -> np.ndarray:

@@ -4,9 +4,10 @@ import re
 from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
 from difflib import get_close_matches
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from astropy.table import Table
 from sqlite_utils import Database
 
 from astroclust.catalog import decisions, detections, reporting
@@ -19,9 +20,6 @@ from astroclust.engine.reviewed.votes import is_by, voter
 from astroclust.errors import UsageError
 from astroclust.reviews.doubts import doubts, most_doubtful_first
 from astroclust.science.columns import numbers
-
-if TYPE_CHECKING:
-    from astropy.table import Table
 
 #: The columns of the table `reviews` that tell of votes.
 _OF_VOTES = (
@@ -56,7 +54,7 @@ class Sample:
 
     def read(
         self, catalog: Database, blind_for: str | None = None, keys: Collection[int] | None = None
-    ) -> "Table":
+    ) -> Table:
         """These results, by default all, with their `key` and `doubts`, the most doubtful first.
 
         Where the reviewer `blind_for` has not voted, the others' votes and notes are left out, and
@@ -130,8 +128,8 @@ class Sample:
 
 
 def _with_doubts(
-    table: "Table", runs: list[Run], decided: dict[int, dict[int, list[Decision]]]
-) -> "Table":
+    table: Table, runs: list[Run], decided: dict[int, dict[int, list[Decision]]]
+) -> Table:
     """Add `doubts`, by each row's own run and its decisions, and put the gravest first."""
     table["p_cut"], table["voted_here"] = np.full((2, len(table)), np.nan)
     for run in runs:

@@ -4,9 +4,10 @@ import threading
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from astropy.table import Table
 from sqlite_utils import Database
 
 from astroclust.catalog.database import CatalogPath, open_catalog
@@ -22,9 +23,6 @@ from astroclust.report.pages import Pages, is_uncounted
 from astroclust.reviews import deciding
 from astroclust.reviews.sample import Sample
 from astroclust.science.columns import texts
-
-if TYPE_CHECKING:
-    from astropy.table import Table
 
 _ROWS_A_PAGE = 100
 _INDEX_COLUMNS = ("z_best", "n_spec", "z_known", "richness", "sigma_v", "p_false")
@@ -213,7 +211,7 @@ def seen_in(made: list[Decision]) -> list[int]:
     return [decision["id"] for decision in made if not decision["undone_at"]]
 
 
-def _matching(results: "Table", keys: list[int], listing: Listing) -> list[int]:
+def _matching(results: Table, keys: list[int], listing: Listing) -> list[int]:
     """Those of `keys` whose present values the listing asks for, the best match first."""
     rows = {key: row for row, key in enumerate(results["key"].tolist())}
     order = np.array([rows[key] for key in keys if key in rows], int)

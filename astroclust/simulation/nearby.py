@@ -4,18 +4,14 @@ The cluster is a flattened NFW halo whose velocities solve the Jeans equation. R
 and single galaxies fall in and join the Hubble flow. None of this is a fitted model's form.
 """
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+from astropy.table import Table
 
 from astroclust.errors import UsageError
 from astroclust.science.dynamics import hubble_km_s_mpc, r200_mpc
 from astroclust.science.scaling import G
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import C_KM_S, Cosmology
-
-if TYPE_CHECKING:
-    from astropy.table import Table
 
 # A true member lies within this of the centre, in space.
 MEMBER_R200 = 3.0
@@ -40,15 +36,13 @@ def simulate_nearby_cluster(
     cz_err_km_s: float = 30.0,
     cosmology: Cosmology | None = None,
     seed: int = 0,
-) -> "Table":
+) -> Table:
     """Galaxies with `id`, `ra`, `dec`, `cz`, `cz_err`, and the truth: `r_r200` and `is_member`.
 
     `n200` galaxies are expected inside R200, and `field_density` is in units of the cosmic mean
     that goes with that. A member lies within 3 R200 in space. `meta` has `r200_kpc`, `m200_msun`
     and `sigma_v`: the true dispersion of the members drawn within R200 on the sky.
     """
-    from astropy.table import Table
-
     if not (1e12 <= m200_msun <= 1e16 and 1 <= n200 <= 1e5 and cz_km_s >= 1000):
         raise UsageError("m200_msun must be 1e12-1e16, n200 1-100,000 and cz_km_s 1000 or more.")
     cosmology, rng = cosmology or Cosmology(), np.random.default_rng(seed)
