@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import astroclust
 from astroclust.cli import _options as options
 from astroclust.cli._output import say_if_stale, show
 
@@ -38,9 +39,7 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Score a run's members against labels or another run."""
-    from astroclust.api.compare import compare
-
-    table = compare(
+    table = astroclust.compare(
         labels,
         run=run,
         against=against,

@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
+import astroclust
 from astroclust.cli import _options as options
 from astroclust.cli._output import plain, progress_bars, say, show, show_json, show_results
 from astroclust.errors import UsageError
@@ -36,10 +37,8 @@ def command(
             raise UsageError("--candidate chooses sheets, so it needs --out DIR.")
         _summarise(run, db, as_json)
         return
-    from astroclust.api.report import write_report
-
     with progress_bars() as progress:
-        written = write_report(
+        written = astroclust.write_report(
             out,
             run=run,
             candidates=candidate,

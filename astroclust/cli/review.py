@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+import astroclust
 from astroclust.cli import _options as options
 from astroclust.cli._output import plain, say, say_if_stale, show, show_results
 from astroclust.errors import UsageError
@@ -12,18 +13,8 @@ if TYPE_CHECKING:
     from astropy.table import Table
 
 _SHOWN = (
-    *(
-        "candidate",
-        "survey",
-        "status",
-        "z_best",
-        "z_best_origin",
-        "z_phot",
-        "n_spec",
-        "richness",
-        "p_false",
-    ),
-    *("center_ra", "center_dec", "review", "reviewed_by", "votes"),
+    *("candidate", "survey", "status", "z_best", "z_best_origin", "z_phot", "n_spec", "richness"),
+    *("p_false", "center_ra", "center_dec", "review", "reviewed_by", "votes"),
 )
 _LOGGED = (
     *("id", "candidate", "verdict", "peak_z", "center_ra", "center_dec", "z", "reviewer"),
@@ -147,10 +138,12 @@ def command(
 def _undo(
     candidate: str, decision: int | None, by: str | None, run: int | None, db: Path | None
 ) -> None:
-    from astroclust.api.review import undo_review
-
     which: Any = "last" if decision is None else decision
-    say(undo_review(candidate, decision=which, reviewer=by, run=run, db=db).meta["undone"])
+    say(
+        astroclust.undo_review(candidate, decision=which, reviewer=by, run=run, db=db).meta[
+            "undone"
+        ]
+    )
 
 
 def _announce(address: str) -> None:
