@@ -135,7 +135,7 @@ def redmapper_clusters(clusters: Table, members: Table, cosmology: Cosmology) ->
     from scipy.special import exp1
 
     number = partial(numbers, clusters)
-    z, z_err, (ra, dec) = number("z_richness"), number("z_phot_err"), _centers(clusters)
+    z, z_err, (ra, dec) = number("z_richness"), _photometric_errors(clusters), _centers(clusters)
     # The share of a Schechter function that the survey reaches, if galaxies fade by distance alone.
     distance = cosmology.luminosity_distance_mpc
     faintest = _FAINTEST_L_STAR * np.fmax(distance(z) / distance(number("z_complete")), 1) ** 2
@@ -200,7 +200,8 @@ def redmapper_members(clusters: Table, members: Table, cosmology: Cosmology) -> 
 
 
 def clevar_clusters(clusters: Table, members: Table, cosmology: Cosmology) -> Table:
-    ra, dec = _centers(clusters)
+    (ra, dec), z = _centers(clusters), measured_redshifts(clusters)
+    is_best = z == numbers(clusters, "z_best")
     r200_kpc = numbers(clusters, "r200_kpc")
     by_richness = richness_radius(numbers(clusters, "richness")) * 100 / cosmology.h0
     return Table(
@@ -208,10 +209,9 @@ def clevar_clusters(clusters: Table, members: Table, cosmology: Cosmology) -> Ta
             "id": clusters["candidate"],
             "ra": ra,
             "dec": dec,
-            "z": measured_redshifts(clusters),
+            "z": z,
             "z_err": np.where(
-                np.isnan(numbers(clusters, "z_best")),
-                *(numbers(clusters, k) for k in ("z_phot_err", "z_best_err")),
+                is_best, numbers(clusters, "z_best_err"), _photometric_errors(clusters)
             ),
             "mass": clusters["m500_best_msun"],
             "radius": Column(
@@ -248,6 +248,12 @@ def measured_redshifts(clusters: Table) -> np.ndarray:
     """The redshift of each row's members: `z_best`, unless that is of no structure found here."""
     z, counted_at = numbers(clusters, "z_best"), numbers(clusters, "z_richness")
     return np.where(np.isnan(z) | differ(counted_at, z), counted_at, z)
+
+
+def _photometric_errors(clusters: Table) -> np.ndarray:
+    """`z_phot_err`, unless the members were counted at the redshift of another structure."""
+    elsewhere = differ(numbers(clusters, "z_phot"), numbers(clusters, "z_richness"))
+    return np.where(elsewhere, np.nan, numbers(clusters, "z_phot_err"))
 
 
 def _centers(clusters: Table) -> tuple[np.ndarray, np.ndarray]:

@@ -146,6 +146,8 @@ def _content(runs: Sequence[Run], selection: Selection) -> str:
         )
     if selection.table or selection.layout in _PAPER_TABLES:
         return str(selection.table or selection.layout)
+    if selection.members and not runs:
+        raise UsageError("There are no members before a run. Make one with `astroclust cluster`.")
     if selection.members:
         return "members"
     return "velocities" if runs and not has_photometry else "results"

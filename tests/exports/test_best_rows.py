@@ -7,6 +7,7 @@ from pytest import approx
 import astroclust
 from astroclust.colors.absolute import absolute_magnitudes
 from astroclust.colors.spectrum import tracks_of
+from astroclust.exports.layouts import clevar_clusters
 from astroclust.photometry import filters_named
 
 
@@ -104,3 +105,21 @@ def test_one_galaxy_has_one_absolute_magnitude_from_any_band():
     modulus = 5 * np.log10(universe.luminosity_distance_mpc(0.02)) + 25
     assert every[0] == approx(mags["mag_r"][0] - modulus, abs=0.05)
     assert every == approx(-21.9, abs=0.4)
+
+
+def test_other_programs_get_the_error_of_the_redshift_beside_it(filled):
+    def errors(layout, column):
+        return astroclust.export(filled.folder / "a.fits", layout=layout, db=filled.db)[column]
+
+    with pytest.raises(astroclust.UsageError, match="no members before a run"):
+        astroclust.export(filled.folder / "a.tex", members=True, db=filled.db)
+    found = astroclust.cluster(workers=1, db=filled.db)
+    astroclust.review(found["candidate"][0], z=found["z_phot"][0] + 0.3, z_err=0.002, db=filled.db)
+    redmapper = errors("redmapper", "Z_LAMBDA_E")
+    assert np.isnan(redmapper[0]) and redmapper[1] == found["z_phot_err"][1]
+    assert errors("clevar", "z_err")[0] == 0.002
+
+    # A published redshift that is not that of the members lends them no error.
+    found["z_best"][1], found["z_best_err"][1] = 1.5, 0.001
+    halo = clevar_clusters(found, None, astroclust.Cosmology())[1]
+    assert (halo["z"], halo["z_err"]) == (found["z_richness"][1], found["z_phot_err"][1])
