@@ -31,7 +31,7 @@ _MATCH_ARCMIN = MATCH_ARCSEC / 60
 def targets(
     run: int | None = None,
     *,
-    candidates: Sequence[str] = (),
+    candidates: Sequence[str] | str = (),
     mag_limit: float | None = None,
     min_separation_arcsec: float = 0.0,
     min_probability: float = 0.2,
@@ -47,7 +47,7 @@ def targets(
     run : int, optional
         The run's number. The default is the view `clusters`, or a latest run that is not on the
         candidates.
-    candidates : sequence of str, optional
+    candidates : str or sequence of str, optional
         The clusters' names. The default is all that are confirmed or unjudged.
     mag_limit : float, optional
         The faintest magnitude, in the band that `meta["mag"]` names.
@@ -76,6 +76,7 @@ def targets(
         raise UsageError("The least probability is 0 to 1.")
     if per_cluster is not None and per_cluster < 1:
         raise UsageError("The number of targets for each cluster is at least 1.")
+    candidates = [candidates] if isinstance(candidates, str) else list(map(str, candidates))
     with open_catalog(db) as catalog:
         chosen = runs.chosen_runs(catalog, run) or [runs.find_run(catalog)]
         clusters = read_clusters(catalog) if chosen[1:] else read_results(chosen[0].id, db=db)
