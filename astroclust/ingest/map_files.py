@@ -27,6 +27,8 @@ _FRAMES = {
 #: A rotated map is sampled on pixels a quarter as wide as its own, but for this HEALPix order
 #: (3.4 arcmin) no finer than it was.
 _FINEST_RESAMPLING = 10
+#: Pixels, which bounds the memory.
+_ROTATED_AT_ONCE = 100_000
 
 
 @dataclass(frozen=True)
@@ -170,7 +172,7 @@ def _from_pixels(nested: np.ndarray, nside: int, levels: np.ndarray, layout: str
 
 
 def _rotated(path: Path, found: MapFile, frame: str) -> MapFile:
-    """The map on the equatorial sky, sampled a tile at a time."""
+    """The map on the equatorial sky, sampled a few tiles at a time."""
     from astropy.coordinates import SkyCoord
 
     name = next((name for name, words in _FRAMES.items() if frame.upper() in words), None)
@@ -190,10 +192,11 @@ def _rotated(path: Path, found: MapFile, frame: str) -> MapFile:
     tiles = pixels.pixel_of(*geometry.from_vectors(centers), pixels.TILE_ORDER)
     for _ in range(2):
         tiles = pixels.with_neighbours(tiles, pixels.TILE_ORDER)
-    _require_few(path, len(tiles) * 4 ** (order - pixels.TILE_ORDER))
+    n_pixels = len(tiles) * 4 ** (order - pixels.TILE_ORDER)
+    _require_few(path, n_pixels)
     parts = []
-    for tile in tiles:
-        nested = pixels.children(tile, pixels.TILE_ORDER, order)
+    for some in np.array_split(tiles, min(len(tiles), 1 + n_pixels // _ROTATED_AT_ONCE)):
+        nested = pixels.children(some, pixels.TILE_ORDER, order)
         places = geometry.unit_vectors(*pixels.position_of(nested, order)) @ to_icrs.T
         levels = found.values.at(*geometry.from_vectors(places))
         parts.append(SkyMap.from_pixels(nested[levels >= 0], order, levels[levels >= 0]))
