@@ -8,6 +8,7 @@ import astroclust
 from astroclust.catalog.database import open_catalog
 from astroclust.catalog.surveys import find_survey
 from astroclust.engine.tiles import SurveyStore
+from astroclust.ingest.files import raw
 from astroclust.sky.cosmology import C_KM_S, Cosmology
 from astroclust.sky.pixels import pixel_of
 
@@ -61,9 +62,10 @@ def test_overlapping_tiles_leave_richness_alone(sky, clean, tmp_path, form):
         assert same["score"] > max(peaks["score"]) - 1 or max(peaks["score"]) < 0
 
 
-def test_repeats_merge_across_batches_and_real_pairs_stay(cli):
+def test_repeats_merge_across_batches_and_real_pairs_stay(cli, monkeypatch):
     rng = np.random.default_rng(0)
-    n = 250_000
+    n = 2_500
+    monkeypatch.setattr(raw, "BATCH_ROWS", n)
     ra = np.r_[100.0, 100.1, 100.2, 100.3, rng.uniform(120, 160, n), 100, 100.1, 100.2, 100.3]
     dec = np.r_[0, 0, 0, 0, rng.uniform(-20, 20, n), np.array([0.3, 0.7, 0.4, 1.2]) * ARCSEC]
     table = Table({"id": np.arange(n + 8), "ra": ra, "dec": dec, "mag_r": np.full(n + 8, 20.0)})
