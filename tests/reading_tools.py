@@ -37,13 +37,7 @@ def assert_columns(found, expected):
 
 def read_table(path):
     """A file's columns under their own names, as an import keeps those that it does not read."""
-    table = open_file(str(path))
-    pieces = list(table.pieces([column.index for column in table.columns]))
-    return Table(
-        {
-            column.label: np.ma.concatenate(
-                [NamedColumns(table).cells(piece, column).natural() for piece in pieces]
-            )
-            for column in table.columns
-        }
-    )
+    named = NamedColumns(table := open_file(str(path)))
+    pieces = [*table.pieces([c.index for c in table.columns])] or [named.first_piece(table.columns)]
+    cells = {c.label: [named.cells(piece, c).natural() for piece in pieces] for c in table.columns}
+    return Table({label: np.ma.concatenate(parts) for label, parts in cells.items()})

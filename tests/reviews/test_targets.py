@@ -85,6 +85,7 @@ def test_sexagesimal_positions_and_finding_charts(cli):
     assert len(list(cli.folder.glob("charts/*.png"))) == 2
 
     chosen = targets(candidates=["pair"], per_cluster=4, db=cli.db)
+    assert (targets(candidates="pair", per_cluster=4, db=cli.db) == chosen).all()
     axes = astroclust.finding_charts(chosen, db=cli.db)["pair"].axes[0]
     [rings] = (each for each in axes.collections if each.get_gid() == "target")
     expected = geometry.to_plane(chosen["ra"], chosen["dec"], 359.999, -0.1)
