@@ -118,7 +118,7 @@ def test_workers_write_the_same_sheets(filled, monkeypatch):
     far = Table({"name": ["north", "south"], "ra": [10.0, 10.0], "dec": [40.0, -40.0]})
     astroclust.import_candidates(far, db=filled.db)
     astroclust.cluster(method="kmeans", workers=1, db=filled.db)
-    monkeypatch.setattr("astroclust.report.folder._FEWEST_SHEETS_IN_JOB", 1)
+    monkeypatch.setattr("astroclust.api.report._FEWEST_SHEETS_IN_JOB", 1)
     monkeypatch.setattr("astroclust.report.folder.run_drawings", lambda *_: [])
     monkeypatch.setattr("astroclust.report.pages.secrets.token_hex", lambda _: "same")
     for name in ("_ALONE_SECONDS", "_START_SECONDS"):
