@@ -119,7 +119,7 @@ def test_workers_write_the_same_sheets(filled, monkeypatch):
     astroclust.import_candidates(far, db=filled.db)
     astroclust.cluster(method="kmeans", workers=1, db=filled.db)
     monkeypatch.setattr("astroclust.api.report._FEWEST_SHEETS_IN_JOB", 1)
-    monkeypatch.setattr("astroclust.report.folder.run_drawings", lambda *_: [])
+    monkeypatch.setattr("astroclust.api.report.run_drawings", lambda *_: [])
     monkeypatch.setattr("astroclust.report.pages.secrets.token_hex", lambda _: "same")
     for name in ("_ALONE_SECONDS", "_START_SECONDS"):
         monkeypatch.setattr(f"astroclust.workers.{name}", 0)
