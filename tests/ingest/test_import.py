@@ -104,3 +104,12 @@ def test_candidates_keep_other_columns_and_clashing_names(cli):
             ("J130.0000-01.0000", 130, None),
         ]
         assert json.loads(stored[0]["extra"]) == {"odd]": 104037603010094}
+
+
+def test_a_file_of_labels_may_have_any_other_columns(filled):
+    astroclust.cluster(method="kmeans", workers=1, db=filled.db)
+    members = filled.rows("SELECT DISTINCT galaxy FROM memberships WHERE is_member")
+    rows = "".join(f"{row['galaxy']},0.3,yes\n" for row in members)
+    labels = filled.write("labels.csv", "objID,z,member\n" + rows)
+    [scores] = filled.json("compare", labels, "--label", "member")
+    assert (scores["matched_by"], scores["n_both"], scores["f1"]) == ("id", len(members), 1)
