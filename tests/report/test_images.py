@@ -211,9 +211,9 @@ def test_fetched_images_lie_under_the_marks(cli, hips2fits, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("path", ["", "/hips-image-services", "/mirror/hips2fits"])
+@pytest.mark.parametrize("path", ["", "/mirror/cutouts"])
 def test_a_bare_host_is_asked_at_the_path_of_the_service(cli, hips2fits, monkeypatch, path):
     address = f"http://127.0.0.1:{hips2fits.server_port}{path}"
     monkeypatch.setenv("ASTROCLUST_HIPS2FITS_URL", address)
     astroclust.fetch_images(xray_maps=(), db=cli.db)
-    assert hips2fits.path == (path if "mirror" in path else "/hips-image-services/hips2fits")
+    assert hips2fits.path == (path or "/hips-image-services/hips2fits")

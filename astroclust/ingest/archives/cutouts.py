@@ -5,6 +5,7 @@ import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlsplit
 
 import numpy as np
 from astropy.wcs import WCS
@@ -48,11 +49,18 @@ _BLANK_RANGE = 2
 _Reply = tuple[dict[str, Any], list[ImageTile]]
 
 
-HIPS2FITS = ArchiveService(
+class _Hips2Fits(ArchiveService):
+    def urls(self) -> list[str]:
+        """An address with a path is taken as it stands."""
+        path = "/hips-image-services/hips2fits"
+        return [url if urlsplit(url).path else url + path for url in super().urls()]
+
+
+HIPS2FITS = _Hips2Fits(
     name="CDS hips2fits",
     variable="ASTROCLUST_HIPS2FITS_URL",
     host="https://alasky.cds.unistra.fr",
-    path="/hips-image-services/hips2fits",
+    path="",
     per_minute=120,
 )
 

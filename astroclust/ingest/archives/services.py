@@ -111,7 +111,7 @@ class ArchiveService:
             raise UsageError(f"{self.variable} must be an address such as {self.host}.")
         given = given.rstrip("/")
         ending = re.sub(r"/dr\d+(?=/|$)", "/dr18", urlsplit(given).path.lower())
-        if ending.endswith((".asp", ".aspx", "/hips2fits")):
+        if ending.endswith((".asp", ".aspx")):
             return given
         steps = self.path.split("/")
         for count in range(len(steps), 1, -1):
