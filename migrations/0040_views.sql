@@ -178,9 +178,10 @@ HAVING n_galaxies OR max(runs.id) = (SELECT max(id) FROM runs WHERE command = 'c
 -- Each candidate, with the one result that speaks for it. Photometry comes from the survey that
 -- sees the largest share of the cluster, by its mask and by its depth at z_known, or else at 0.5.
 -- Neither score nor z_phot has a say, so a further survey is no further chance of a false match.
+-- NOT INDEXED takes the candidates in the order in which their results are stored.
 CREATE VIEW chosen_results AS
 SELECT c.id, r.*
-FROM candidates AS c CROSS JOIN results AS r ON r.candidate = c.name AND r.run_id = (
+FROM candidates AS c NOT INDEXED CROSS JOIN results AS r ON r.candidate = c.name AND r.run_id = (
     SELECT run_id FROM (
         SELECT run_id, max(
             -- A run on velocities has no covered_fraction, and so comes after the photometry.
