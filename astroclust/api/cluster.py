@@ -15,8 +15,7 @@ from astroclust.catalog.rows import to_json
 from astroclust.engine.calibration import calibrate_run
 from astroclust.engine.candidate_run import plan_cluster
 from astroclust.engine.driver import Plan, make_run
-from astroclust.engine.missing_sky import fetch_advice
-from astroclust.engine.randoms import TooLittleSkyError
+from astroclust.engine.randoms import TooLittleSkyError, fetch_advice
 from astroclust.engine.record import RunOptions, run_record, set_up
 from astroclust.engine.results import StoredRun
 from astroclust.engine.reviewed.remeasuring import measure_again

@@ -12,9 +12,7 @@ if TYPE_CHECKING:
 
 
 @defaults.with_options(RunOptions)
-def search(
-    **options: Any,
-) -> "Table":
+def search(**options: Any) -> "Table":
     """Find the clusters of a whole survey, as a new run.
 
     The search is repeated with the photometry shuffled among the galaxies. A detection's `p_false`

@@ -1,4 +1,7 @@
-"""The log of decisions made in review, and what they come to for each result."""
+"""The log of decisions made in review, and what they come to for each result.
+
+That includes the members and richness that were measured again, at a chosen centre or redshift.
+"""
 
 import json
 from collections.abc import Collection, Iterator, Mapping
@@ -7,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from sqlite_utils import Database
 
-from astroclust.catalog.queries import rows_of, rows_of_run
-from astroclust.catalog.rows import insert_row
+from astroclust.catalog.queries import rows_of
+from astroclust.catalog.rows import insert_columns, insert_row, of_results
+from astroclust.columns import ReadColumns
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -16,6 +20,8 @@ if TYPE_CHECKING:
 Decision = dict[str, Any]
 #: Detections of two searches are the same within this, about 500 kpc at z = 0.4.
 SAME_DETECTION_ARCMIN = 1.5
+#: The columns of `reviews` and of `remeasurements` that say where members are counted.
+PLACE = ("members_ra", "members_dec", "members_z")
 
 
 def add_decision(db: Database, decision: Mapping[str, Any]) -> None:
@@ -69,15 +75,11 @@ def disputed(db: Database, run_id: int) -> set[int]:
 
 def results_among(db: Database, run_id: int, numbers: Collection[int] | None) -> "Table":
     """These rows of the view `results`, by default all of the run, by rising number."""
-    if numbers is None:
-        return rows_of_run(db, "results", run_id, "number")
-    clauses = "WHERE run_id = ? AND number IN (SELECT value FROM json_each(?)) ORDER BY number"
-    return rows_of(db, "results", clauses, [run_id, json.dumps(list(numbers))])
+    return rows_of(db, "results", f"WHERE {of_results(run_id, numbers)} ORDER BY number", [])
 
 
 def reviews_of(db: Database, run_id: int, numbers: list[int]) -> list[dict[str, Any]]:
-    query = "SELECT * FROM reviews WHERE run_id = ? AND number IN (SELECT value FROM json_each(?))"
-    return list(db.query(query, [run_id, json.dumps(numbers)]))
+    return list(db.query(f"SELECT * FROM reviews WHERE {of_results(run_id, numbers)}"))
 
 
 @contextmanager
@@ -103,7 +105,40 @@ def in_place_of_reviews(db: Database, reviews: list[dict[str, Any]]) -> Iterator
 def replace_review(
     db: Database, run_id: int, number: int, review: Mapping[str, Any] | None
 ) -> None:
-    """Store a result's review in place of its last one. None leaves it without a review."""
-    db.execute("DELETE FROM reviews WHERE run_id = ? AND number = ?", [run_id, number])
+    """Replace a result's review, or remove it. Members measured at another place are dropped."""
+    result = of_results(run_id, [number])
+    db.execute(f"DELETE FROM reviews WHERE {result}")
     if review is not None:
         insert_row(db, "reviews", {"run_id": run_id, "number": number, **review})
+    if not measured_at(db, run_id, number, review or {}):
+        db.execute(f"DELETE FROM remeasurements WHERE {result}")
+        db.execute(f"DELETE FROM members WHERE {result} AND peak = 0")
+
+
+def measured_at(db: Database, run_id: int, number: int, place: Mapping[str, Any]) -> dict[str, Any]:
+    """What was measured for a result at this very place; empty if nothing was."""
+    same = " AND ".join(f"{name} IS ?" for name in PLACE)
+    row = db.execute(
+        f"SELECT measured FROM remeasurements WHERE run_id = ? AND number = ? AND {same}",
+        [run_id, number, *(place.get(name) for name in PLACE)],
+    ).fetchone()
+    return json.loads(row[0]) if row else {}
+
+
+def unmeasured(db: Database, run_id: int) -> dict[int, dict[str, Any]]:
+    """The reviews of a run whose members have yet to be measured again, by number."""
+    query = (
+        "SELECT v.* FROM reviews AS v LEFT JOIN remeasurements AS a USING (run_id, number) "
+        "WHERE run_id = ? AND v.members_ra IS NOT NULL AND a.measured IS NULL"
+    )
+    return {review["number"]: review for review in db.query(query, [run_id])}
+
+
+def add_remeasurement(
+    db: Database, review: Mapping[str, Any], measured: Mapping[str, Any], members: ReadColumns
+) -> None:
+    """Store what was measured at the place that a review asks for. The members go under peak 0."""
+    result = {name: review[name] for name in ("run_id", "number")}
+    place = {name: review[name] for name in PLACE}
+    insert_row(db, "remeasurements", result | place | {"measured": measured})
+    insert_columns(db, "members", {**members, **result, "peak": 0})

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog.rows import to_columns, to_json
+from astroclust.catalog.rows import of_results, to_columns
 from astroclust.columns import Columns
 from astroclust.sky.cosmology import C_KM_S
 
@@ -20,8 +20,8 @@ SELECT r.run_id, r.number, m.galaxy, m.center_probability, m.mag, m.z_spec,
     (SELECT min(other.mag) FROM memberships AS other
      WHERE other.run_id = r.run_id AND other.number = r.number
         AND other.is_member AND other.galaxy != m.galaxy) - m.mag
-FROM (SELECT run_id, number, center_ra, center_dec FROM reviewed_detections AS r
-      WHERE run_id = :run AND {which} AND center_ra IS NOT NULL LIMIT -1) AS r
+FROM (SELECT run_id, number, center_ra, center_dec FROM reviewed_detections
+      WHERE {which} AND center_ra IS NOT NULL LIMIT -1) AS r
 CROSS JOIN memberships AS m ON m.run_id = r.run_id AND m.number = r.number
 WHERE abs(m.dec - r.center_dec) < 1.4e-4 AND abs(m.ra - r.center_ra) < 1.4e-4
 """
@@ -78,7 +78,5 @@ def members_of(db: Database, found: Row, survey: str) -> dict[str, np.ndarray]:
 
 def write_centrals(db: Database, run_id: int, numbers: Collection[int] | None = None) -> None:
     """Find the central galaxy of these results, by default all."""
-    which = "1" if numbers is None else "r.number IN (SELECT value FROM json_each(:numbers))"
-    values = {"run": run_id, "numbers": to_json(list(numbers or ()))}
-    db.execute(f"DELETE FROM centrals AS r WHERE run_id = :run AND {which}", values)
-    db.execute(_WRITE.format(which=which), values)
+    db.execute(f"DELETE FROM centrals WHERE {of_results(run_id, numbers)}")
+    db.execute(_WRITE.format(which=of_results(run_id, numbers)))

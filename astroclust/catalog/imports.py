@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlite_utils import Database
 
-from astroclust.catalog.rows import insert_row, quoted, to_json
+from astroclust.catalog.rows import quoted, to_json
 from astroclust.catalog.runs import Run
 from astroclust.photometry import bands_in
 
@@ -54,14 +54,6 @@ def earlier_import(db: Database, record: Mapping[str, Any]) -> dict[str, Any] | 
         [record["kind"], record["sha256"], record["survey"], to_json(record["options"])],
     )
     return next(iter(list(rows)), None)
-
-
-def begin_import(db: Database, record: Mapping[str, Any]) -> int:
-    return insert_row(db, "imports", record)
-
-
-def finish_import(db: Database, import_id: int, outcome: Mapping[str, Any]) -> None:
-    db.table("imports").update(import_id, dict(outcome))
 
 
 def input_hashes(db: Database, survey: str, *, candidates: bool = True) -> list[dict[str, Any]]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog.rows import insert_columns, insert_row, to_columns
+from astroclust.catalog.rows import insert_columns, insert_row, of_results, to_columns
 
 
 def summaries(db: Database) -> list[dict[str, Any]]:
@@ -51,26 +51,12 @@ def results_to_match(
     db: Database, run_id: int, numbers: Collection[int] | None
 ) -> dict[str, np.ndarray]:
     """The positions and redshifts of these results, or of all, with review applied."""
-    where, values = _selection(run_id, numbers)
     query = (
-        "SELECT number, ra, dec, position_err_arcsec, "
-        "center_ra, center_dec, "
-        f"coalesce(z_best, z_known) AS z FROM results WHERE {where}"
+        "SELECT number, ra, dec, position_err_arcsec, center_ra, center_dec, "
+        f"coalesce(z_best, z_known) AS z FROM results WHERE {of_results(run_id, numbers)}"
     )
-    return to_columns(db.execute(query, values))
+    return to_columns(db.execute(query))
 
 
 def remove_matches(db: Database, run_id: int, numbers: Collection[int] | None) -> None:
-    where, values = _selection(run_id, numbers)
-    db.execute(f"DELETE FROM matches WHERE {where}", values)
-
-
-def add_matches(db: Database, run_id: int, matches: Mapping[str, np.ndarray]) -> None:
-    insert_columns(db, "matches", {"run_id": run_id, **matches})
-
-
-def _selection(run_id: int, numbers: Collection[int] | None) -> tuple[str, list[Any]]:
-    if numbers is None:
-        return "run_id = ?", [run_id]
-    listed = json.dumps(list(numbers))
-    return "run_id = ? AND number IN (SELECT value FROM json_each(?))", [run_id, listed]
+    db.execute(f"DELETE FROM matches WHERE {of_results(run_id, numbers)}")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog.rows import to_columns
+from astroclust.catalog.rows import of_results, to_columns
 from astroclust.columns import Columns
 
 #: Redshifts, and the log-likelihood at each.
@@ -63,11 +63,8 @@ def place_in_runs(db: Database, candidate_id: int) -> tuple[int, int] | None:
 
 def taken_by_clusters(db: Database, run_id: int, numbers: Collection[int]) -> dict[int, int]:
     """The `candidate_id` of those of a run's results that speak for their candidate, by number."""
-    query = (
-        "SELECT candidate_id FROM identified_detections WHERE run_id = ? "
-        "AND number IN (SELECT value FROM json_each(?)) AND candidate_id"
-    )
-    ids = [each for (each,) in db.execute(query, [run_id, json.dumps(list(numbers))])]
+    query = f"SELECT candidate_id FROM identified_detections WHERE {of_results(run_id, numbers)}"
+    ids = [each for (each,) in db.execute(query) if each]
     rows = _of_clusters(db, "run_id, number, candidate_id", ids)
     return {number: candidate_id for run, number, candidate_id in rows if run == run_id}
 

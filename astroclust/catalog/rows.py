@@ -143,6 +143,12 @@ def _plain(value: Any) -> Any:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
+def of_results(run_id: int, numbers: Collection[int] | None) -> str:
+    """The SQL condition for these results of a run, or for all."""
+    listed = ", ".join(str(int(number)) for number in (() if numbers is None else numbers))
+    return f"run_id = {run_id:d}" + ("" if numbers is None else f" AND number IN ({listed})")
+
+
 def in_ranges(table: str, ranges: np.ndarray | None) -> tuple[str, str]:
     """A FROM clause for the rows in HEALPix index ranges, or for all, and its one parameter."""
     if ranges is None:

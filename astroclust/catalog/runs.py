@@ -63,8 +63,8 @@ def find_run(db: Database, run_id: int | None = None) -> Run:
     return Run(**{field.name: row[field.name] for field in fields(Run)})
 
 
-def add_run(db: Database, record: Mapping[str, Any]) -> int:
-    return insert_row(db, "runs", record)
+def add_run(db: Database, record: Mapping[str, Any]) -> Run:
+    return find_run(db, insert_row(db, "runs", record))
 
 
 def add_rows(db: Database, run_id: int, tables: Mapping[str, ReadColumns]) -> None:

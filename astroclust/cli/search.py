@@ -7,16 +7,10 @@ from astroclust.cli._output import progress_bars, say, show_results
 
 
 @defaults.with_options(options.run_options)
-def command(
-    as_json: options.Json = False,
-    **shared: Any,
-) -> None:
+def command(as_json: options.Json = False, **shared: Any) -> None:
     """Find clusters with no candidate list."""
     with progress_bars() as progress:
-        table = astroclust.search(
-            **options.run_options(**shared),
-            progress=progress,
-        )
+        table = astroclust.search(progress=progress, **options.run_options(**shared))
     show_results(table, as_json=as_json)
     say(
         f"Run {table.meta['run']}: {shared['method']} found {len(table):,} clusters on "

@@ -66,14 +66,14 @@ def make_run(plan: Plan, options: RunOptions) -> StoredRun:
         record = run_record(setup, {**findings.provenance, **plan.asked})
         with open_catalog(setup.task.store.path) as catalog, writing(catalog):
             keep_fits(catalog, setup)
-            run_id = runs.add_run(catalog, record)
+            run = runs.add_run(catalog, record)
             for part in map(dict, chain([findings.tables], findings.parts)):
                 if members := part.pop("galaxies", None):
                     partitions.keep_galaxies(catalog, setup.task.store.record, members)
-                runs.add_rows(catalog, run_id, part)
-            refresh_run(catalog, runs.find_run(catalog, run_id))
-    measure_again(options.db, run_id)
-    return StoredRun(run_id, options.db, findings.meta)
+                runs.add_rows(catalog, run.id, part)
+            refresh_run(catalog, run)
+    measure_again(options.db, run.id)
+    return StoredRun(run.id, options.db, findings.meta)
 
 
 @contextmanager

@@ -142,9 +142,11 @@ def _run_on_dask(
         raise UsageError(f"{address!r} is not a scheduler's address: {error}") from error
     except (OSError, RuntimeError) as error:
         raise AstroclustError(f"No Dask scheduler answers at {address}: {error}") from error
-    with _without_tracebacks(), client:
+    # The client logs its own failure to reconnect, which our error already reports.
+    loggers = "distributed.client", "distributed.batched"
+    with logging_only(lambda record: not record.exc_info, *loggers), client:
         if not client.nthreads():
-            logging.getLogger("astroclust").warning("Waiting for a worker to join %s.", address)
+            _log.warning("Waiting for a worker to join %s.", address)
         # Each job carries the work: as shared data, it would draw all the jobs to one worker.
         run = partial(_dask_job, library_versions(), cloudpickle.dumps(work))
         prefix = f"astroclust-{uuid.uuid4().hex}"
@@ -172,20 +174,15 @@ def _run_on_dask(
 
 
 @contextmanager
-def _without_tracebacks() -> Iterator[None]:
-    """The client logs its own failure to reconnect, which our error already reports."""
-
-    def is_plain(record: logging.LogRecord) -> bool:
-        return not record.exc_info
-
-    loggers = [logging.getLogger(f"distributed.{part}") for part in ("client", "batched")]
-    for logger in loggers:
-        logger.addFilter(is_plain)
+def logging_only(is_wanted: Callable[[logging.LogRecord], bool], *names: str) -> Iterator[None]:
+    """Within the block, the loggers of these names drop all other records."""
+    for name in names:
+        logging.getLogger(name).addFilter(is_wanted)
     try:
         yield
     finally:
-        for logger in loggers:
-            logger.removeFilter(is_plain)
+        for name in names:
+            logging.getLogger(name).removeFilter(is_wanted)
 
 
 def _dask_job(versions: dict[str, str], work: bytes, index: int, job: Any) -> tuple[int, Any]:

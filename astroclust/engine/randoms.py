@@ -8,11 +8,10 @@ from astroclust import defaults
 from astroclust.columns import Columns, Tables, concatenate, take_rows
 from astroclust.engine.jobs import Runner
 from astroclust.engine.measurement import Task, as_tables, join_tables, measure_by_tile
-from astroclust.engine.missing_sky import fetch_advice
 from astroclust.engine.record import Setup
 from astroclust.engine.spot_check import SpotCheck
 from astroclust.engine.tiles import rough_area_arcmin2
-from astroclust.errors import AstroclustError
+from astroclust.errors import AstroclustError, UsageError
 from astroclust.field import Positions, Tile
 from astroclust.registry import blaming
 from astroclust.science.significance import TRIAL_RADIUS_ARCMIN, independent_trials
@@ -41,6 +40,10 @@ _CELLS_A_CUT_OUT = 200
 _CLUSTER_KPC = 1300.0
 _LARGEST_CLEARANCE_ARCMIN = 15.0
 _CONES_SHARE = 0.6
+# A cone of this radius holds three times the least sky for a p_false.
+_CONE_ARCMIN = 20
+# Of the surveys that can be fetched, this one covers the most sky.
+_WIDEST_SURVEY = "legacy"
 
 
 class TooLittleSkyError(AstroclustError):
@@ -243,3 +246,25 @@ def _too_little_sky(
         f"probability needs {LEAST_AREA_ARCMIN2:.0f}. "
         + fetch_advice(setup.survey.name, candidates)
     )
+
+
+def fetch_advice(survey: str, candidates: Positions) -> str:
+    """Sentences with the `fetch` that gets enough sky round these candidates."""
+    # Imported here, so that a run does not wait for the archives' modules.
+    from astroclust.ingest.archives.surveys import survey_named
+
+    try:
+        name, opening = survey_named(survey).name, "To get it from the archive:"
+    except UsageError:
+        name = _WIDEST_SURVEY
+        opening = f"Import more of {survey}, or try the Legacy Surveys:"
+    if len(candidates) > 1:
+        commands = [f"fetch --survey {name}", f"cluster --survey {name}"]
+    else:
+        # A catalog of its own keeps the archive's photometry apart from that of the cut-out.
+        at, db = f"{candidates.ra[0]:.5f} {candidates.dec[0]:.5f}", "--db wider.db"
+        commands = [
+            f"fetch --cone {at} {_CONE_ARCMIN} --whole --survey {name} {db}",
+            f"cluster --at {at} {db}",
+        ]
+    return "\n".join([opening, *(f"  astroclust {command}" for command in commands)])

@@ -2,8 +2,7 @@
 
 import logging
 import platform
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +13,7 @@ from astroclust import defaults
 from astroclust.catalog import imports, runs, staleness, surveys
 from astroclust.catalog.database import CatalogPath, open_catalog, require_writable, writing
 from astroclust.catalog.rows import to_json
+from astroclust.engine.jobs import logging_only
 from astroclust.engine.measurement import Task
 from astroclust.engine.plugin_output import checked_method, checked_provenance
 from astroclust.engine.tiles import SurveyStore
@@ -135,7 +135,8 @@ def set_up(
             known=lambda: known_redshifts(task, options.workers or cpu_count(), options.progress),
             known_key=f"{fingerprint.get('known_redshifts')} {fingerprint.get('spectra')}",
         )
-    with blaming(name), limit_linear_algebra(), _hushed(like is not None):
+    # What a method says of a survey was said when the run was made, and is not repeated.
+    with blaming(name), limit_linear_algebra(), logging_only(lambda _: not like, "astroclust"):
         prepared = checked_method(instance.prepare(survey))
         # Asked for now too, so that a fault shows before the work and not after it.
         checked_provenance(prepared)
@@ -185,21 +186,6 @@ def run_record(setup: Setup, provenance: Mapping[str, Any]) -> dict[str, Any]:
         "inputs": setup.inputs,
         "fingerprint": setup.fingerprint,
     }
-
-
-@contextmanager
-def _hushed(again: bool) -> Iterator[None]:
-    """What a method says of a survey was said when the run was made, and is not repeated."""
-    log = logging.getLogger("astroclust")
-
-    def is_new(record: logging.LogRecord) -> bool:
-        return not again
-
-    log.addFilter(is_new)
-    try:
-        yield
-    finally:
-        log.removeFilter(is_new)
 
 
 def keep_fits(catalog: Database, setup: Setup) -> None:

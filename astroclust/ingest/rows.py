@@ -135,27 +135,14 @@ def merge_galaxy_rows(db: Database, name: str, import_id: int, tally: Tally) -> 
         tally.merged += merged
 
 
-class _Part:
-    """Some candidates, with a tree of their positions."""
-
-    def __init__(self, names: np.ndarray, points: np.ndarray) -> None:
-        from scipy.spatial import KDTree
-
-        self.names, self.tree = names, KDTree(points, balanced_tree=False)
-
-
 class CandidateIndex:
-    """The stored candidates by name and by position, kept up to date through an import.
-
-    It reads the catalog once, so that a batch's cost does not grow with the rows before it.
-    """
+    """The stored candidates by name and by position, kept up to date through an import."""
 
     def __init__(self, db: Database) -> None:
         self.places: dict[str, Point] = {}
         self._numbered: dict[tuple[str, Point], str] = {}
         self._last_number: Counter[str] = Counter()
-        self._parts: list[_Part] = []
-        self._not_in_parts: list[dict[str, Point]] = []
+        self._names, self._points = np.empty(0, object), np.empty((0, 3))
         stored = read_candidates(db)
         self.add(dict(zip(stored["name"], _points(stored["ra"], stored["dec"]), strict=True)))
 
@@ -164,20 +151,18 @@ class CandidateIndex:
         self.places |= places
         for name in (name for name in places if " #" in name):
             self._numbered[name.rpartition(" #")[0], _rounded(places[name])] = name
-        if places:
-            self._not_in_parts.append(places)
+        self._names = np.append(self._names, np.array(list(places), object))
+        self._points = np.vstack([self._points, np.reshape(list(places.values()), (-1, 3))])
 
     def names_at(self, ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
         """The name of the candidate at each position, or ""."""
-        self._update_parts()
-        limit = float(geometry.chord(SAME_PLACE_ARCSEC / 60))
-        points = geometry.unit_vectors(ra, dec)
-        names, nearest = np.full(len(ra), "", object), np.full(len(ra), np.inf)
-        for part in self._parts:
-            distance, row = part.tree.query(points, distance_upper_bound=limit)
-            nearer = distance < nearest
-            names[nearer], nearest[nearer] = part.names[row[nearer]], distance[nearer]
-        return names
+        if not self.places:
+            return np.full(len(ra), "", object)
+        _, row = geometry.quick_tree(self._points).query(
+            geometry.unit_vectors(ra, dec),
+            distance_upper_bound=float(geometry.chord(SAME_PLACE_ARCSEC / 60)),
+        )
+        return np.append(self._names, "")[row]
 
     def distinct_names(
         self, names: np.ndarray, ra: np.ndarray, dec: np.ndarray
@@ -198,16 +183,6 @@ class CandidateIndex:
                         new[trial] = point
             final.append(chosen)
         return np.array(final, object), new
-
-    def _update_parts(self) -> None:
-        for places in self._not_in_parts:
-            names, points = np.array(list(places), object), np.array(list(places.values()))
-            # Each part stays over twice the size of the next, so there are few to search.
-            while self._parts and len(self._parts[-1].names) <= 2 * len(names):
-                last = self._parts.pop()
-                names, points = np.r_[last.names, names], np.r_[last.tree.data, points]
-            self._parts.append(_Part(names, points))
-        self._not_in_parts.clear()
 
 
 def _points(ra: np.ndarray, dec: np.ndarray) -> list[Point]:

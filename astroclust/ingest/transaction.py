@@ -16,6 +16,7 @@ from sqlite_utils import Database
 
 from astroclust.catalog import imports, staleness, surveys
 from astroclust.catalog.database import writing
+from astroclust.catalog.rows import insert_row
 from astroclust.errors import UsageError
 from astroclust.ingest import files
 from astroclust.photometry import Curves, Filters, filters_named, filters_of, with_curves
@@ -109,13 +110,13 @@ class Import:
         """
         with writing(db):
             if self.id is None:
-                self.id = imports.begin_import(db, self._identity())
+                self.id = insert_row(db, "imports", self._identity())
             yield self.id
             self.tally.notes += staleness.withdraw_outdated_models(db)
             report = self.report(self.source)
             kept = ("rows_read", "rows_added", "rows_updated", "columns", "notes")
             outcome = {name: getattr(report, name) for name in kept}
-            imports.finish_import(db, self.id, outcome | {"sha256": self.sha256})
+            db.table("imports").update(self.id, outcome | {"sha256": self.sha256})
 
     def report(self, source: str) -> ImportReport:
         """The outcome so far. `source` is the input as the user named it."""

@@ -11,7 +11,7 @@ from sqlite_utils import Database
 from astroclust.catalog import known, runs
 from astroclust.catalog.candidates import SAME_NAME_ARCSEC, SAME_PLACE_ARCSEC, read_candidates
 from astroclust.catalog.decisions import SAME_DETECTION_ARCMIN
-from astroclust.columns import ReadColumns
+from astroclust.columns import ReadColumns, take_rows
 from astroclust.science.redshifts import differ
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import Cosmology
@@ -135,11 +135,9 @@ def _margin_arcmin(side: ReadColumns, catalog: KnownCatalog) -> np.ndarray:
 
 def _chance_radius_arcmin(theirs: ReadColumns, entry: np.ndarray) -> np.ndarray:
     """The radius that holds `_MOST_BY_CHANCE` entries, at the density around each of these."""
-    from scipy.spatial import KDTree
-
     if not len(entry) or len(theirs["ra"]) <= _REACH_NEIGHBOURS:
         return np.full(len(entry), np.inf)
-    tree = KDTree(geometry.unit_vectors(theirs["ra"], theirs["dec"]))
+    tree = geometry.quick_tree(geometry.unit_vectors(theirs["ra"], theirs["dec"]))
     chord, _ = tree.query(tree.data[entry], [_REACH_NEIGHBOURS + 1])
     # A chord c bounds a cap of area pi c^2.
     radians = chord[:, 0] * np.sqrt(_MOST_BY_CHANCE / _REACH_NEIGHBOURS)
@@ -148,9 +146,7 @@ def _chance_radius_arcmin(theirs: ReadColumns, entry: np.ndarray) -> np.ndarray:
 
 def _within_reach(ours: ReadColumns, theirs: ReadColumns) -> np.ndarray:
     """Whether a position lies among a catalog's entries, which stand in for its footprint."""
-    from scipy.spatial import KDTree
-
-    tree = KDTree(geometry.unit_vectors(theirs["ra"], theirs["dec"]))
+    tree = geometry.quick_tree(geometry.unit_vectors(theirs["ra"], theirs["dec"]))
     distance, nearest = tree.query(geometry.unit_vectors(ours["ra"], ours["dec"]))
     reached = distance <= geometry.chord(_LEAST_REACH_ARCMIN)
     if tree.n > _REACH_NEIGHBOURS:
@@ -193,10 +189,8 @@ def _pairs(
     radius_arcmin: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Both indices and the separation of every pair within each position's own radius."""
-    from scipy.spatial import KDTree
-
     rows = np.flatnonzero(np.isfinite(ra + dec))
-    near = KDTree(geometry.unit_vectors(to_ra, to_dec)).query_ball_point(
+    near = geometry.quick_tree(geometry.unit_vectors(to_ra, to_dec)).query_ball_point(
         geometry.unit_vectors(ra[rows], dec[rows]), geometry.chord(radius_arcmin[rows])
     )
     row = np.repeat(rows, np.fromiter(map(len, near), int))
@@ -218,7 +212,7 @@ def match_run(db: Database, run: runs.Run, numbers: Collection[int] | None = Non
         matches = crossmatch(ours, catalogs, run.cosmology)
         matches["number"] = ours["number"].astype(int)
         compared = matches["match_status"].astype(bool)
-        known.add_matches(db, run.id, {name: column[compared] for name, column in matches.items()})
+        runs.add_rows(db, run.id, {"matches": take_rows(matches, compared)})
 
 
 def match_all_runs(catalog: Database) -> None:

@@ -7,7 +7,6 @@ from collections.abc import Collection
 
 from sqlite_utils import Database
 
-from astroclust.catalog import remeasurements
 from astroclust.catalog.decisions import replace_review
 from astroclust.catalog.detections import write_centrals
 from astroclust.catalog.physics import write_known_redshifts
@@ -20,20 +19,13 @@ def refresh_run(db: Database, run: Run, numbers: Collection[int] | None = None) 
     """Apply the standing decisions and the known catalogs to these results, by default all."""
     if numbers is None:
         write_known_redshifts(db, run)
-    apply_decisions(db, run, numbers)
-    write_centrals(db, run.id, numbers)
-    # Matches come second, because they use the redshift and centre chosen in review.
-    match_run(db, run, numbers)
-
-
-def apply_decisions(db: Database, run: Run, numbers: Collection[int] | None = None) -> None:
-    """Make the reviews of these results anew. Members measured at another place are dropped."""
     decided = decisions_by_number(db, run, numbers)
     for number in decided if numbers is None else numbers:
         review = resolve(db, run, number, decided[number]) if number in decided else None
         replace_review(db, run.id, number, review)
-        if not remeasurements.measured_at(db, run.id, number, review or {}):
-            remeasurements.remove(db, run.id, number)
+    write_centrals(db, run.id, numbers)
+    # Matches come last, because they use the redshift and centre chosen in review.
+    match_run(db, run, numbers)
 
 
 def refresh_all_runs(db: Database) -> None:

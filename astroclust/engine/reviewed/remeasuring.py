@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import detections, partitions, remeasurements, runs
+from astroclust.catalog import decisions, detections, partitions, runs
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.catalog.detections import Row
 from astroclust.columns import Tables
@@ -42,7 +42,7 @@ def measure_again(db: CatalogPath, run_id: int, numbers: Collection[int] | None 
 def try_measuring(db: CatalogPath, run_id: int, numbers: Collection[int] | None) -> str | None:
     """Do the work of `measure_again`, and give the reason if it failed."""
     with open_catalog(db) as catalog:
-        waiting = remeasurements.waiting(catalog, run_id)
+        waiting = decisions.unmeasured(catalog, run_id)
         reviews = [waiting[number] for number in waiting if numbers is None or number in numbers]
         if not reviews:
             return None
@@ -81,7 +81,7 @@ def _task(catalog: Database, run: runs.Run, db: CatalogPath) -> Task:
 def _measure(catalog: Database, task: Task, review: Row) -> Tables:
     found = detections.computed(catalog, review["run_id"], review["number"])
     peak = next((p for p in detections.peaks_of(catalog, found) if p["peak"] == review["peak"]), {})
-    ra, dec, z = (np.array([review[name]], float) for name in remeasurements.PLACE)
+    ra, dec, z = (np.array([review[name]], float) for name in decisions.PLACE)
     center = Positions(ra, dec, np.array([np.nan if review["center_ra"] is None else 0.0]))
     tile, spectra = task.load(int(pixels.pixel_of(ra, dec, pixels.TILE_ORDER)[0]), threads=1)
     if covered_fraction(tile, ra, dec)[0] < COVERED_SHARE:
@@ -104,10 +104,10 @@ def _store(catalog: Database, run: runs.Run, task: Task, review: Row, tables: Ta
         measured = dict.fromkeys(OF_MEMBERS)
     with writing(catalog):
         # Somebody may have moved the centre once more, or measured it, meanwhile.
-        now = remeasurements.waiting(catalog, run.id).get(review["number"])
-        if now is None or any(now[name] != review[name] for name in remeasurements.PLACE):
+        now = decisions.unmeasured(catalog, run.id).get(review["number"])
+        if now is None or any(now[name] != review[name] for name in decisions.PLACE):
             return
         if "galaxies" in tables:
             partitions.keep_galaxies(catalog, task.store.record, tables["galaxies"])
-        remeasurements.add(catalog, review, measured, tables["members"])
+        decisions.add_remeasurement(catalog, review, measured, tables["members"])
         refresh_run(catalog, run, [review["number"]])

@@ -6,8 +6,14 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog import detections, remeasurements
-from astroclust.catalog.decisions import SAME_DETECTION_ARCMIN, Decision, standing
+from astroclust.catalog import detections
+from astroclust.catalog.decisions import (
+    PLACE,
+    SAME_DETECTION_ARCMIN,
+    Decision,
+    measured_at,
+    standing,
+)
 from astroclust.catalog.detections import Row
 from astroclust.catalog.runs import Run
 from astroclust.engine.reviewed.matching import same_candidate, same_detection
@@ -127,11 +133,11 @@ def _measured_again(db: Database, shown: Row, z: float | None) -> Row:
     """Where members are to be counted, and what has been measured there so far."""
     ra, dec = ("ra", "dec") if shown["center_ra"] is None else ("center_ra", "center_dec")
     z_counted = z or shown["z_richness"] or shown["z_phot"]
-    place = dict(zip(remeasurements.PLACE, (shown[ra], shown[dec], z_counted), strict=True))
+    place = dict(zip(PLACE, (shown[ra], shown[dec], z_counted), strict=True))
     # Until then, the spectra of the same cluster still hold, and those of another do not.
     same = z is None or not differ(_floats(shown, "z_spec")[0], z, MAX_DZ_SPECTRA)
     so_far = dict.fromkeys(OF_MEMBERS) | {key: shown[key] if same else None for key in OF_SPECTRA}
-    return place | so_far | remeasurements.measured_at(db, shown["run_id"], shown["number"], place)
+    return place | so_far | measured_at(db, shown["run_id"], shown["number"], place)
 
 
 def _merged(decisions: list[Decision]) -> Decision:
