@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 import uuid
@@ -9,7 +10,10 @@ import warnings
 from collections.abc import Callable, Collection, Generator, Sequence
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor, as_completed
 from contextlib import AbstractContextManager, closing
+from functools import lru_cache
 from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 from astroclust.errors import UsageError
 
@@ -146,10 +150,15 @@ def check_workers(workers: int | None) -> None:
 def limit_linear_algebra() -> AbstractContextManager[object]:
     """On one thread, it rounds the same way wherever a job runs. The limit starts at once."""
     import scipy.linalg  # noqa: F401 (only a library that is loaded can be limited)
-    from threadpoolctl import threadpool_limits
 
-    limit: AbstractContextManager[object] = threadpool_limits(1)
+    limit: AbstractContextManager[object] = _libraries(len(sys.modules)).limit(limits=1)
     return limit
+
+
+@lru_cache(1)
+def _libraries(n_modules: int) -> ThreadpoolController:
+    """The search takes longer than a small job, so it is repeated only after an import."""
+    return ThreadpoolController()
 
 
 def run_in_worker(work: Callable[[Job, int], Result], index: int, job: Job) -> tuple[int, Result]:

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -32,6 +33,12 @@ def pytest_configure(config):
         os.environ["XDG_CACHE_HOME"] = cache.name
         # The tests already use every core, so the libraries' own threads would only compete.
         os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
+
+def pytest_collection_finish():
+    """The libraries and tests are loaded for good, so the collector need not search them again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

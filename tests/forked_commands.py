@@ -23,6 +23,7 @@ LIBRARIES = (
     *("pyarrow.compute", "pyarrow.csv", "pyarrow.parquet", "sqlite_utils", "typer", "joblib"),
     *("matplotlib.figure", "matplotlib.backends.backend_agg", "jinja2", "rich.progress"),
     *("hpgeom", "numba", "pyvo", "requests", "sklearn.cluster", "speclite.filters"),
+    *("matplotlib.backends.backend_pdf", "platformdirs", "threadpoolctl"),
 )
 
 
@@ -70,6 +71,10 @@ def _load_libraries():
         importlib.import_module(name)
     # Numba loads most of itself when it first compiles.
     sys.modules["numba"].njit(lambda: 0)()
+    # And so does Typer, when it first reads a command's options.
+    app = sys.modules["typer"].Typer()
+    app.command()(lambda number=0: None)
+    app([], standalone_mode=False)
     gc.freeze()
     gc.enable()
 
