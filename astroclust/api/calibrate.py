@@ -6,7 +6,7 @@ from astroclust import defaults
 from astroclust.catalog import runs
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.engine.calibration import calibrate_run
-from astroclust.engine.purity import check_purity, purity_by_cut
+from astroclust.engine.verdicts import check_purity, purity_by_cut
 from astroclust.errors import UsageError
 from astroclust.method import Method
 from astroclust.progress import Progress, silent

@@ -12,16 +12,17 @@ from astroclust.catalog.runs import read_null_sample, read_null_summary
 from astroclust.catalog.staleness import later_inputs
 from astroclust.engine.calibration import calibrate_run
 from astroclust.engine.completeness.selection import judge_injections
-from astroclust.engine.purity import (
+from astroclust.engine.randoms import TooLittleSkyError
+from astroclust.engine.results import StoredRun
+from astroclust.engine.verdicts import (
     COMPARED,
+    RULES,
     assign_p_real,
     check_purity,
     false_share_in_words,
+    judge,
     purity_columns,
 )
-from astroclust.engine.randoms import TooLittleSkyError
-from astroclust.engine.results import StoredRun
-from astroclust.engine.verdicts import RULES, judge
 from astroclust.errors import UsageError
 from astroclust.progress import Progress, silent
 

@@ -10,7 +10,7 @@ from sqlite_utils import Database
 from astroclust.catalog import imports as history
 from astroclust.catalog import partitions, queries, runs, sky_maps, staleness, surveys
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
-from astroclust.engine.reviewed.refresh import refresh_all_runs
+from astroclust.engine.reviewed.standing import refresh_all_runs
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.ingest.spectra import match_spectra
 

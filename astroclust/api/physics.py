@@ -11,7 +11,7 @@ from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.catalog.queries import cluster_rows
 from astroclust.catalog.runs import chosen_runs
 from astroclust.column_table import RESULTS, describe
-from astroclust.engine.reviewed.refresh import refresh_all_runs
+from astroclust.engine.reviewed.standing import refresh_all_runs
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.exports.provenance import read_chosen
 from astroclust.science.mass_relations import RELATIONS

@@ -13,12 +13,11 @@ from astroclust.catalog.staleness import later_inputs
 from astroclust.columns import Columns, concatenate, take_rows
 from astroclust.engine.completeness.selection import judge_injections
 from astroclust.engine.driver import resumable_jobs
-from astroclust.engine.purity import assign_p_real
 from astroclust.engine.randoms import Randoms, measure_randoms
 from astroclust.engine.record import RunOptions, Setup, check_seed, keep_fits, set_up
 from astroclust.engine.results import StoredRun
 from astroclust.engine.spot_check import SpotCheck
-from astroclust.engine.verdicts import judge
+from astroclust.engine.verdicts import assign_p_real, judge
 from astroclust.errors import UsageError
 from astroclust.field import Positions
 from astroclust.method import Method

@@ -23,8 +23,8 @@ from astroclust.columns import Tables
 from astroclust.engine.jobs import Runner
 from astroclust.engine.record import RunOptions, Setup, keep_fits, run_record, set_up
 from astroclust.engine.results import StoredRun
-from astroclust.engine.reviewed.refresh import refresh_run
 from astroclust.engine.reviewed.remeasuring import measure_again
+from astroclust.engine.reviewed.standing import refresh_run
 from astroclust.field import Positions
 from astroclust.registry import library_versions
 from astroclust.run_kinds import RunKind

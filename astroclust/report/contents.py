@@ -13,7 +13,7 @@ from astroclust.catalog import runs
 from astroclust.catalog.runs import read_null_summary
 from astroclust.catalog.staleness import later_inputs
 from astroclust.column_table import STATUSES
-from astroclust.engine.purity import purity_by_cut
+from astroclust.engine.verdicts import purity_by_cut
 from astroclust.errors import UsageError
 from astroclust.reviews.sample import Sample
 from astroclust.science.accuracy import redshift_scores

@@ -12,9 +12,8 @@ from astroclust.catalog import decisions, detections, runs
 from astroclust.catalog.database import CatalogPath, open_catalog, writing
 from astroclust.catalog.decisions import Decision
 from astroclust.catalog.detections import Row
-from astroclust.engine.reviewed.refresh import refresh_run
 from astroclust.engine.reviewed.remeasuring import measure_again
-from astroclust.engine.reviewed.standing import decisions_by_number, numbers_decided_on
+from astroclust.engine.reviewed.standing import decisions_by_number, numbers_decided_on, refresh_run
 from astroclust.engine.reviewed.votes import VERDICTS, is_by, voter
 from astroclust.errors import UsageError
 from astroclust.sky import geometry

@@ -11,7 +11,7 @@ from astroclust import decisions, doubtful, review, undo_review
 from astroclust.api.physics import set_flux_band
 from astroclust.api.review import result_of
 from astroclust.catalog.database import open_catalog, writing
-from astroclust.engine.reviewed.refresh import refresh_all_runs
+from astroclust.engine.reviewed.standing import refresh_all_runs
 from review_tools import judged, result, run
 
 CLEAR = "=1+1"

@@ -10,8 +10,7 @@ from astroclust.catalog import runs
 from astroclust.catalog.queries import rows_of_run
 from astroclust.catalog.runs import read_null_sample, read_null_summary
 from astroclust.columns import Columns, take_rows
-from astroclust.engine.purity import COMPARED
-from astroclust.engine.verdicts import by_density
+from astroclust.engine.verdicts import COMPARED, by_density
 from astroclust.errors import AstroclustError
 from astroclust.science import significance
 from astroclust.science.accuracy import OUTLIER, nmad

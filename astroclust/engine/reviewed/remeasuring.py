@@ -17,8 +17,7 @@ from astroclust.catalog.detections import Row
 from astroclust.columns import Tables
 from astroclust.engine.measurement import COVERED_SHARE, Task, as_tables, covered_fraction
 from astroclust.engine.record import RunOptions, set_up
-from astroclust.engine.reviewed.refresh import refresh_run
-from astroclust.engine.reviewed.standing import OF_MEMBERS, OF_SPECTRA
+from astroclust.engine.reviewed.standing import OF_MEMBERS, OF_SPECTRA, refresh_run
 from astroclust.errors import AstroclustError
 from astroclust.field import Positions
 from astroclust.method import Method
