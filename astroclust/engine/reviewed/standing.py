@@ -1,4 +1,7 @@
-"""Which standing decisions apply to each result of a run, and what they come to there."""
+"""Which standing decisions apply to each result of a run, and what they come to there.
+
+A run is refreshed inside the transaction that changed its decisions or the known catalogs.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -12,11 +15,13 @@ from astroclust.catalog.decisions import (
     SAME_DETECTION_ARCMIN,
     Decision,
     measured_at,
+    replace_review,
     standing,
 )
 from astroclust.catalog.detections import Row
-from astroclust.catalog.runs import Run
-from astroclust.engine.reviewed.matching import same_candidate, same_detection
+from astroclust.catalog.physics import write_known_redshifts
+from astroclust.catalog.runs import Run, all_runs
+from astroclust.engine.reviewed.matching import match_run, same_candidate, same_detection
 from astroclust.engine.reviewed.votes import tally
 from astroclust.engine.velocities.members import weigh_spectra
 from astroclust.ingest.spectra import read_spectra
@@ -31,6 +36,24 @@ OF_MEMBERS = ("richness", "richness_err", "masked_fraction", "n_members")
 OF_SPECTRA = (
     *("n_spec", "z_spec", "z_spec_err", "sigma_v", "sigma_v_err", "z_spec_rival", "n_spec_rival"),
 )
+
+
+def refresh_run(db: Database, run: Run, numbers: Collection[int] | None = None) -> None:
+    """Apply the standing decisions and the known catalogs to these results, by default all."""
+    if numbers is None:
+        write_known_redshifts(db, run)
+    decided = decisions_by_number(db, run, numbers)
+    for number in decided if numbers is None else numbers:
+        review = resolve(db, run, number, decided[number]) if number in decided else None
+        replace_review(db, run.id, number, review)
+    detections.write_centrals(db, run.id, numbers)
+    # Matches come last, because they use the redshift and centre chosen in review.
+    match_run(db, run, numbers)
+
+
+def refresh_all_runs(db: Database) -> None:
+    for run in all_runs(db):
+        refresh_run(db, run)
 
 
 def numbers_decided_on(db: Database, run: Run, decisions: Sequence[Decision]) -> list[int | None]:
