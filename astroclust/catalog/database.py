@@ -140,21 +140,19 @@ def _check_file(db: Database, file: Path, *, create: bool) -> None:
 
 
 def _migrate(db: Database, file: Path) -> None:
-    migrations = Migrations("astroclust")
     steps = {f.name: f for f in files("astroclust.migrations").iterdir() if f.name.endswith(".sql")}
-    # Nearly every opening finds nothing to do, and a run opens the catalog for each tile.
-    ledger = Migrations.migrations_table
+    ledger, applied = Migrations.migrations_table, set()
     if db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [ledger]).fetchone():
-        applied = db.execute(f"SELECT name FROM {ledger} WHERE migration_set = 'astroclust'")
-        if {name for (name,) in applied} == steps.keys():
-            return
-    for name in sorted(steps):
-        migrations(name=name)(partial(_run_script, script=steps[name].read_text("utf-8")))  # type: ignore[type-var]
-    if any(step.name not in steps for step in migrations.applied(db)):
+        query = f"SELECT name FROM {ledger} WHERE migration_set = 'astroclust'"
+        applied = {name for (name,) in db.execute(query)}
+    if applied - steps.keys():
         raise AstroclustError(
             f"{file} was written by a newer version of astroclust. Upgrade astroclust to open it."
         )
-    if migrations.pending(db):
+    if applied != steps.keys():
+        migrations = Migrations("astroclust")
+        for name in sorted(steps):
+            migrations(name=name)(partial(_run_script, script=steps[name].read_text("utf-8")))  # type: ignore[type-var]
         # Larger pages than the usual 4 kB are filled sooner. It bears only on a new file.
         db.execute("PRAGMA page_size = 8192")
         with writing(db):

@@ -52,19 +52,15 @@ class StoredRun:
             return queries.result_cells(catalog, self.id, names)
 
 
-def read_results(
-    run: int | None = None, *, number: int | None = None, db: CatalogPath = None
-) -> "Table":
-    """The view `results` of a run, or its row `number`.
+def read_results(run: int | None = None, *, db: CatalogPath = None) -> "Table":
+    """The view `results` of a run.
 
-    Added are the central galaxy's photometry, the physical columns and, for a whole run, the
-    columns of the candidates' list and of the known clusters that they match.
+    Added are the central galaxy's photometry, the physical columns, and the columns of the
+    candidates' list and of the known clusters that they match.
     """
-    record, table = _read("results", "number", run, db, number=number)
+    record, table = _read("results", "number", run, db)
     with open_catalog(db) as catalog:
-        with_physics(catalog, record, table)
-        if number is None:
-            _add_listed_columns(catalog, table)
+        _add_listed_columns(catalog, with_physics(catalog, record, table))
     return table
 
 
