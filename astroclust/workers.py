@@ -88,12 +88,12 @@ class _Pace:
     """How long jobs take in this process, and how much of that time the cores are busy."""
 
     def __init__(self, cores: int, costs: Sequence[int]) -> None:
-        self.cores, self._costs = cores, costs
+        self.cores, self.costs = cores, costs
         # The wall clock, the CPU clock and the cost done so far: at the start and after each job.
         self._marks = [(time.monotonic(), time.process_time(), 0)]
 
     def add_job(self, index: int) -> None:
-        done = self._marks[-1][2] + self._costs[index]
+        done = self._marks[-1][2] + self.costs[index]
         self._marks.append((time.monotonic(), time.process_time(), done))
 
     def needs_processes(self, left: Collection[int]) -> bool:
@@ -109,7 +109,7 @@ class _Pace:
         if gain < _LEAST_GAIN * (now - then):
             return False
         # Small jobs cost more than their share, so the lesser of two measures is the safer.
-        by_cost = sum(self._costs[index] for index in left) / max(done - done_then, 1)
+        by_cost = sum(self.costs[index] for index in left) / max(done - done_then, 1)
         return gain * min(len(left) / n_jobs, by_cost) > _START_SECONDS
 
 
@@ -129,7 +129,10 @@ def _run_in_threads(
     def start_more() -> None:
         while waiting and len(running) < at_once and not pace.needs_processes(waiting):
             index = next(iter(waiting))
-            running[pool.submit(work, waiting.pop(index), pace.cores // at_once)] = index
+            # A job that is most of what is left would end alone, with the other cores idle.
+            left = sum(pace.costs[each] for each in (*waiting, *running.values()))
+            threads = pace.cores if 2 * pace.costs[index] > left else pace.cores // at_once
+            running[pool.submit(work, waiting.pop(index), threads)] = index
 
     with limit_linear_algebra(), ThreadPoolExecutor(at_once) as pool:
         start_more()

@@ -61,6 +61,7 @@ def compare(title, folder, candidates, *commands, cold=False, rounds=3):
     took = {name: np.median(seconds[name]) for name in PYTHONS}
     parts = [f"{name} {took[name]:.1f} s, {np.median(memory[name]):.0f} MB" for name in PYTHONS]
     print(f"{title}: {'; '.join(parts)}; {took['baseline'] / took['now']:.2f} times as fast")
+    return took
 
 
 def compare_in_python(title, folder, candidates):
@@ -93,6 +94,17 @@ def sdss(folder):
     )
 
 
+def further(folder):
+    """What each position adds, between 10,000 and 110,000 of them."""
+    catalogs(folder, SDSS / "galaxies.csv.gz", "sdss")
+    galaxies, took = Table.read(SDSS / "galaxies.csv.gz", format="ascii.csv"), []
+    for count in (10_000, 110_000):
+        field_positions(galaxies, count, seed=0).write(folder / f"{count}.csv")
+        took.append(compare(f"{count:,} positions", folder, folder / f"{count}.csv", "cluster"))
+    before, now = ((took[1][name] - took[0][name]) / 100 for name in PYTHONS)
+    print(f"each further: {before:.3f} ms to {now:.3f} ms; {before / now:.2f} times as fast")
+
+
 def simulated(folder, area_deg2, cases):
     # Simulated in a process of its own, whose memory the timed commands would otherwise inherit.
     script = (
@@ -110,6 +122,7 @@ def simulated(folder, area_deg2, cases):
 
 CASES = {
     "sdss": sdss,
+    "further": further,
     "10": lambda folder: simulated(folder, 10, [("cluster", "confirm"), ("search",), ("train",)]),
     "270": lambda folder: simulated(folder, 270, [("cluster", "confirm")]),
 }

@@ -42,16 +42,14 @@ class Checkpoints:
             connection.execute("DELETE FROM jobs")
             connection.execute("DELETE FROM job_tables")
 
-    def load(
-        self, key: str, names: Collection[str] | None = None, columns: Collection[str] | None = None
-    ) -> dict[str, Columns]:
+    def load(self, key: str, names: Collection[str] | None = None) -> dict[str, Columns]:
         with _using(self.path):
             rows = self._connection.execute(
                 "SELECT name, content FROM job_tables WHERE key = ?1 "
                 "AND (?2 = 'null' OR name IN (SELECT value FROM json_each(?2))) ORDER BY rowid",
                 [key, json.dumps(None if names is None else list(names))],
             )
-            return {name: _decode(content, columns) for name, content in rows.fetchall()}
+            return {name: _decode(content) for name, content in rows.fetchall()}
 
 
 def checkpoints_path(catalog: Path, key: str) -> Path:
@@ -133,13 +131,12 @@ def _encode(columns: Mapping[str, np.ndarray]) -> bytes:
     return buffer.getvalue()
 
 
-def _decode(content: bytes, wanted: Collection[str] | None) -> Columns:
+def _decode(content: bytes) -> Columns:
     columns = {}
     with np.load(io.BytesIO(content), allow_pickle=False) as archive:
-        for label in archive:
+        for label, values in archive.items():
             form, _, name = label.partition(" ")
-            if wanted is None or name in wanted:
-                columns[name] = archive[label]
-                if form == "json":
-                    columns[name] = np.array(json.loads(columns[name].tobytes()), object)
+            if form == "json":
+                values = np.array(json.loads(values.tobytes()), object)
+            columns[name] = values
     return columns

@@ -68,10 +68,14 @@ def add_run(db: Database, record: Mapping[str, Any]) -> Run:
 
 
 def add_rows(db: Database, run_id: int, tables: Mapping[str, ReadColumns]) -> None:
-    """Add a run's rows to each of the named tables."""
+    """Add a run's rows to each of the named tables. A column of NaN needs no writing."""
     for table, columns in tables.items():
-        if columns:
-            insert_columns(db, table, {"run_id": run_id, **columns})
+        if known := {name: values for name, values in columns.items() if _any_known(values)}:
+            insert_columns(db, table, {"run_id": run_id, **known})
+
+
+def _any_known(values: np.ndarray) -> bool:
+    return np.asarray(values).dtype.kind != "f" or not np.isnan(values).all()
 
 
 def all_runs(db: Database) -> list[Run]:

@@ -22,11 +22,10 @@ from astroclust.ingest.rows import position_names
 from astroclust.method import Detections, Method
 from astroclust.run_kinds import CLUSTER
 from astroclust.science.redshifts import differ
-from astroclust.sky import geometry, pixels
+from astroclust.sky import geometry
 
 # A position this near a stored candidate is that candidate: it allows for four decimals.
 _SAME_PLACE_ARCSEC = 1.0
-_CLAIMED = ("number", "peak", "is_member", "ra", "dec", "separation_arcmin")
 
 
 def plan_cluster(
@@ -90,8 +89,7 @@ def _measure(names: np.ndarray, positions: Positions, setup: Setup, runner: Runn
 def _rows(parts: Parts, names: np.ndarray) -> Iterator[Tables]:
     # In a dense list the claims take long to settle, so that is done while the rest is stored.
     with ThreadPoolExecutor(1) as pool:
-        claims = claims_in(parts.only("members", columns=_CLAIMED))
-        owner = pool.submit(better_claim, claims, len(names))
+        owner = pool.submit(better_claim, list(parts.only("claims")), len(names))
         yield from parts.only("members", "peaks", "curves", "galaxies")
     detections = join_tables(parts.only("detections"))["detections"]
     detections["shares_members_with"] = np.append(names, [None])[owner.result()]
@@ -165,26 +163,12 @@ def _centers_at(found: Detections, z: np.ndarray) -> np.ndarray:
     return centers
 
 
-def claims_in(parts: Iterable[Tables]) -> Columns:
-    """The members of each result's first peak, as `better_claim` needs them."""
-    claims = []
-    for members in (part["members"] for part in parts if part):
-        rows = (members["is_member"] > 0) & (members["peak"] == 1)
-        claims.append(
-            {
-                "candidate": members["number"][rows],
-                "galaxy": pixels.pixel_of(members["ra"][rows], members["dec"][rows]),
-                "separation": members["separation_arcmin"][rows],
-            }
-        )
-    return concatenate(claims)
-
-
-def better_claim(claims: Columns, n_candidates: int) -> np.ndarray:
+def better_claim(parts: Iterable[Tables], n_candidates: int) -> np.ndarray:
     """For each result, the one that has the better claim to its members, or -1."""
+    claims = concatenate([part.get("claims", {}) for part in parts])
     if not claims or np.diff(np.sort(claims["galaxy"])).all():
         return np.full(n_candidates, -1)
     # Imported here, since it loads the compiler.
     from astroclust.science.neighbours import borrowed_from
 
-    return borrowed_from(**claims, n_candidates=n_candidates)
+    return borrowed_from(claims["number"], claims["galaxy"], claims["separation"], n_candidates)

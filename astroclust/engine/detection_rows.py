@@ -17,7 +17,7 @@ from astroclust.method import MEMBER_PROBABILITY, Detections, Method
 from astroclust.photometry import brightness
 from astroclust.science.redshifts import differ
 from astroclust.science.repeats import MATCH_ARCSEC
-from astroclust.sky import geometry
+from astroclust.sky import geometry, pixels
 
 _COUNTED = ("richness", "richness_err", "masked_fraction")
 #: Where the spectra give no redshift, a galaxy that has one keeps this share of its probability.
@@ -35,7 +35,8 @@ def describe(
     """Rows for the catalog. Tables other than `detections` say whose they are in `position`.
 
     Members have their `row` in the tile, which is -1 for a spectrum with no photometry.
-    Given the `method`, they are counted again at the redshift of the spectra.
+    Given the `method`, they are counted again at the redshift of the spectra. The table `claims`
+    is not stored: it shows which results share their members.
     """
     values, members, n = dict(found.values), _checked_members(found), len(positions)
     values |= _centers(tile, values, members)
@@ -59,6 +60,11 @@ def describe(
     del members["spectrum"]
 
     firm = (members["is_member"] > 0) & (members["peak"] == 1)
+    claims = {
+        "position": members["position"][firm],
+        "galaxy": pixels.pixel_of(members["ra"][firm], members["dec"][firm]),
+        "separation": members["separation_arcmin"][firm],
+    }
     values["n_members"] = np.bincount(members["position"][firm], minlength=n)
     firm &= np.isfinite(members["z_spec"])
     values["n_spec"] = np.bincount(members["position"][firm], minlength=n)
@@ -70,7 +76,7 @@ def describe(
     values["center_offset_kpc"] = offset * tile.cosmology.kpc_per_arcmin(z_best)
     if found.details is not None:
         values["details"] = np.array([to_json(d) if d else None for d in found.details], object)
-    tables = {"detections": values, "members": members}
+    tables = {"detections": values, "members": members, "claims": claims}
     if found.peaks is not None:
         tables["peaks"] = dict(found.peaks)
     if found.curves is not None:

@@ -3,7 +3,7 @@
 import logging
 import pickle
 import uuid
-from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -38,10 +38,10 @@ class Parts:
     def __iter__(self) -> Iterator[Tables]:
         return chain(map(self.checkpoints.load, self.keys), self.ready)
 
-    def only(self, *names: str, columns: Collection[str] | None = None) -> Iterator[Tables]:
-        """Each result with just these tables. Given `columns`, no others are read from disk."""
+    def only(self, *names: str) -> Iterator[Tables]:
+        """Each result with just these tables."""
         for key in self.keys:
-            yield self.checkpoints.load(key, names, columns)
+            yield self.checkpoints.load(key, names)
         for tables in self.ready:
             yield {name: dict(tables[name]) for name in names if name in tables}
 

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from astroclust.columns import Columns, Tables, concatenate, take_rows, unread
-from astroclust.engine.candidate_run import better_claim, claims_in
+from astroclust.engine.candidate_run import better_claim
 from astroclust.engine.driver import Findings, Plan
 from astroclust.engine.jobs import Parts, Runner
 from astroclust.engine.measurement import COVERED_SHARE, Task, as_tables, covered_fraction
@@ -159,8 +159,7 @@ def _without_duplicates(
     every = np.arange(sum(counts))
     if not found:
         return found, every
-    claims = claims_in(_renumbered(parts.only("members"), first_numbers, every))
-    owner = better_claim(claims, len(every))
+    owner = better_claim(_renumbered(parts.only("claims"), first_numbers, every), len(every))
     tile = np.repeat(np.arange(len(counts)), counts)
     stays = (owner < 0) | (tile[owner] == tile)
     number = np.where(stays, np.cumsum(stays) - 1, -1)
