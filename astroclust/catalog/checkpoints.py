@@ -44,12 +44,13 @@ class Checkpoints:
 
     def load(self, key: str, names: Collection[str] | None = None) -> dict[str, Columns]:
         with _using(self.path):
-            rows = self._connection.execute(
-                "SELECT name, content FROM job_tables WHERE key = ?1 "
-                "AND (?2 = 'null' OR name IN (SELECT value FROM json_each(?2))) ORDER BY rowid",
-                [key, json.dumps(None if names is None else list(names))],
-            )
-            return {name: _decode(content) for name, content in rows.fetchall()}
+            query = "SELECT rowid, name FROM job_tables WHERE key = ? ORDER BY rowid"
+            tables = {}
+            for row, name in self._connection.execute(query, [key]).fetchall():
+                if names is None or name in names:
+                    with self._connection.blobopen("job_tables", "content", row) as blob:
+                        tables[name] = _decode(blob.read())
+            return tables
 
 
 def checkpoints_path(catalog: Path, key: str) -> Path:
