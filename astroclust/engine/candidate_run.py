@@ -49,7 +49,7 @@ def plan_cluster(
         if np.isnan(z).all():
             raise UsageError("--fix-redshift needs candidates that have a z_known.")
         asked["fix_redshift"] = True
-        measured = _PositionsWithRedshifts(**vars(positions), z_richness=z)
+        measured = _PositionsWithRedshifts(**vars(positions), z_fixed=z)
     return Plan(CLUSTER, partial(_measure, candidates["name"], measured), positions, asked)
 
 
@@ -80,8 +80,8 @@ def _measure(names: np.ndarray, positions: Positions, setup: Setup, runner: Runn
         if type(task.method).remeasure is Method.remeasure:
             raise UsageError(f"The method {task.method_name!r} cannot measure at a given redshift.")
         task = replace(task, method=cast(Method, _AtKnownRedshifts(task.method)))
-        if free := np.isnan(positions.z_richness).sum():
-            notes.append(f"{free:,} candidates have no z_known, and were measured at z_phot.")
+        if free := np.isnan(positions.z_fixed).sum():
+            notes.append(f"{free:,} candidates have no z_known, and were measured as usual.")
     parts = measure_by_tile(task, positions, runner, title="Candidates")
     return Findings({}, _rows(parts, names), meta={"notes": notes} if notes else {})
 
@@ -92,15 +92,17 @@ def _rows(parts: Parts, names: np.ndarray) -> Iterator[Tables]:
         owner = pool.submit(better_claim, list(parts.only("claims")), len(names))
         yield from parts.only("members", "peaks", "curves", "galaxies")
     detections = join_tables(parts.only("detections"))["detections"]
+    if (z := detections.pop("z_fixed", None)) is not None:
+        detections["z_richness"] = np.where(np.isnan(z), detections.get("z_richness", z), z)
     detections["shares_members_with"] = np.append(names, [None])[owner.result()]
     yield {"detections": detections | {"candidate": names}}
 
 
 @dataclass(frozen=True)
 class _PositionsWithRedshifts(Positions):
-    """Like the other fields, the redshift is stored with each detection."""
+    """Like the other fields, the redshift comes back with each detection."""
 
-    z_richness: np.ndarray
+    z_fixed: np.ndarray
 
     def __getitem__(self, rows: np.ndarray | slice) -> "_PositionsWithRedshifts":
         return _PositionsWithRedshifts(**take_rows(vars(self), rows))
@@ -121,11 +123,11 @@ class _AtKnownRedshifts:
 
     def detect_many(self, tile: Tile, positions: _PositionsWithRedshifts) -> Detections:
         found = checked_values(self.method.detect_many(tile, positions), len(positions))
-        rows = np.flatnonzero(np.isfinite(positions.z_richness))
+        rows = np.flatnonzero(np.isfinite(positions.z_fixed))
         if not len(rows):
             return found
-        z, unknown = positions.z_richness[rows], np.full(len(rows), np.nan)
-        ra, dec = (values[rows] for values in _centers_at(found, positions.z_richness))
+        z, unknown = positions.z_fixed[rows], np.full(len(rows), np.nan)
+        ra, dec = (values[rows] for values in _centers_at(found, positions.z_fixed))
         centers = Positions(
             np.where(np.isnan(ra), positions.ra[rows], ra),
             np.where(np.isnan(ra), positions.dec[rows], dec),

@@ -133,7 +133,7 @@ def _counted_at_z_spec(
 ) -> Columns:
     """The members, with richness and members counted again where spectra give the redshift."""
     # What has no score was measured at a redshift that was held fixed, and stays there.
-    is_held = np.isfinite(vars(positions).get("z_richness", np.nan)) | (
+    is_held = np.isfinite(vars(positions).get("z_fixed", np.nan)) | (
         np.isnan(values["score"]) & np.isfinite(values["z_phot"])
     )
     rows = np.flatnonzero(np.isfinite(values["z_spec"]) & ~is_held)
