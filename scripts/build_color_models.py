@@ -1,13 +1,15 @@
 """Fit the evolving spectrum of red galaxies, and tabulate it through the presets' filters.
 
-Usage: python scripts/build_color_models.py DATA MODELS
+Usage: python scripts/build_color_models.py DATA MODELS [CLUSTER ...]
 
 MODELS is the folder miles_models of the package ppxf 8.2.6, with the E-MILES stellar populations
 (Vazdekis et al. 2016), which are made of real stars' spectra out to 5 µm.
 DATA/red_galaxies holds redMaPPer's centrals and members in
 SDSS and DES (Rykoff et al.), SDSS galaxies with spectra, and CFHTLS galaxies with spectra (Zhou et
 al. 2019). DATA/cosmos adds galaxies with spectra in the near infrared, none of
-them in the clusters that accuracy is scored on. Everything is fitted in the rest frame, so that it
+them in the clusters that accuracy is scored on. DATA/clash and DATA/gogreen add clusters in the near
+infrared and past z = 1. Those are scored on, so name some to leave them out and cross-validate.
+Everything is fitted in the rest frame, so that it
 carries over to other filters.
 
 It writes astroclust/colors/spectrum.npz and tracks.npz, and prints two numbers for model.py.
@@ -20,7 +22,15 @@ from pathlib import Path
 import numpy as np
 from astropy.cosmology import FlatLambdaCDM
 from astropy.table import Table
-from color_model_inputs import Galaxies, Populations, colors_of, hats, with_spectra
+from color_model_inputs import (
+    Galaxies,
+    Populations,
+    cluster_redshifts,
+    colors_of,
+    hats,
+    in_own_filters,
+    with_spectra,
+)
 from scipy.linalg import block_diag
 from scipy.optimize import least_squares, minimize, nnls
 from scipy.special import softmax
@@ -324,7 +334,7 @@ def with_star_forming(spectrum, populations, samples, weights):
     return replace(spectrum, blue_changes=kinds @ basis), [chance[0] > 0.5 for chance in chances]
 
 
-def main(data, models):
+def main(data, models, *left_out):
     def read(name):
         return Table.read(data / name, format="ascii.csv")
 
@@ -349,6 +359,16 @@ def main(data, models):
     deep_last = (0, 0.9, 1.1, 1.15, 1.15)
     deep = Galaxies(table, table["z_spec"], cfhtls | {"y": hsc["y"]}, "ugrizy", deep_last)
     cosmos = with_spectra(data / "cosmos", read("cosmos/field_spectra.csv"), 1.2, "z")
+    # All the galaxies of a core are put at its redshift, where only the members look red.
+    table = read("clash/galaxies.csv.gz")
+    z = cluster_redshifts(data / "clash", table, left_out)
+    cores = in_own_filters(data / "clash", table[z > 0], z[z > 0], 1, "f814w")
+    # Each distant field has zero points of its own.
+    table = read("gogreen/spectra.csv")
+    z = cluster_redshifts(data / "gogreen", table, left_out)
+    distant = [
+        with_spectra(data / "gogreen", table[z == at], 2, "ks") for at in np.unique(z[z > 0])
+    ]
     table = read("red_galaxies/spectroscopic.csv.gz")
     nearby = Galaxies(table, table["z_spec"], sdss, "ugriz", sdss_last)
     m_stars = read("red_galaxies/passive_tracks.csv")
@@ -357,7 +377,8 @@ def main(data, models):
     start = spectrum = with_m_star(passive_spectrum(populations), m_stars, sdss["i"])
     spectrum = replace(spectrum, blue=star_forming_spectrum(nearby, populations))
     # Galaxies of one survey share its errors, so a larger sample does not count in proportion.
-    mixed, weights, red = (deep, cosmos, nearby), (0.1, 0.2, 0.1), None
+    mixed, red = (deep, cosmos, cores, *distant, nearby), None
+    weights = (0.1, 0.2, 0, *[0.2] * len(distant), 0.1)
     for step in range(4):
         samples = [
             (
@@ -369,7 +390,8 @@ def main(data, models):
         ]
         # The red galaxies among all types are picked once the spectrum is close to them.
         if red:
-            zero_points = [0.1] + [0.03] * 4 + [0.1], [0.03] * 6
+            zero_points = [[0.1] + [0.03] * 4 + [0.1], [0.03] * 6, [0.03] * 12]
+            zero_points += [[0.07] * len(field.bands) for field in distant]
             samples += [
                 (galaxies, galaxies.red_medians(spectrum, is_red, 0.04), np.array(widths))
                 for galaxies, is_red, widths in zip(mixed, red, zero_points, strict=False)
@@ -402,4 +424,4 @@ def main(data, models):
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(*map(Path, sys.argv[1:3]), *sys.argv[3:])

@@ -100,7 +100,7 @@ class Galaxies:
         """The same for the bright red galaxies among all types, which are taken as satellites."""
         red = red & (self.dmag_star(self.tracks(spectrum)) < 1.2)
         residual = np.where(red[:, None], self.satellite_residuals(spectrum), np.nan)
-        return self.binned(residual, half_width, fewest=8)
+        return self.binned(residual, half_width, fewest=5)
 
     def binned(self, residual, half_width, fewest):
         medians = np.zeros((len(Z), len(self.last)))
@@ -116,12 +116,25 @@ class Galaxies:
         return medians, errors * np.sqrt(2 * half_width / (Z[1] - Z[0]))
 
 
+def in_own_filters(folder, table, z, last, reference):
+    """Galaxies of a set that comes with its curves, in the bands that most of them have."""
+    curves = {path.stem: read_band(path) for path in (folder / "filters").iterdir()}
+    bands = [band for band in curves if np.ma.count(table[f"mag_{band}"]) > len(table) / 2]
+    bands.sort(key=lambda band: curves[band].wavelength)
+    return Galaxies(table, z, curves, bands, np.full(len(bands) - 1, last), reference)
+
+
+def cluster_redshifts(folder, table, left_out):
+    """In a set of pointed fields, the redshift of each row's cluster; NaN if that is left out."""
+    clusters = Table.read(folder / "truth.csv")
+    z = np.where(np.isin(clusters["name"], left_out), np.nan, clusters["z_true"])
+    places = table["ra"], table["dec"], clusters["ra"], clusters["dec"]
+    return z[geometry.nearest_within(*places, 30)]
+
+
 def with_spectra(folder, spectra, last, reference):
     """The galaxies of a set that have one of these spectra."""
     table = Table.read(folder / "galaxies.csv.gz", format="ascii.csv")
     row = geometry.nearest_within(spectra["ra"], spectra["dec"], table["ra"], table["dec"], 1 / 60)
     kept = (row >= 0) & (spectra["z_spec"] > 0.05) & (spectra["z_spec"] < Z[-1])
-    curves = {path.stem: read_band(path) for path in (folder / "filters").iterdir()}
-    bands = sorted(curves, key=lambda band: curves[band].wavelength)
-    last = np.full(len(bands) - 1, last)
-    return Galaxies(table[row[kept]], spectra["z_spec"][kept], curves, bands, last, reference)
+    return in_own_filters(folder, table[row[kept]], spectra["z_spec"][kept], last, reference)

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from astroclust.colors.model import MOST_BANDS, ColorModel, model_from_curves
-from astroclust.columns import ReadColumns
+from astroclust.columns import ReadColumns, concatenate, take_rows
 from astroclust.errors import AstroclustError
 from astroclust.photometry import FILTERS, Filters, filters_named
+from astroclust.sky.limits import cut_column
 from astroclust.survey import Survey
 
 # Total magnitudes that are fainter than a band's by this much cannot be of that band.
@@ -15,6 +16,8 @@ _FAINTER_TOTAL_MAG = 0.15
 # They are of another band than the reference if they scatter about it by less than this share.
 _CLOSER_SCATTER = 0.5
 _FEWEST_GALAXIES = 10
+# So many galaxies show where the counts end.
+_FEWEST_FOR_A_CUT = 500
 
 
 def model_of(survey: Survey) -> ColorModel:
@@ -45,7 +48,23 @@ def model_of(survey: Survey) -> ColorModel:
             f"The survey {survey.name!r} has {len(bands)} bands with curves, and a model takes up "
             f"to {MOST_BANDS}. Import it afresh, with --column mag_BAND=none for the least useful."
         )
-    return with_total_band(model_from_curves(filters, bands), survey)
+    model = model_from_curves(filters, bands)
+    cut = "" if "mag_total" in survey.columns else _cut_band(survey, model.bands)
+    # A catalog is chosen in a redder band to reach clusters that are dim in the usual one.
+    if cut in model.bands[model.bands.index(model.reference_band) + 1 :]:
+        model = model_from_curves(replace(filters, total_band=cut), bands)
+    return with_total_band(model, survey)
+
+
+def _cut_band(survey: Survey, bands: tuple[str, ...]) -> str:
+    """The band that the catalog was cut in, or "" if it has too few galaxies to tell."""
+    key = f"cut band of {','.join(bands)}"
+    if key not in survey.cache:
+        parts = [take_rows(patch.tile.columns, patch.own) for patch in survey.sample().patches]
+        mags = {k: v for k, v in concatenate(parts).items() if k.removeprefix("mag_") in bands}
+        enough = any(np.isfinite(mag).sum() >= _FEWEST_FOR_A_CUT for mag in mags.values())
+        survey.cache[key] = cut_column(mags).removeprefix("mag_") if enough else ""
+    return str(survey.cache[key])
 
 
 def filters_like(bands: tuple[str, ...]) -> Filters:

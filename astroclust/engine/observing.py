@@ -10,6 +10,7 @@ from astroclust.errors import AstroclustError
 from astroclust.field import Tile
 from astroclust.photometry import bands_in
 from astroclust.sky import geometry
+from astroclust.sky.limits import LIMIT_QUANTILE, beyond_noise, cut_column, faint_limit_on_plane
 
 _MAG_PER_LN_FLUX = 2.5 / np.log(10)
 _FEWEST_GALAXIES = 200
@@ -22,10 +23,6 @@ _PHOTO_Z_OUTLIERS = 0.03
 # The counts are taken as complete over this range, in mag above their peak.
 _COMPLETE_RANGE = (0.5, 2.5)
 _COUNT_STEP_MAG = 0.1
-# The local limit is this quantile of so many neighbours. Chance alone moves it by so many mag.
-_LIMIT_QUANTILE = 0.9
-_LIMIT_NEIGHBOURS = 100
-_LIMIT_NOISE_MAG = 0.08
 
 
 @dataclass(frozen=True)
@@ -38,7 +35,7 @@ class Observing:
     #: The band of `mag_total`, and how much fainter the bands' magnitudes are than total ones.
     total_band: str
     aperture_mag: float
-    #: The column that the survey is cut in, and its `_LIMIT_QUANTILE`.
+    #: The column that the survey is cut in, and its `LIMIT_QUANTILE`.
     cut_column: str
     limit_mag: float
     #: Magnitudes in that column, and the share of galaxies that the survey holds at each.
@@ -48,17 +45,11 @@ class Observing:
 
     @classmethod
     def of(cls, sample: ReadColumns, model: ColorModel) -> "Observing":
-        known = {
-            name: values[np.isfinite(values)]
-            for name, values in sample.items()
-            if name.startswith("mag_") and not name.endswith("_err")
-        }
-        reference = known[f"mag_{model.reference_band}"]
+        reference = sample[f"mag_{model.reference_band}"]
+        reference = reference[np.isfinite(reference)]
         if len(reference) < _FEWEST_GALAXIES:
             raise AstroclustError("The survey has too few galaxies to tell its errors and limit.")
-        # The counts end most sharply in the band that the survey was cut in.
-        usual = [name for name, values in known.items() if len(values) > 0.9 * len(reference)]
-        cut = min(usual, key=lambda name: np.ptp(np.quantile(known[name], [0.8, 0.99])))
+        cut = cut_column(sample)
         band = model.total_band or model.reference_band
         curves = {
             each: _error_curve(sample[f"mag_{each}"], sample[f"mag_{each}_err"])
@@ -71,8 +62,8 @@ class Observing:
             total_band=band,
             aperture_mag=_median(sample[f"mag_{band}"] - sample.get("mag_total", np.nan)),
             cut_column=cut,
-            limit_mag=float(np.quantile(known[cut], _LIMIT_QUANTILE)),
-            detected=_detected_share(known[cut]),
+            limit_mag=float(np.nanquantile(sample[cut], LIMIT_QUANTILE)),
+            detected=_detected_share(sample[cut][np.isfinite(sample[cut])]),
             faintest_mag=float(np.quantile(reference, 0.995)),
         )
 
@@ -142,18 +133,10 @@ class Observing:
 
     def _extra_depth(self, tile: Tile, places: np.ndarray) -> np.ndarray:
         """How much further than usual the galaxies go at each place, in mag."""
-        extra = np.nan_to_num(local_limit_mag(tile, self.cut_column, places) - self.limit_mag)
-        return np.asarray(extra - extra.clip(-_LIMIT_NOISE_MAG, _LIMIT_NOISE_MAG))
-
-
-def local_limit_mag(tile: Tile, column: str, places: np.ndarray) -> np.ndarray:
-    """Nearly the faintest magnitude round each place, east + i north; NaN with few galaxies."""
-    mag = tile.columns.get(column, np.empty(0))
-    rows = np.flatnonzero(np.isfinite(mag))
-    if len(rows) < _LIMIT_NEIGHBOURS:
-        return np.full(len(places), np.nan)
-    near = mag[_nearest(tile, rows, places, _LIMIT_NEIGHBOURS)]
-    return np.asarray(np.quantile(near, _LIMIT_QUANTILE, axis=1))
+        mag = tile.columns[self.cut_column]
+        limit, noise = faint_limit_on_plane(tile.plane_tree, mag, places.real, places.imag)
+        # No real cluster is here to move the limit, which halves its noise.
+        return beyond_noise(limit - self.limit_mag, noise / 2)
 
 
 def _median(values: np.ndarray) -> float:

@@ -11,7 +11,6 @@ from astroclust.engine.candidate_run import better_claim
 from astroclust.engine.driver import Findings, Plan
 from astroclust.engine.jobs import Parts, Runner
 from astroclust.engine.measurement import COVERED_SHARE, Task, as_tables, covered_fraction
-from astroclust.engine.observing import local_limit_mag
 from astroclust.engine.plugin_output import checked_search
 from astroclust.engine.record import Setup
 from astroclust.engine.sampling import covered_area_arcmin2
@@ -24,6 +23,7 @@ from astroclust.run_kinds import SEARCH
 from astroclust.science.depth import local_depth_mag
 from astroclust.science.significance import false_detection_rate
 from astroclust.sky import pixels
+from astroclust.sky.limits import faint_limit_on_plane
 
 #: Clusters just over a tile's border take galaxies from those inside it, and need their own.
 EXTRA_MARGIN_ARCMIN = 5.0
@@ -127,9 +127,9 @@ def _shuffled(tile: Tile, rng: np.random.Generator) -> Tile:
     _, first, pixel = np.unique(pixel, return_index=True, return_inverse=True)
     east, north = (offsets[first] for offsets in tile.offsets_arcmin)
     # Depth shows in the errors, in where the catalog ends, or in both.
-    column = f"mag_{reference_band(tile.columns)}"
-    signs = [local_depth_mag(tile, east, north), local_limit_mag(tile, column, east + 1j * north)]
-    depth = np.nansum(signs, axis=0)[pixel]
+    mag = tile.columns.get(f"mag_{reference_band(tile.columns)}", np.full(len(tile), np.nan))
+    limit = faint_limit_on_plane(tile.plane_tree, mag, east, north)[0]
+    depth = np.nansum([local_depth_mag(tile, east, north), limit], axis=0)[pixel]
     # Two rankings by depth, each blurred by chance, pair the galaxies off.
     takers, givers = np.argsort(rng.normal(depth, _LIKE_DEPTH_MAG, (2, len(tile))))
     order = np.empty(len(tile), int)

@@ -12,7 +12,7 @@ import numpy as np
 from astroclust.columns import Columns, ReadColumns
 from astroclust.photometry import bands_in, reference_band
 from astroclust.sky import pixels
-from astroclust.sky.limits import LIMIT_QUANTILE, faint_limit
+from astroclust.sky.limits import LIMIT_QUANTILE, beyond_noise, faint_limit
 
 # Errors grow by this many dex a magnitude: less than a star's 0.4, as faint galaxies are smaller.
 _DEX_PER_MAG = 0.3
@@ -110,8 +110,7 @@ def _deeper_mag(columns: ReadColumns, band: str, usual_limit: float) -> np.ndarr
     limit, noise = faint_limit(
         ra, dec, columns[f"mag_{band}"], *pixels.position_of(nodes, _LIMIT_ORDER)
     )
-    deeper = np.nan_to_num(limit - usual_limit)
-    return (deeper - deeper.clip(-noise, noise))[node]
+    return beyond_noise(limit - usual_limit, noise)[node]
 
 
 def _deconvolve(mags: np.ndarray, growth: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """How faint a catalog's galaxies go, from place to place."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,7 +10,7 @@ from astroclust.sky import geometry
 if TYPE_CHECKING:
     from scipy.spatial import KDTree
 
-__all__ = ["LIMIT_QUANTILE", "faint_limit", "faint_limit_on_plane"]
+__all__ = ["LIMIT_QUANTILE", "beyond_noise", "cut_column", "faint_limit", "faint_limit_on_plane"]
 
 #: The quantile of the magnitudes that follows a catalog's limit. It is high, so that a cluster's
 #: bright galaxies hardly move it.
@@ -56,6 +57,22 @@ def faint_limit_on_plane(
     if usable.sum() < _USABLE_SHARE * len(mag):
         tree, mag = geometry.quick_tree(tree.data[usable]), mag[usable]
     return _limit(tree, mag, np.column_stack([east, north]), _REACH_ARCMIN)
+
+
+def beyond_noise(deeper: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The part of a limit less the usual one that chance cannot explain; 0 for NaN."""
+    return np.nan_to_num(deeper - deeper.clip(-noise, noise))
+
+
+def cut_column(columns: Mapping[str, np.ndarray]) -> str:
+    """The magnitude that a catalog was cut in: nearly all have it, and its counts end sharply."""
+    known = {
+        name: values[np.isfinite(values)]
+        for name, values in columns.items()
+        if name.startswith("mag_") and not name.endswith("_err")
+    }
+    usual = [name for name in known if len(known[name]) > 0.9 * max(map(len, known.values()))]
+    return min(usual, key=lambda name: np.ptp(np.quantile(known[name], [0.8, 0.99])))
 
 
 def _limit(

@@ -11,7 +11,7 @@ from astroclust import Tile
 from astroclust.colors import ColorModel
 from astroclust.method import ReadColumns
 from astroclust.sky import geometry
-from astroclust.sky.limits import LIMIT_QUANTILE
+from astroclust.sky.limits import LIMIT_QUANTILE, beyond_noise, faint_limit_on_plane
 from astroclust.survey import Patch
 
 #: The magnitudes at which everything is tabulated.
@@ -27,17 +27,18 @@ _NO_ERROR = 8.0
 _WITNESSES = 10
 # A blank is a fault where the other bands suggest a source this many magnitudes above the limit.
 _FAULT_MAG = 3.0
-# Depth and colours are averaged over so many galaxies, round one galaxy in so many.
-_NEIGHBOURS = 100
+# Depth and colours are measured round one galaxy in so many, or round all if that gives too few.
 _ANCHOR_STRIDE = 50
+_FEWEST_ANCHORS = 10
+# Colours are averaged over so many galaxies, thinned so that they cover this much sky. On less, a
+# cluster's own red galaxies would pass for an error of the photometry.
+_NEIGHBOURS = 100
+_LEAST_SKY_ARCMIN2 = 80.0
 # No neighbour is further than this, in arcmin.
 _NEIGHBOUR_ARCMIN = 30.0
-# Chance and clusters move the limit of `_NEIGHBOURS` galaxies by up to this, in magnitudes.
-_LIMIT_NOISE_MAG = 0.15
 # On clean sky, clustering raises the variance of a local mean colour by up to this factor (SDSS,
-# DES and COSMOS give 2-5.5). It grows where the galaxies are denser than this many per arcmin².
+# DES and COSMOS give 2-5.5).
 _CLUMPING = 6.0
-_DENSE = 15.0
 # Departures from the usual colour are clipped at this many magnitudes.
 _LARGEST_RESIDUAL = 0.8
 
@@ -148,6 +149,8 @@ class Reader:
     mapped_depth: np.ndarray
     #: The usual colours, and last the usual size, at each of `MAGS`.
     usual: np.ndarray
+    #: One galaxy in so many goes into the local means.
+    stride: float
     #: From the local means of `_departures` to the offsets of the colours and their slopes with
     #: size. It is zero unless they are seen to vary over the sky.
     gain: np.ndarray
@@ -158,26 +161,29 @@ class Reader:
     def read(self, tile: Tile, model: ColorModel) -> tuple[Photometry, Deeper]:
         """A tile's photometry, and its depth from place to place."""
         galaxies = measure(tile.columns, model, self.limits)
-        around = _Neighbourhoods(tile, galaxies)
-        if not len(around.anchors):
-            return galaxies, lambda places: np.zeros(len(places))
-        nearest, known = geometry.quick_tree(around.anchors), np.full(len(around.anchors), np.nan)
-
-        def deeper(places: np.ndarray) -> np.ndarray:
-            anchor = nearest.query(places)[1]
-            new = np.unique(anchor[np.isnan(known[anchor])])
-            counted = around.limits(galaxies.mag, new) - self.usual_limit
-            counted -= counted.clip(-_LIMIT_NOISE_MAG, _LIMIT_NOISE_MAG)
-            mapped = tile.mapped_depth_mag(*around.anchors[new].T) - self.mapped_depth[0]
-            known[new] = np.where(np.isfinite(mapped), mapped * self.mapped_depth[1], counted)
-            return known[anchor]
-
-        if self.gain.any():
+        if self.gain.any() and len(_anchors(galaxies, self.stride)):
             departures, size = self._departures(galaxies, tile.columns, model)
-            local = around.means(departures - self.usual_departures, slice(None))[0] @ self.gain.T
-            offset, slope = np.split(local[nearest.query(tile.plane_tree.data)[1]], 2, axis=1)
+            departures -= self.usual_departures
+            rows, local, _ = _local_means(tile, galaxies, departures, self.stride)
+            nearest = geometry.quick_tree(tile.plane_tree.data[rows]).query(tile.plane_tree.data)[1]
+            offset, slope = np.split((local @ self.gain.T)[nearest], 2, axis=1)
             colors = galaxies.colors - offset - slope * size[:, None]
             galaxies = galaxies._replace(colors=colors.astype(np.float32))
+
+        # Places share the depth at their nearest anchor, which is measured when it is first needed.
+        rows = _anchors(galaxies, _ANCHOR_STRIDE)
+        anchors = tile.plane_tree.data[rows if len(rows) > _FEWEST_ANCHORS else slice(None)]
+        index, known = geometry.quick_tree(anchors), np.full(len(anchors) + 1, np.nan)
+
+        def deeper(places: np.ndarray) -> np.ndarray:
+            anchor = index.query(places)[1]
+            new = np.unique(anchor[np.isnan(known[anchor]) & (anchor < len(anchors))])
+            limit, noise = faint_limit_on_plane(tile.plane_tree, galaxies.mag, *anchors[new].T)
+            counted = beyond_noise(limit - self.usual_limit, noise)
+            mapped = tile.mapped_depth_mag(*anchors[new].T) - self.mapped_depth[0]
+            known[new] = np.where(np.isfinite(mapped), mapped * self.mapped_depth[1], counted)
+            return np.nan_to_num(known[anchor])
+
         return galaxies, deeper
 
     def _departures(
@@ -201,37 +207,24 @@ def _with_size(galaxies: Photometry, columns: ReadColumns, model: ColorModel) ->
     return np.column_stack([galaxies.colors, size])
 
 
-class _Neighbourhoods:
-    """The nearest galaxies round some of a tile's galaxies."""
+def _anchors(galaxies: Photometry, stride: float) -> np.ndarray:
+    """The rows of one usable galaxy in so many, whatever their places."""
+    return np.flatnonzero(np.isfinite(galaxies.mag) & (galaxies.shuffle_key() * stride < 2**24))
 
-    def __init__(self, tile: Tile, galaxies: Photometry) -> None:
-        usable = np.flatnonzero(np.isfinite(galaxies.mag))
-        places = tile.plane_tree.data[usable]
-        chosen = galaxies.shuffle_key()[usable] % _ANCHOR_STRIDE == 0
-        # A small tile needs every galaxy, but only the `chosen` are a fair sample of a survey.
-        used = chosen if chosen.sum() > 10 else np.ones(len(chosen), bool)
-        self.anchors, self.chosen, self.at = places[used], chosen[used], usable[used]
-        self.rows = np.append(usable, 0)
-        self.tree = tile.plane_tree if len(usable) == len(tile) else geometry.quick_tree(places)
 
-    def _near(self, which: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
-        """The distances of some anchors' neighbours, infinite where there are too few; and rows."""
-        away, near = self.tree.query(
-            self.anchors[which], _NEIGHBOURS, distance_upper_bound=_NEIGHBOUR_ARCMIN
-        )
-        return away, self.rows[near]
-
-    def limits(self, mag: np.ndarray, which: np.ndarray) -> np.ndarray:
-        away, rows = self._near(which)
-        found = np.isfinite(away)
-        ranked = np.sort(np.where(found, mag[rows], np.inf), axis=1)
-        return ranked[np.arange(len(ranked)), (LIMIT_QUANTILE * found.sum(axis=1)).astype(int)]
-
-    def means(self, values: np.ndarray, which: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
-        """Their neighbours' mean, which too few shrink towards zero; and the sky that they take."""
-        away, rows = self._near(which)
-        areas = np.minimum(away[:, _NEIGHBOURS // 4], _NEIGHBOUR_ARCMIN) ** 2
-        return np.einsum("an,anc->ac", np.isfinite(away), values[rows]) / _NEIGHBOURS, areas
+def _local_means(
+    tile: Tile, galaxies: Photometry, values: np.ndarray, stride: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Some galaxies' rows; the mean of their neighbours, which too few shrink towards zero; and
+    the sky that those take. One galaxy in `stride` counts as a neighbour."""
+    used, places = _anchors(galaxies, stride), tile.plane_tree.data
+    rows = _anchors(galaxies, stride * _ANCHOR_STRIDE)
+    rows = rows if len(rows) > _FEWEST_ANCHORS else used
+    away, near = geometry.quick_tree(places[used]).query(
+        places[rows], _NEIGHBOURS, distance_upper_bound=_NEIGHBOUR_ARCMIN
+    )
+    sums = np.einsum("an,anc->ac", np.isfinite(away), values[np.append(used, 0)[near]])
+    return rows, sums / _NEIGHBOURS, np.minimum(away[:, _NEIGHBOURS // 4], _NEIGHBOUR_ARCMIN) ** 2
 
 
 def fit_reader(patches: Sequence[Patch], model: ColorModel, area_arcmin2: float) -> Reader:
@@ -258,9 +251,10 @@ def fit_reader(patches: Sequence[Patch], model: ColorModel, area_arcmin2: float)
                 for b, m in zip(bands, measured.T, strict=True)
             ]
         ),
-        usual_limit=0.0,
+        usual_limit=float(np.quantile(galaxies.mag, LIMIT_QUANTILE)),
         mapped_depth=np.array([np.nan, 1.0]),
         usual=np.column_stack([np.interp(MAGS, knots, track) for track in medians]),
+        stride=max(1, len(values) / area_arcmin2 * _LEAST_SKY_ARCMIN2 / _NEIGHBOURS),
         gain=np.zeros((n, n)),
         usual_departures=np.zeros(n),
         variation=np.zeros((n // 2, n // 2)),
@@ -270,16 +264,24 @@ def fit_reader(patches: Sequence[Patch], model: ColorModel, area_arcmin2: float)
         for part, patch in zip(parts, patches, strict=True)
     ]
     each = np.vstack([rows[kept] for rows, kept in zip(departures, own, strict=True)])
-    measures = []
+    measures, limits = [], []
     for patch, part, rows in zip(patches, parts, departures, strict=True):
-        around = _Neighbourhoods(patch.tile, part)
-        inside = np.flatnonzero(patch.own[around.at] & around.chosen)
-        mapped = patch.tile.mapped_depth_mag(*around.anchors[inside].T)
-        means = around.means(rows - each.mean(axis=0), inside)
-        measures.append((around.limits(part.mag, inside), mapped, *means))
-    limit, depth, local, area = map(np.concatenate, zip(*measures, strict=True))
-    if not len(limit):
-        return replace(reader, usual_limit=float(np.quantile(galaxies.mag, LIMIT_QUANTILE)))
+        at, *means = _local_means(patch.tile, part, rows - each.mean(axis=0), reader.stride)
+        # A small patch has means at all its galaxies, but only its anchors are a fair sample.
+        fair = patch.own[at] & np.isin(at, _anchors(part, reader.stride * _ANCHOR_STRIDE))
+        measures.append([values[fair] for values in means])
+        at = _anchors(part, _ANCHOR_STRIDE)
+        places = patch.tile.plane_tree.data[at[patch.own[at]]].T
+        limit = faint_limit_on_plane(patch.tile.plane_tree, part.mag, *places)[0]
+        limits.append(np.array([limit, patch.tile.mapped_depth_mag(*places)])[:, limit > 0])
+    limit, depth = np.hstack(limits)
+    if len(limit):
+        reader = replace(
+            reader, usual_limit=float(np.median(limit)), mapped_depth=_follows_map(limit, depth)
+        )
+    local, area = map(np.concatenate, zip(*measures, strict=True))
+    if not len(local):
+        return reader
     # Each place counts by its sky, so that a dense clump of stars does not speak for a survey.
     weight = np.minimum(area, 2 * np.median(area)) + 1e-9
     middle = np.average(local, axis=0, weights=weight)
@@ -290,14 +292,11 @@ def fit_reader(patches: Sequence[Patch], model: ColorModel, area_arcmin2: float)
     # Nor do a few odd places: the colours must stray over a fifth of the sky.
     strayed = np.quantile((local @ directions) ** 2, 0.8, 0, weights=weight, method="inverted_cdf")
     excess = np.minimum(excess, strayed)
-    clumping = _CLUMPING * max(1, len(each) / area_arcmin2 / _DENSE) ** 0.5
-    trust = np.clip(2 * (excess / clumping - 1), 0, 1) * (1 - 2 / np.maximum(excess, 2))
+    trust = np.clip(2 * (excess / _CLUMPING - 1), 0, 1) * (1 - 2 / np.maximum(excess, 2))
     gain = chance @ (directions * trust) @ directions.T
     taken = local @ gain[: n // 2].T
     return replace(
         reader,
-        usual_limit=float(np.median(limit)),
-        mapped_depth=_follows_map(limit, depth),
         gain=gain,
         variation=taken.T * weight @ taken,
         usual_departures=each.mean(axis=0) + middle,

@@ -20,7 +20,7 @@ from .model import Fit, SurveyModel
 from .populations import Populations, scanned_redshifts
 
 # Raise this whenever the fit changes, so that those kept in catalogs are made afresh.
-_VERSION = 3
+_VERSION = 4
 # Known redshifts are read until there are so many haloes, or for so many tiles.
 _MOST_PAIRS = 400
 _MOST_TILES = 60
