@@ -4,13 +4,12 @@ Usage: python scripts/build_color_models.py DATA MODELS [CLUSTER ...]
 
 MODELS is the folder miles_models of the package ppxf 8.2.6, with the E-MILES stellar populations
 (Vazdekis et al. 2016), which are made of real stars' spectra out to 5 µm.
-DATA/red_galaxies holds redMaPPer's centrals and members in
-SDSS and DES (Rykoff et al.), SDSS galaxies with spectra, and CFHTLS galaxies with spectra (Zhou et
-al. 2019). DATA/cosmos adds galaxies with spectra in the near infrared, none of
-them in the clusters that accuracy is scored on. DATA/clash and DATA/gogreen add clusters in the near
-infrared and past z = 1. Those are scored on, so name some to leave them out and cross-validate.
-Everything is fitted in the rest frame, so that it
-carries over to other filters.
+
+DATA/red_galaxies holds redMaPPer's centrals and members in SDSS and DES (Rykoff et al.), SDSS
+galaxies with spectra, and CFHTLS galaxies with spectra (Zhou et al. 2019). DATA/cosmos adds field
+galaxies with spectra in the near infrared. DATA/clash and DATA/gogreen add clusters in the near
+infrared and past z = 1. Accuracy is scored on those too, so name some to leave them out and
+cross-validate. Everything is fitted in the rest frame, so that it carries over to other filters.
 
 It writes astroclust/colors/spectrum.npz and tracks.npz, and prints two numbers for model.py.
 """

@@ -186,7 +186,7 @@ class Finder:
         clusters["galaxy"], clusters["central"] = haloes["galaxy"], haloes["central"]
         clusters["most"] = _MOST_RICHNESS[0] + _MOST_RICHNESS[1] * haloes["amplitude"]
         every = np.arange(len(steps.z))
-        clusters["step"] = np.rint(np.interp(z_colors, steps.z, every))
+        clusters["step"] = np.interp(z_colors, steps.z, every)
         clusters["scale"] = np.interp(z, steps.z, steps.scale)
         clusters["m_star"] = np.interp(z, steps.z, model.m_star)
         place, depth = np.interp(z, steps.z, every), self.depth_at(centers)

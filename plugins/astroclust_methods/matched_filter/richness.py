@@ -28,14 +28,13 @@ _FIELD_CLUMPING = 3.0
 _MOST_ITERATIONS = 60
 
 #: What is given: the clusters of one `group` share out their galaxies, in order; `step` is that of
-#: their colours; `seen` is the share of the luminosity function that the catalog holds; `cover` is
+#: their colours, between two; `seen` is the share of the luminosity function that the catalog holds; `cover` is
 #: that of each ring. Zero always solves the equation for the richness, so the iteration comes down
 #: from `most`, whose aperture is the largest. The last three are filled in.
 CLUSTER = np.dtype(
     [
         ("group", "i8"),
-        ("step", "i8"),
-        *((name, "f8") for name in ("east", "north", "scale", "m_star", "seen", "most")),
+        *((name, "f8") for name in ("step", "east", "north", "scale", "m_star", "seen", "most")),
         ("galaxy", "i4", N_CENTERS),
         ("central", "f4", N_CENTERS),
         ("cover", "f4", len(RING_EDGES) - 1),
@@ -99,20 +98,22 @@ def count_members(
             of_group = listed
             if listed > len(members) // 2:
                 return c, listed
-        step, scale = cluster.step, cluster.scale
+        step, scale = min(int(cluster.step), len(sky.steps.z) - 2), cluster.scale
         largest = _aperture(cluster.most)
         reach = min(_OUTSKIRTS * largest / scale, REACH_ARCMIN)
-        faintest = min(cluster.m_star + RICHNESS_DMAG + _EDGE_MAG, sky.steps.faintest[step])
+        faintest = min(cluster.m_star + RICHNESS_DMAG + _EDGE_MAG, sky.steps.faintest[step + 1])
         n = 0
         for i in range(gather(sky.cells, cluster.east, cluster.north, reach, faintest, 0.0, work)):
             g, radius = work.galaxy[i], work.distance[i] * scale
-            if step < odds.first[g]:
-                continue
             density = radial(radius) * scale * scale
-            as_red = odds.red[odds.start[g] + step] * density
-            scanned = as_red * tabulated_luminosity(mag[g] - sky.steps.m_star[step])
-            blue[n] = max(member_odds(odds, g, step) * density - scanned, 0)
-            red[n], central[n] = as_red * tabulated_luminosity(mag[g] - cluster.m_star), 0
+            red[n] = blue[n] = central[n] = 0
+            for k in range(max(step, odds.first[g]), step + 2):
+                share = density * (1 - abs(cluster.step - k) if step >= odds.first[g] else 1)
+                as_red = odds.red[odds.start[g] + k] * share
+                scanned = as_red * tabulated_luminosity(mag[g] - sky.steps.m_star[k])
+                blue[n] += max(member_odds(odds, g, k) * share - scanned, 0)
+                red[n] += as_red
+            red[n] *= tabulated_luminosity(mag[g] - cluster.m_star)
             edge[n] = _ramp(mag[g] - cluster.m_star - RICHNESS_DMAG, _EDGE_MAG) * work.free[g]
             for rank in range(N_CENTERS):
                 central[n] += cluster.central[rank] * (cluster.galaxy[rank] == g)
