@@ -56,9 +56,10 @@ DECLINE_GYR = 0.15
 HOT_STARS = 0.005
 HOT_SPECTRUM = np.minimum(1, 5500 / WAVELENGTHS)
 # The smooth correction to that spectrum is linear between these wavelengths (Å) and redshifts.
-WAVE_KNOTS = np.array(
-    [1800, 2300, 2700, 3100, 3500, 3850, 4150, 4600, 5300, 6200, 7300, 8700, 12000, 16500, 22000]
-)
+BLUE_OF_PIVOT = [1800, 2300, 2700, 3100, 3500, 3850, 4150, 4600]
+WAVE_KNOTS = np.r_[
+    BLUE_OF_PIVOT, 5300, 6200, 7000, 7900, 8900, 10200, 12000, 14000, 16500, 22000, 35000
+]
 Z_KNOTS = np.linspace(0, 2, 9)
 # Its prior width in magnitudes, at some wavelengths: what all redshifts share, and the rest.
 CORRECTION_WAVES = (2000, 2700, 3400, 4300)
@@ -70,7 +71,9 @@ INFRARED_SLOPE = 0.025
 # One sigma of the light of young stars: wavelengths, and magnitudes.
 YOUTH = ((1500, 2000, 2600, 3100), (1.0, 0.65, 0.25, 0))
 # Star-forming spectra are linear between these wavelengths (Å), and have these emission lines.
-BLUE_KNOTS = np.array([1200, 1500, *WAVE_KNOTS[:8], PIVOT_WAVELENGTH, *WAVE_KNOTS[9:], 35000])
+BLUE_KNOTS = np.r_[
+    1200, 1500, BLUE_OF_PIVOT, PIVOT_WAVELENGTH, 6200, 7300, 8700, 12000, 16500, 22000, 35000
+]
 EMISSION_LINES = (3727, 4970, 6570)
 # Each band's own scatter among star-forming galaxies, in magnitudes.
 BLUE_BAND_SCATTER = 0.03

@@ -118,7 +118,9 @@ def fit_selection(
     widest = [_WIDEST_CUTS[1]] * (len(ends) - 1) + [_WIDEST_CUTS[0]]
     bounds = [(-1, 1), *((end - 3, end + 5) for end in ends), *((_SHARPEST_CUT, w) for w in widest)]
     start = np.r_[0, ends[:-1] + 0.5, ends[-1] - 0.2, np.full(len(ends), 0.15)]
-    fitted = minimize(cost, start, jac=True, bounds=bounds, options={"maxiter": 300, "ftol": 1e-10}).x
+    fitted = minimize(
+        cost, start, jac=True, bounds=bounds, options={"maxiter": 300, "ftol": 1e-10}
+    ).x
     selection = Selection(np.full(len(cut), 2 * MAGS[-1]), np.ones(len(cut)))
     selection.limits[cut], selection.widths[cut] = fitted[1:].reshape(2, -1)
     return selection
