@@ -186,6 +186,8 @@ class Offsets:
         evidence, means, covariances = [], [], []
         for cause in causes:
             prior = block_diag(cause.covariance, _TOTAL_WIDTH**2, self.knot_prior)
+            # Where the colours vary over the sky, their mean may be off in the same way.
+            prior[: len(self.variation), : len(self.variation)] += self.variation
             start = np.pad(np.append(cause.mean, _TOTAL_MEAN), (0, len(self.knot_prior)))
             narrowing = np.eye(len(prior)) + prior @ information
             covariance, left = np.linalg.solve(narrowing, prior), pull - information @ start

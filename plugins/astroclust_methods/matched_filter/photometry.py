@@ -34,6 +34,8 @@ _FEWEST_ANCHORS = 10
 # cluster's own red galaxies would pass for an error of the photometry.
 _NEIGHBOURS = 100
 _LEAST_SKY_ARCMIN2 = 80.0
+# The correction at a place pools so many of the nearest means.
+_POOLED = 6
 # No neighbour is further than this, in arcmin.
 _NEIGHBOUR_ARCMIN = 30.0
 # On clean sky, clustering raises the variance of a local mean colour by up to this factor (SDSS,
@@ -165,8 +167,11 @@ class Reader:
             departures, size = self._departures(galaxies, tile.columns, model)
             departures -= self.usual_departures
             rows, local, _ = _local_means(tile, galaxies, departures, self.stride)
-            nearest = geometry.quick_tree(tile.plane_tree.data[rows]).query(tile.plane_tree.data)[1]
-            offset, slope = np.split((local @ self.gain.T)[nearest], 2, axis=1)
+            index = geometry.quick_tree(tile.plane_tree.data[rows])
+            away, near = index.query(index.data, np.arange(_POOLED) + 1)
+            near = np.where(away < _NEIGHBOUR_ARCMIN, near, near[:, :1])
+            local = local[near].mean(axis=1) @ self.gain.T
+            offset, slope = np.split(local[index.query(tile.plane_tree.data)[1]], 2, axis=1)
             colors = galaxies.colors - offset - slope * size[:, None]
             galaxies = galaxies._replace(colors=colors.astype(np.float32))
 
