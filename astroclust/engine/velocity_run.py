@@ -27,8 +27,10 @@ from astroclust.sky import geometry, pixels
 # Fewer velocities than this are not worth giving to a method.
 _FEWEST_GALAXIES = 3
 # A job holds up to this many candidates of one HEALPix pixel of this order (7 degrees across).
-_JOB_CANDIDATES = 60
+_JOB_CANDIDATES = 120
 _JOB_ORDER = 3
+# A start that moves to a lower redshift needs a wider cone. This much is read in case.
+_SPARE = 1.03
 
 
 def plan_dynamics(starts: Sequence[Start]) -> Plan:
@@ -91,13 +93,8 @@ def _by_sky(places: Positions) -> Iterator[list[int]]:
 
 def _fit_job(task: Task, list_all: bool, job: list[tuple[int, Start]], threads: int) -> Tables:
     """The rows of some clusters, and in the table `starts` the velocities that they began at."""
-    cosmology = task.cosmology
-    starts = _sharpened([start for _, start in job], task)
-    cones = [(s.ra, s.dec, reach_arcmin(s.cz_km_s, cosmology)) for s in starts]
-    cones = [cone for cone in cones if np.isfinite(cone[2])]
-    galaxies = Velocities.read(task.store, cones if starts[0].is_candidate else None)
-    found: list[Tables] = []
-    for (number, _), start in zip(job, starts, strict=True):
+    cosmology, found, speeds = task.cosmology, [], []
+    for (number, _), (start, galaxies) in zip(job, _read([s for _, s in job], task), strict=True):
         field = galaxies.field(
             start.ra,
             start.dec,
@@ -112,18 +109,35 @@ def _fit_job(task: Task, list_all: bool, job: list[tuple[int, Start]], threads: 
         fit = _fit(task, start, field)
         with blaming(task.method_name):
             found.append(tables_of(number, start, field, fit, task.method_name, list_all=list_all))
+        speeds.append(start.cz_km_s)
     tables: dict[str, Columns] = {name: concatenate([t[name] for t in found]) for name in found[0]}
-    return tables | {"starts": {"cz_km_s": np.array([start.cz_km_s for start in starts])}}
+    return tables | {"starts": {"cz_km_s": np.array(speeds)}}
 
 
-def _sharpened(starts: list[Start], task: Task) -> list[Start]:
-    """Each rough start, moved to the velocity that the spectra round it share."""
-    cones = {s: (s.ra, s.dec, core_arcmin(s, task.cosmology)) for s in starts if s.is_rough}
-    galaxies, moved = Velocities.read(task.store, list(cones.values())), {}
-    for start, cone in cones.items():
-        near = take_rows(galaxies.columns, galaxies.within(*cone)[0])
-        moved[start] = sharpened(start, near, task.cosmology)
-    return [moved.get(start, start) for start in starts]
+def _read(starts: list[Start], task: Task) -> list[tuple[Start, Velocities]]:
+    """Each start, moved if rough to the velocity that the spectra there share; and its galaxies."""
+    if not starts[0].is_candidate:
+        return [(start, Velocities.read(task.store, None)) for start in starts]
+    cosmology, moved = task.cosmology, []
+    # Reading takes longer than fitting, so the first cones are wide enough to serve most fits.
+    radii = [
+        np.fmax(core_arcmin(s, cosmology), _SPARE * reach_arcmin(s.cz_km_s, cosmology))
+        for s in starts
+    ]
+    first = Velocities.read(
+        task.store, [(s.ra, s.dec, r) for s, r in zip(starts, radii, strict=True)]
+    )
+    for start in starts:
+        rows = first.within(start.ra, start.dec, core_arcmin(start, cosmology))[0]
+        near = take_rows(first.columns, rows)
+        moved.append(sharpened(start, near, cosmology) if start.is_rough else start)
+    wider = {
+        start: (start.ra, start.dec, reach)
+        for start, radius in zip(moved, radii, strict=True)
+        if (reach := reach_arcmin(start.cz_km_s, cosmology)) > radius
+    }
+    second = Velocities.read(task.store, list(wider.values()))
+    return [(start, second if start in wider else first) for start in moved]
 
 
 def _fit(task: Task, start: Start, field: Field) -> VelocityFit:

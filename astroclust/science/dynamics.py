@@ -49,8 +49,10 @@ _LEVEL_R200 = 0.9
 _CENTRAL_DISPERSION = 1.067
 # Equally likely ratios of the true R200 to the one from the dispersion.
 R200_DOUBT = (0.83, 0.93, 1.0, 1.07, 1.2)
-# Rings of equal width and points on each, at which the cover of R200 is sampled.
-_RINGS, _SPOKES = 20, 24
+# The rings of equal width, and the directions, at which the cover of the sky is sampled.
+_RINGS = 20
+_ANGLES = np.radians(np.arange(0, 360, 15))
+_DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 
 
 def surface_density(r: np.ndarray) -> np.ndarray:
@@ -182,6 +184,15 @@ class Frame:
         place = geometry.from_plane(east, north, self.ra, self.dec)
         return np.asarray(self.field.footprint(*place), float)
 
+    def in_outline(self, xy_mpc: np.ndarray, reach_mpc: float) -> np.ndarray:
+        """Which points, of shape (n, 2), lie inside the outline of the galaxies within a reach."""
+        extents = _DIRECTIONS @ self.xy_mpc[self.radius_mpc < reach_mpc].T
+        if extents.shape[1] < 2:
+            return np.zeros(len(xy_mpc), bool)
+        # The true outline lies beyond the last galaxy, by about as much as that leads the next.
+        before, last = np.partition(extents, -2)[:, -2:].T
+        return np.asarray((xy_mpc @ _DIRECTIONS.T <= 2 * last - before).all(axis=1))
+
     def coverage(self, r200_mpc: float) -> tuple[float, float]:
         """How much of the cluster lies in the footprint and inside the outline of the spectra.
 
@@ -192,16 +203,10 @@ class Frame:
         dispersion_ratio : float
             The dispersion expected of that share, over that of them all.
         """
-        angles = 2 * np.pi * np.arange(_SPOKES) / _SPOKES
-        spokes = np.column_stack([np.cos(angles), np.sin(angles)])
         r = (np.arange(_RINGS) + 0.5) / _RINGS
-        points = (r200_mpc * r[:, None, None] * spokes).reshape(-1, 2)
-        # The true outline lies beyond the last galaxy, by about as much as that leads the next.
-        last = np.sort(self.xy_mpc[self.radius_mpc < 5 * r200_mpc] @ spokes.T, axis=0)[-2:]
-        if not len(last):
-            return 0.0, 1.0
-        outlined = (points @ spokes.T <= 2 * last[-1] - last[0]).all(axis=1)
-        covered = (outlined * self.in_footprint(points)).reshape(_RINGS, -1).mean(axis=1)
+        points = (r200_mpc * r[:, None, None] * _DIRECTIONS).reshape(-1, 2)
+        covered = self.in_outline(points, 5 * r200_mpc) * self.in_footprint(points)
+        covered = covered.reshape(_RINGS, -1).mean(axis=1)
         number, variance = r * surface_density(r), dispersion_profile(r) ** 2
         if not covered.any():
             return 0.0, 1.0

@@ -8,8 +8,10 @@ __all__ = ["FEWEST_GALAXIES", "DresslerShectman", "dressler_shectman"]
 
 #: With fewer, a neighbourhood is a third of the cluster, and the test has no power.
 FEWEST_GALAXIES = 15
-_SHUFFLES = 1000
-_SHUFFLED_AT_ONCE = 250
+_MOST_SHUFFLES = 1000
+_SHUFFLED_AT_ONCE = 100
+# Once this many shuffles have given as much, the p-value is large, and known to a sixth.
+_ENOUGH = 36
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,8 @@ def dressler_shectman(xy: np.ndarray, velocity: np.ndarray, *, seed: int = 0) ->
         return np.sqrt(k * (mean**2 + (sigma - 1) ** 2)).sum(axis=0)
 
     rng, observed = np.random.default_rng(seed), float(delta(scaled)[0])
-    as_large = sum(
-        np.sum(delta(rng.permuted(scaled.repeat(_SHUFFLED_AT_ONCE, axis=1), axis=0)) >= observed)
-        for _ in range(_SHUFFLES // _SHUFFLED_AT_ONCE)
-    )
-    return DresslerShectman(n, observed, float(as_large + 1) / (_SHUFFLES + 1))
+    copies, as_large, n_shuffles = scaled.repeat(_SHUFFLED_AT_ONCE, axis=1), 0, 0
+    while as_large < _ENOUGH and n_shuffles < _MOST_SHUFFLES:
+        as_large += int(np.sum(delta(rng.permuted(copies, axis=0)) >= observed))
+        n_shuffles += _SHUFFLED_AT_ONCE
+    return DresslerShectman(n, observed, (as_large + 1) / (n_shuffles + 1))

@@ -28,7 +28,7 @@ Footprint = Callable[[np.ndarray, np.ndarray], np.ndarray]
 #: region. So many more, the nearest in velocity and on the sky, show where there are spectra.
 _REACH_KPC = 8000.0
 _DEPTH_KM_S = 12_000.0
-_MORE_IN_VELOCITY = 600
+_MORE_IN_VELOCITY = 350
 _MORE_ON_SKY = 50
 #: A cone is read as pixels about this many orders finer than its radius.
 _FINER_ORDERS = 2
@@ -71,7 +71,7 @@ class Velocities:
                 catalog,
                 record.name,
                 [*names, *REDSHIFT_ORIGIN],
-                ranges,
+                ranges if record.n_galaxies else _ranges([]),
                 has_own=record.has_redshifts,
             )
             if record.kind == "photometry":

@@ -31,9 +31,8 @@ class Sample(NamedTuple):
     north: np.ndarray
     velocity: np.ndarray
     variance: np.ndarray
-    #: The probability per km/s at each velocity: for the field, and for a bad redshift in a halo.
+    #: The field's probability per km/s at each velocity.
     field: np.ndarray
-    stray: np.ndarray
     #: The velocities between which the catalog could hold a galaxy.
     low: float
     high: float
@@ -41,8 +40,7 @@ class Sample(NamedTuple):
 
 @kernel
 def _gaussian(x: float) -> float:
-    # Held level far out, because underflow is slow.
-    return math.exp(-0.5 * min(x * x, 200.0)) / math.sqrt(2 * math.pi)
+    return math.exp(-0.5 * x * x) / math.sqrt(2 * math.pi) if abs(x) < 8 else 0.0
 
 
 @kernel
@@ -52,78 +50,53 @@ def _below(x: float) -> float:
 
 @kernel
 def evaluate(
-    sample: Sample,
-    parameters: np.ndarray,
-    density: np.ndarray,
-    total: np.ndarray,
-    scores: np.ndarray,
+    sample: Sample, haloes: np.ndarray, density: np.ndarray, total: np.ndarray, scores: np.ndarray
 ) -> float:
-    """The log-likelihood. It fills in the last three arguments.
+    """The log-likelihood of haloes of shape (k, 6). It fills in the last three arguments.
 
     Parameters
     ----------
-    parameters
-        The log odds of a bad redshift, and then the haloes.
     density, total
         Each component's density per km/s at each galaxy, and its integral over the velocities.
-        Shape (n, 2 + haloes): the field, the haloes' bad redshifts, and each halo.
+        Shape (n, 1 + k): the field, and each halo.
     scores
-        The derivatives of each galaxy's log-likelihood, shape (n, parameters).
+        The derivatives of each galaxy's log-likelihood, shape (n, 6 k).
     """
-    values, of_total = np.exp(np.minimum(parameters, 30.0)), np.empty(len(parameters))
-    bad, log_likelihood = values[0] / (1 + values[0]), 0.0
+    values, of_total = np.exp(np.minimum(haloes, 30.0)), np.empty(haloes.size)
+    log_likelihood = 0.0
     for i in range(len(sample.velocity)):
-        in_haloes = seen_in_haloes = every = 0.0
-        for k in range(density.shape[1] - 2):
-            at = 1 + 6 * k
-            dx, dy = sample.east[i] - parameters[at], sample.north[i] - parameters[at + NORTH]
+        density[i, 0], total[i, 0] = above, under = sample.field[i], 1.0
+        for k in range(len(haloes)):
+            dx, dy = sample.east[i] - haloes[k, EAST], sample.north[i] - haloes[k, NORTH]
             radius2 = dx * dx + dy * dy + SOFTENING_MPC**2
-            r = math.sqrt(radius2) / values[at + LOG_SIZE]
+            r = math.sqrt(radius2) / values[k, LOG_SIZE]
             surface = _surface_density(r)
             slope = (_surface_density(r * (1 + _STEP)) / surface - 1) / _STEP
-            surface *= values[at + LOG_CONTRAST]
+            surface *= values[k, LOG_CONTRAST]
             profile = _dispersion_profile(r)
             fall = (_dispersion_profile(r * (1 + _STEP)) / profile - 1) / _STEP
-            sigma2 = (values[at + LOG_SIGMA] * profile) ** 2
-            width, mean = math.sqrt(sigma2 + sample.variance[i]), parameters[at + VELOCITY]
+            sigma2 = (values[k, LOG_SIGMA] * profile) ** 2
+            width, mean = math.sqrt(sigma2 + sample.variance[i]), haloes[k, VELOCITY]
             x = (sample.velocity[i] - mean) / width
             low, high = (sample.low - mean) / width, (sample.high - mean) / width
-            good = (1 - bad) * surface
-            line, seen = good * _gaussian(x) / width, good * (_below(high) - _below(low))
-            at_low = good * _gaussian(low) if low > -6 else 0.0
-            at_high = good * _gaussian(high) if high < 6 else 0.0
-            own = sigma2 / width**2
+            line, seen = surface * _gaussian(x) / width, surface * (_below(high) - _below(low))
+            at_low, at_high = surface * _gaussian(low), surface * _gaussian(high)
             # The derivatives of the density, and then those of its integral.
-            for out, by_contrast, by_mean, by_sigma in (
-                (
-                    scores[i],
-                    line + bad * surface * sample.stray[i],
-                    line * x / width,
-                    line * (x * x - 1) * own,
-                ),
-                (
-                    of_total,
-                    seen + bad * surface,
-                    (at_low - at_high) / width,
-                    (low * at_low - high * at_high) * own,
-                ),
+            for out, by_contrast, by_mean, by_width in (
+                (scores[i], line, line * x, line * (x * x - 1)),
+                (of_total, seen, at_low - at_high, low * at_low - high * at_high),
             ):
+                at, by_sigma = 6 * k, by_width * sigma2 / width**2
                 outward = by_contrast * slope + by_sigma * fall
                 out[at + EAST], out[at + NORTH] = -outward * dx / radius2, -outward * dy / radius2
-                out[at + VELOCITY], out[at + LOG_SIGMA] = by_mean, by_sigma
+                out[at + VELOCITY], out[at + LOG_SIGMA] = by_mean / width, by_sigma
                 out[at + LOG_SIZE], out[at + LOG_CONTRAST] = -outward, by_contrast
-            density[i, 2 + k], total[i, 2 + k] = line, seen
-            in_haloes, seen_in_haloes = in_haloes + line, seen_in_haloes + seen
-            every += surface
-        density[i, 0], total[i, 0] = sample.field[i], 1.0
-        density[i, 1], total[i, 1] = bad * every * sample.stray[i], bad * every
-        above = 1 / (density[i, 0] + density[i, 1] + in_haloes)
-        under = 1 / (1 + total[i, 1] + seen_in_haloes)
-        log_likelihood += math.log(under / above)
-        for p in range(1, len(parameters)):
+            density[i, 1 + k], total[i, 1 + k] = line, seen
+            above, under = above + line, under + seen
+        log_likelihood += math.log(above / under)
+        above, under = 1 / above, 1 / under
+        for p in range(haloes.size):
             scores[i, p] = scores[i, p] * above - of_total[p] * under
-        scores[i, 0] = ((1 - bad) * density[i, 1] - bad * in_haloes) * above
-        scores[i, 0] -= ((1 - bad) * total[i, 1] - bad * seen_in_haloes) * under
     return log_likelihood
 
 
@@ -141,4 +114,24 @@ def gains(sample: Sample, trials: np.ndarray, density: np.ndarray, total: np.nda
                 surface = contrast * _surface_density(r)
                 line = _gaussian((sample.velocity[i] - trials[k, VELOCITY]) / sigma) / sigma
                 found[k] += math.log((1 + surface * line / density[i]) / (1 + surface / total[i]))
+    return found
+
+
+@kernel
+def on_grid(lines: np.ndarray, weight: np.ndarray, rest: np.ndarray) -> np.ndarray:
+    """The sums over n galaxies of log(line x weight + rest), shape (a, b, c).
+
+    `lines` has shape (a, b, n), and `weight` and `rest` have shape (n, c).
+    """
+    found = np.zeros((lines.shape[0], lines.shape[1], weight.shape[1]))
+    product = np.ones(weight.shape[1])
+    for a, b in np.ndindex(lines.shape[:2]):
+        for i in range(len(weight)):
+            for c in range(len(product)):
+                product[c] *= lines[a, b, i] * weight[i, c] + rest[i, c]
+            # Logs are slow, so one is taken for as many galaxies as cannot underflow.
+            if i % 24 == 23 or i == len(weight) - 1:
+                for c in range(len(product)):
+                    found[a, b, c] += math.log(product[c])
+                    product[c] = 1.0
     return found

@@ -106,6 +106,7 @@ class VelocityMethod(Method):
                 "start, so it may not be the one you mean. The parameters search_mpc and "
                 "search_km_s narrow the search."
             )
+            warning = f"{warning} {fit.details.get('warning', '')}".strip()
             return replace(fit, details={**fit.details, "warning": warning})
         return fit
 

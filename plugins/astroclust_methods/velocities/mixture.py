@@ -7,9 +7,9 @@ import numpy as np
 from scipy.linalg.lapack import dtrtri
 from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import minimize
-from scipy.special import ndtr
 
 from astroclust.science.dynamics import Frame
+from astroclust.sky.cosmology import C_KM_S
 from astroclust_methods.velocities.likelihood import (
     EAST,
     LOG_CONTRAST,
@@ -27,8 +27,7 @@ HALO_GAIN = 10.0
 #: The window, in Mpc and km/s. It holds 3 R200 of a rich cluster, and field on either side.
 RADIUS_MPC = 7.0
 _HALF_WIDTH_KM_S = 10_000.0
-#: Up to this many galaxies beyond the window, the nearest in velocity, are fitted too. They can
-#: only be field, so they show where spectra were taken, and a halo must stand out against them.
+#: The most places that are added to show where spectra were taken. See `_tracers`.
 _MOST_TRACERS = 250
 #: Km/s. The last few velocities crowd this closely against a catalog's cut; a natural tail thins.
 _SHARP_CUT_KM_S = 150.0
@@ -41,18 +40,17 @@ _WALL_KM_S = (100.0, 400.0)
 _TREND_KM_S = 2500.0
 #: The field is given this many galaxies more, spread evenly, so that an empty ring serves too.
 _EVEN_GALAXIES = 4.0
-#: Km/s. The scatter of bad redshifts, which are mostly photometric ones.
-_STRAY_KM_S = 3300.0
-# Gaussian priors, as (mean, width).
-#: On the log odds of a bad redshift: 3%, but a third is not ruled out.
-_BAD_PRIOR = (-3.5, 2.0)
-#: On a halo's parameters. Place and velocity count from where it was first seen, and R200 from
-#: that which its dispersion implies.
+#: The means and widths of Gaussian priors on a halo's parameters. Place and velocity count from
+#: where it was first seen, and R200 from that which its dispersion implies.
 _HALO_PRIOR = np.array(
     [(0, 0.12), (0, 0.12), (0, 1000), (np.log(450), 0.6), (0, 0.2), (3.7, 1.2)]
 ).T
+#: Each row is a combination of the parameters that is independent of the others.
+_TERMS = np.eye(6)
+_TERMS[LOG_SIZE, LOG_SIGMA] = -1
+_PRECISION = _TERMS.T @ np.diag(_HALO_PRIOR[1] ** -2) @ _TERMS
 #: Further haloes are tried at this many galaxies at most, with this dispersion in km/s.
-_MOST_SEEDS = 150
+_MOST_SEEDS = 300
 _SEED_SIGMA_KM_S = 280.0
 #: Haloes are sought this far out, in Mpc and km/s, and up to this number.
 _SEED_REACH = (4.0, 5000.0)
@@ -63,19 +61,21 @@ _MOST_HALOES = 10
 class Solution:
     """The most probable parameters for a given number of haloes."""
 
-    log_odds_bad: float
     #: Shape (k, 6): the fitted haloes, and where each was first seen.
     haloes: np.ndarray
     seeds: np.ndarray
     log_posterior: float
-    #: Shape (n, 2 + k), as `evaluate` gives them.
+    #: What each halo's parameters cost in log evidence, by Laplace's approximation: more where
+    #: they are unusual, or must be finely tuned.
+    prices: np.ndarray
+    #: Shape (n, 1 + k), as `evaluate` gives them.
     density: np.ndarray
     total: np.ndarray
 
     @cached_property
     def shares(self) -> np.ndarray:
         """Each galaxy's probability of being in each halo, shape (n, k)."""
-        return np.asarray(self.density[:, 2:] / self.density.sum(axis=1, keepdims=True))
+        return np.asarray(self.density[:, 1:] / self.density.sum(axis=1, keepdims=True))
 
 
 class Mixture:
@@ -88,15 +88,27 @@ class Mixture:
         rows = np.flatnonzero(near)
         rows = rows[np.lexsort((frame.radius_mpc[rows], np.abs(frame.velocity[rows])))]
         inside = (low <= frame.velocity[rows]) & (frame.velocity[rows] <= high)
-        self.rows, n = np.append(rows[inside], rows[~inside][:_MOST_TRACERS]), inside.sum()
-        velocity, (east, north) = frame.velocity[self.rows], frame.xy_mpc[self.rows].T.copy()
-        stray = normal(velocity, _STRAY_KM_S) / np.diff(ndtr(np.divide([low, high], _STRAY_KM_S)))
-        field = np.interp(velocity, *_field_density(east[:n], north[:n], velocity[:n], low, high))
-        ring = np.hypot(east, north) > _FIELD_FROM_MPC
-        in_window = (ring[:n].sum() + _EVEN_GALAXIES) / (ring.sum() + _EVEN_GALAXIES)
-        field[:n], field[n:], stray[n:] = in_window * field[:n], 1.0, 0.0
-        variance = frame.velocity_err[self.rows] ** 2
-        self.sample = Sample(east, north, velocity, variance, field, stray, low, high)
+        #: The galaxies in the window. In `sample` they come first, and the tracers after them.
+        self.rows = rows[inside]
+        xy, velocity = frame.xy_mpc[self.rows], frame.velocity[self.rows]
+        in_ring = np.hypot(*xy.T) > _FIELD_FROM_MPC
+        tracers = _tracers(frame, rows[~inside], in_ring.sum())
+        # The field's share within the window: that of the ring, or if it is empty, of them all.
+        n_ring = in_ring.sum() + np.sum(np.hypot(*tracers.T) > _FIELD_FROM_MPC)
+        of_all = len(xy) / (len(xy) + len(tracers))
+        in_window = (in_ring.sum() + _EVEN_GALAXIES * of_all) / (n_ring + _EVEN_GALAXIES)
+        field = np.interp(velocity, *_field_density(xy[in_ring], velocity[in_ring], low, high))
+        east, north = np.vstack([xy, tracers]).T.copy()
+        ones = np.ones(len(tracers))
+        self.sample = Sample(
+            east,
+            north,
+            velocity=np.append(velocity, C_KM_S * ones),
+            variance=np.append(frame.velocity_err[self.rows] ** 2, ones),
+            field=np.append(in_window * field, ones),
+            low=low,
+            high=high,
+        )
         self.log_contrast = _HALO_PRIOR[0, LOG_CONTRAST] + np.log(in_window)
         #: R200 over the dispersion, in Mpc per km/s.
         self.mpc_per_km_s = frame.r200_mpc(700.0) / 700
@@ -106,39 +118,33 @@ class Mixture:
         logs = np.log([sigma, sigma * self.mpc_per_km_s])
         return np.array([east, north, velocity, *logs, self.log_contrast])
 
-    def fit(self, haloes: np.ndarray, seeds: np.ndarray, bad: float = _BAD_PRIOR[0]) -> Solution:
-        """Maximise the posterior, starting from these haloes and log odds of a bad redshift."""
-        first, (mean, precision) = np.append(bad, haloes), self._prior(seeds)
-        n = len(self.rows)
-        density, total = np.empty((2, n, 2 + len(haloes)))
-        scores, ones = np.empty((n, len(first))), np.ones(n)
+    def fit(self, first: np.ndarray, seeds: np.ndarray) -> Solution:
+        """Maximise the posterior, starting from these haloes."""
+        mean = np.tile(self.halo(0, 0, 0, np.exp(_HALO_PRIOR[0, LOG_SIGMA])), (len(seeds), 1))
+        mean[:, : VELOCITY + 1] = seeds[:, : VELOCITY + 1]
+        n = len(self.sample.east)
+        density, total = np.empty((2, n, 1 + len(first)))
+        scores, ones = np.empty((n, first.size)), np.ones(n)
         evaluate(self.sample, first, density, total, scores)
         # In units of their errors the parameters are nearly independent, and few steps are needed.
-        units = dtrtri(np.linalg.cholesky(scores.T @ scores + precision), lower=True)[0]
+        curvature = scores.T @ scores + np.kron(np.eye(len(first)), _PRECISION)
+        units = dtrtri(np.linalg.cholesky(curvature), lower=True)[0]
 
         def cost(steps: np.ndarray) -> tuple[float, np.ndarray]:
-            parameters = first + steps @ units
-            pull = precision @ (parameters - mean)
-            log_likelihood = evaluate(self.sample, parameters, density, total, scores)
-            return pull @ (parameters - mean) / 2 - log_likelihood, units @ (pull - ones @ scores)
+            haloes = first + (steps @ units).reshape(-1, 6)
+            pull = ((haloes - mean) @ _PRECISION).ravel()
+            value = pull @ (haloes - mean).ravel() / 2
+            value -= evaluate(self.sample, haloes, density, total, scores)
+            return value, units @ (pull - ones @ scores)
 
-        best = minimize(cost, 0 * first, jac=True, method="L-BFGS-B", options={"gtol": 0.03}).x
-        log_posterior = -cost(best)[0]
-        best = first + best @ units
-        return Solution(best[0], best[1:].reshape(-1, 6), seeds, log_posterior, density, total)
-
-    def _prior(self, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and the inverse covariance of all the parameters."""
-        means = np.tile(_HALO_PRIOR[0], (len(seeds), 1))
-        means[:, : VELOCITY + 1] = seeds[:, : VELOCITY + 1]
-        means[:, LOG_CONTRAST] = self.log_contrast
-        means[:, LOG_SIZE] = means[:, LOG_SIGMA] + np.log(self.mpc_per_km_s)
-        # Each row of `terms` is a combination of parameters that is independent of the others.
-        terms = np.eye(1 + means.size)
-        sizes = 1 + LOG_SIZE + 6 * np.arange(len(seeds))
-        terms[sizes, sizes - LOG_SIZE + LOG_SIGMA] = -1
-        terms /= np.append(_BAD_PRIOR[1], np.tile(_HALO_PRIOR[1], len(seeds)))[:, None]
-        return np.append(_BAD_PRIOR[0], means), terms.T @ terms
+        steps = np.zeros(first.size)
+        steps = minimize(cost, steps, jac=True, method="L-BFGS-B", options={"gtol": 0.03}).x
+        log_posterior, haloes = -cost(steps)[0], first + (steps @ units).reshape(-1, 6)
+        own = scores.reshape(n, -1, 6).transpose(1, 2, 0)
+        narrowing = np.linalg.solve(_PRECISION, own @ own.transpose(0, 2, 1) + _PRECISION)
+        unusual = ((haloes - mean) @ _PRECISION * (haloes - mean)).sum(axis=1)
+        prices = (unusual + np.linalg.slogdet(narrowing)[1]) / 2
+        return Solution(haloes, seeds, log_posterior, prices, density, total)
 
     def decompose(self, sigma: float) -> Solution:
         """Fit a halo at the origin, and add others for as long as each gains `HALO_GAIN`."""
@@ -163,11 +169,11 @@ class Mixture:
         trials = trials.reshape(-1, 6)
         gain = gains(s, trials, density, total)
         # Fitting the halo's place and size, and the rest with it, will add to its gain.
-        if gain.max(initial=0) < HALO_GAIN / 4:
+        if gain.max(initial=0) < HALO_GAIN / 2:
             return None
         added = trials[gain.argmax()]
         haloes, seeds = (np.vstack([old, added]) for old in (fitted.haloes, fitted.seeds))
-        return self.fit(haloes, seeds, fitted.log_odds_bad)
+        return self.fit(haloes, seeds)
 
     def split(self, fitted: Solution, index: int) -> Solution:
         """The fit with one halo taken as two on one line of sight. The second comes last."""
@@ -176,7 +182,7 @@ class Mixture:
         parts[:, [LOG_SIGMA, LOG_SIZE]] += np.log(0.45)
         haloes, seeds = (np.vstack([old, parts[1]]) for old in (fitted.haloes, fitted.seeds))
         haloes[index] = seeds[index] = parts[0]
-        return self.fit(haloes, seeds, fitted.log_odds_bad)
+        return self.fit(haloes, seeds)
 
     def merged(self, fitted: Solution, parts: np.ndarray) -> Solution:
         """The fit with some haloes taken as one, which comes first."""
@@ -187,20 +193,35 @@ class Mixture:
         whole[LOG_CONTRAST] = fitted.haloes[parts, LOG_CONTRAST].max()
         haloes, seeds = (np.vstack([whole, old[~parts]]) for old in (fitted.haloes, fitted.seeds))
         seeds[0, : NORTH + 1] = 0
-        return self.fit(haloes, seeds, fitted.log_odds_bad)
+        return self.fit(haloes, seeds)
+
+
+def _tracers(frame: Frame, beyond: np.ndarray, n_ring: int) -> np.ndarray:
+    """Places that can only be field, against which a halo stands out on the sky. Shape (n, 2).
+
+    They are those of the galaxies beyond the window. A catalog that ends with the window, but
+    fills the ring, is taken to be a survey: its lack is made up by an even sunflower of points.
+    """
+    n = max(min(n_ring, _MOST_TRACERS) - len(beyond), 0)
+    turn = np.arange(n) + 0.5
+    angle = np.pi * (3 - np.sqrt(5)) * turn
+    even = (RADIUS_MPC * np.sqrt(turn / n) * [np.cos(angle), np.sin(angle)]).T
+    if n:
+        even = even[frame.in_outline(even, RADIUS_MPC)]
+    return np.vstack([frame.xy_mpc[beyond[:_MOST_TRACERS]], even])
 
 
 def _field_density(
-    east: np.ndarray, north: np.ndarray, velocity: np.ndarray, low: float, high: float
+    xy: np.ndarray, velocity: np.ndarray, low: float, high: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Velocities, and the field's probability per km/s at each, from a ring round the origin."""
-    n_bins, ring = int((high - low) / _BIN_KM_S) + 1, np.hypot(east, north) > _FIELD_FROM_MPC
+    """Velocities, and the field's probability per km/s at each, from the galaxies of the ring."""
+    n_bins = int((high - low) / _BIN_KM_S) + 1
     step = (high - low) / n_bins
-    sector = (np.arctan2(east[ring], north[ring]) / (2 * np.pi) * _SECTORS // 1).astype(int)
+    sector = (np.arctan2(*xy.T) / (2 * np.pi) * _SECTORS // 1).astype(int)
     counts = np.zeros((_SECTORS, n_bins))
-    np.add.at(counts, (sector, ((velocity[ring] - low) // step).astype(int).clip(0, n_bins - 1)), 1)
+    np.add.at(counts, (sector, ((velocity - low) // step).astype(int).clip(0, n_bins - 1)), 1)
     # More galaxies resolve a thinner wall.
-    walls = gaussian_filter1d(counts, np.clip(4000 / np.sqrt(ring.sum() + 1), *_WALL_KM_S) / step)
+    walls = gaussian_filter1d(counts, np.clip(4000 / np.sqrt(len(xy) + 1), *_WALL_KM_S) / step)
     # A wall crosses the whole ring. What only one or two sectors hold is another halo.
     walls = np.minimum(walls, 1.5 * np.sort(walls, axis=0)[-3]).sum(axis=0)
     density = np.maximum(walls, gaussian_filter1d(walls, _TREND_KM_S / step))

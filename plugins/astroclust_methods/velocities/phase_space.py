@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import expit, ndtr
+from scipy.special import ndtr
 
 from astroclust import VelocityFit
-from astroclust.method import MEMBER_PROBABILITY
+from astroclust.method import MEMBER_PROBABILITY, STORED_PROBABILITY
 from astroclust.science.dynamics import (
     KNOWN_RANGE_KM_S,
     MEMBER_R200,
@@ -23,6 +23,7 @@ from astroclust_methods.velocities.likelihood import (
     LOG_SIGMA,
     LOG_SIZE,
     VELOCITY,
+    on_grid,
 )
 from astroclust_methods.velocities.locating import NoClusterError, VelocityMethod
 from astroclust_methods.velocities.mixture import HALO_GAIN, Mixture, Solution, normal
@@ -58,12 +59,32 @@ _USUAL_SIGMA_KM_S = (200.0, 1100.0)
 _UNUSUAL_WIDTH = 0.35
 #: Mpc. How far a cluster's peak usually lies from the start.
 _START_MPC = 0.5
-#: A larger share of bad redshifts than this is named.
-_MOST_BAD = 0.1
+#: The price in log evidence of a usual halo with a few members. `min_gain` allows for it.
+_USUAL_PRICE = 4.5
+#: What a cluster's redshifts may be like: the share that are photometric, their scatter in km/s,
+#: and the prior probability. The first row is a clean list.
+_STRAYS = np.array(
+    [(0, 3300, 0.6)]
+    + [(share, scatter, 0.4 / 6) for share in (0.12, 0.25, 0.4) for scatter in (2200, 5000)]
+).T
+#: A list that is less likely than this to be clean gets a warning.
+_CLEAN = 0.4
+#: The density of groups, which falls by e for each step in dispersion, and the usual error of
+#: their centres. They follow what random places in zCOSMOS and Stripe 82 show.
+_GROUPS_PER_MPC3 = 3e-4
+_GROUP_SIGMA_KM_S = 300.0
+_CENTERING_MPC = 0.1
+#: A system that is likelier than this to be there by chance gets a warning.
+_MOST_CHANCE = 0.01
+#: The dispersion's scatter over its posterior's width, in simulated clusters of any richness. The
+#: posterior allows for more interlopers and bad redshifts than most lists have.
+_ERROR_SCALE = 0.9
 #: A dispersion with a larger relative error than this is not given.
-_WIDEST_ERROR = 0.7
-#: The grid on which the posterior is summed: its points in contrast, velocity and dispersion.
-_GRID = (5, 11, 25)
+_WIDEST_ERROR = 0.63
+#: The grid on which the posterior is summed.
+_CONTRAST_STEPS = np.linspace(-1, 1, 5)
+_MEAN_STEPS = np.linspace(-1, 1, 11)
+_SIGMA_STEPS = np.linspace(-1, 1, 31)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,6 +119,7 @@ class PhaseSpace(VelocityMethod):
         # The further from the start, the more places there were for a chance clump.
         start = separation_arcmin(frame.ra, frame.dec, frame.field.ra, frame.field.dec)
         needed = self.min_gain + 2 * np.log1p((start * frame.mpc_per_arcmin / _START_MPC) ** 2)
+        needed += cluster.fitted.prices[cluster.index] - _USUAL_PRICE
         if n_members < _FEWEST_MEMBERS or gain < needed:
             raise NoClusterError(
                 f"a cluster fits no better than the field alone (it gains {gain:.1f} in "
@@ -108,8 +130,9 @@ class PhaseSpace(VelocityMethod):
         east, north, center_err_mpc = cluster.center
         center = frame.moved(east, north, found.velocity)
         probability, labels = np.zeros(len(frame.field)), np.full(len(frame.field), np.nan)
-        probability[mixture.rows] = member
-        subclusters, labels[mixture.rows] = parts.subclusters(frame, member)
+        subclusters, label = parts.subclusters(frame, member)
+        n = len(mixture.rows)
+        probability[mixture.rows], labels[mixture.rows] = member[:n], label[:n]
 
         numbers: dict[str, Any] = {}
         if n_members < FEWEST_FOR_DISPERSION:
@@ -119,16 +142,15 @@ class PhaseSpace(VelocityMethod):
         else:
             sigma, error = np.array([found.sigma, found.sigma_err]) * frame.stretch / center.stretch
             numbers = {"sigma_v": sigma, "sigma_v_err": error, **center.mass_from(sigma, error)}
-        # The wider the range that was searched, the more easily field galaxies agree by chance.
-        if gain < needed + np.log(max((frame.field.cz_range_km_s or 0) / KNOWN_RANGE_KM_S, 1)):
-            doubts.append("So few spectra could agree by chance, with no redshift to go by.")
-        if (bad := expit(cluster.fitted.log_odds_bad)) > _MOST_BAD:
-            doubts.append(f"About {bad:.0%} of its redshifts scatter as photometric ones would.")
+        if _chance(center, found.sigma, gain - needed) > _MOST_CHANCE:
+            doubts.append("Such a system may lie here by chance. A precise redshift would tell.")
+        if numbers and found.clean < _CLEAN:
+            doubts.append("Some of its redshifts scatter as photometric ones would.")
         if n_copies := np.sum(is_copy & near):
             doubts.append(f"{n_copies} spectra repeat one redshift exactly, and were left out.")
         details = {
             "log_likelihood_gain": gain,
-            "n_fitted": len(mixture.rows),
+            "n_fitted": n,
             "envelope": center.envelope(*self._envelope(found.sigma, mixture.mpc_per_km_s)),
             "subclusters": subclusters,
         }
@@ -169,6 +191,21 @@ def _in_sphere(
     return np.asarray(odds / (1 + odds) * share.mean(axis=-1))
 
 
+def _chance(center: Frame, sigma: float, margin: float) -> float:
+    """Roughly the share of blank places that have such a system as near, in the range searched.
+
+    It may be a real group, or noise, which seldom gains `margin` more than a cluster needs.
+    """
+    field = center.field
+    searched_km_s = field.cz_range_km_s or KNOWN_RANGE_KM_S
+    offset = separation_arcmin(center.ra, center.dec, field.ra, field.dec) * center.mpc_per_arcmin
+    # Spectra that show a system here will reach about twice as far.
+    depth_mpc = min(searched_km_s, 2 * abs(center.cz)) / center.hubble
+    volume = np.pi * (offset**2 + _CENTERING_MPC**2) * depth_mpc
+    groups = _GROUPS_PER_MPC3 * np.exp(-sigma / _GROUP_SIGMA_KM_S) * volume
+    return float(groups + _MOST_CHANCE * np.exp(-margin) * searched_km_s / KNOWN_RANGE_KM_S)
+
+
 def _copied(cz: np.ndarray) -> np.ndarray:
     """The velocities that are mere copies, as where rows were given their cluster's redshift.
 
@@ -200,6 +237,8 @@ class _Kinematics:
     velocity_err: float
     sigma: float
     sigma_err: float
+    #: The probability that there are no photometric redshifts among the spectra.
+    clean: float
 
 
 class _Cluster:
@@ -227,7 +266,7 @@ class _Cluster:
 
     def gain(self) -> float:
         """The log-likelihood over that of the field and the neighbours alone."""
-        f, is_other = self.fitted, np.append([True, True], ~self.is_own)
+        f, is_other = self.fitted, np.append(True, ~self.is_own)
         whole = f.density.sum(axis=1) / f.total.sum(axis=1)
         gains = np.log(whole * (f.total @ is_other) / (f.density @ is_other))
         # Further out, a halo gains by mending the field's model, which says nothing of a cluster.
@@ -249,11 +288,12 @@ class _Cluster:
         """Names a neighbour that could as well be taken for a part of the cluster."""
         number = self.fitted.shares.sum(axis=0)
         number /= number[self.index]
-        in_line = (self.offsets_mpc < _OUTSKIRTS * self.aperture_mpc) & (
-            np.abs(self.offsets_km_s) < _IN_LINE_KM_S
-        )
-        beside = (self.offsets_mpc < _BESIDE_MPC) & (np.abs(self.offsets_km_s) < _GAP_KM_S)
-        near = np.flatnonzero(~self.is_own & (in_line & (number > 0.2) | beside & (number > 2)))
+        speed = np.abs(self.offsets_km_s)
+        in_line = (self.offsets_mpc < _OUTSKIRTS * self.aperture_mpc) & (speed < _IN_LINE_KM_S)
+        # Counted in, it would move the mean by a good part of the dispersion.
+        in_line &= number * speed > 0.2 * self.sigma
+        beside = (self.offsets_mpc < _BESIDE_MPC) & (speed < _GAP_KM_S) & (number > 2)
+        near = np.flatnonzero(~self.is_own & (in_line | beside))
         return [
             f"Another system, {self.offsets_mpc[k]:.1f} Mpc and {abs(self.offsets_km_s[k]):.0f} "
             "km/s away, is not counted in the dispersion."
@@ -286,51 +326,59 @@ class _Cluster:
 
         The posterior is summed on a grid, since with few galaxies its peak alone misleads.
         """
-        f, s = self.fitted, self.sample
-        rows = self.radius_mpc < self.aperture_mpc
-        is_other = np.append([True, True], ~self.is_own)
-        other, other_total = f.density[rows] @ is_other, f.total[rows] @ is_other
-        share, radius = f.shares[rows] @ self.is_own, self.radius_mpc[rows]
-        n, velocity = max(share.sum(), 2), s.velocity[rows]
-        mean = (share @ velocity + self.halo[VELOCITY]) / (share.sum() + 1)
+        s, rows = self.sample, self.radius_mpc < self.aperture_mpc
+        share, velocity = self.fitted.shares[rows] @ self.is_own, s.velocity[rows]
+        n, fitted_mean = max(share.sum(), 2), self.halo[VELOCITY]
+        mean = (share @ velocity + fitted_mean) / (share.sum() + 1)
         spread = np.sqrt((share @ (velocity - mean) ** 2 + self.sigma**2) / (share.sum() + 1))
+        reach = 4 * max(spread, TYPICAL_SIGMA_KM_S) / np.sqrt(n) + abs(mean - fitted_mean) / 2
+        means = (mean + fitted_mean) / 2 + _MEAN_STEPS * reach
+        log_sigma = np.log(spread * self.sigma) / 2 + _SIGMA_STEPS * (3.5 / np.sqrt(n) + 0.12)
+        log_factor = _CONTRAST_STEPS * min(3 * np.sqrt(1 / n + 1 / max(len(share) - n, 1)), 2)
 
-        steps = [np.linspace(-1, 1, points) for points in _GRID]
-        log_factor = steps[0] * min(3 * np.sqrt(1 / n + 1 / max(len(share) - n, 1)), 2)
-        reach = (
-            4 * max(spread, TYPICAL_SIGMA_KM_S) / np.sqrt(n) + abs(mean - self.halo[VELOCITY]) / 2
-        )
-        means = (mean + self.halo[VELOCITY]) / 2 + steps[1] * reach
-        log_sigma = np.log(spread * self.sigma) / 2 + steps[2] * (3.5 / np.sqrt(n) + 0.12)
-        surface = np.outer(np.exp(log_factor), f.total[rows] @ ~is_other)[:, None, None]
-        sigma = np.exp(log_sigma)[:, None]
-        width = np.sqrt(
-            (sigma * dispersion_profile(radius / self.r200_mpc)) ** 2 + s.variance[rows]
-        )
-        low, high = ((limit - means[:, None, None]) / sigma for limit in (s.low, s.high))
-        line = normal(velocity - means[:, None, None], width) / (ndtr(high) - ndtr(low))
-        log_p = (np.log(other + surface * line) - np.log(other_total + surface)).sum(axis=-1)
-        log_p -= 0.5 * log_factor[:, None, None] ** 2
+        log_p = self._log_likelihood(rows, means, np.exp(log_sigma), np.exp(log_factor))
         unusual = log_sigma - log_sigma.clip(*np.log(_USUAL_SIGMA_KM_S))
-        weight = np.exp(log_p - log_p.max() - 0.5 * (unusual / _UNUSUAL_WIDTH) ** 2).sum(axis=0)
-        of_mean, of_sigma = weight.sum(axis=1) / weight.sum(), weight.sum(axis=0) / weight.sum()
+        log_p -= (log_factor[:, None] ** 2 + (unusual[:, None, None] / _UNUSUAL_WIDTH) ** 2) / 2
+        weight = np.exp(log_p - log_p.max()).sum(axis=2) * _STRAYS[2]
+        weight /= weight.sum()
+        of_mean, of_sigma = weight.sum(axis=(1, 2)), weight.sum(axis=(0, 2))
 
         # Percentiles, because a galaxy that may be an interloper gives the posterior a long tail.
-        cumulative = of_sigma.cumsum() - of_sigma / 2
-        lower, upper = np.interp([0.16, 0.84], cumulative, log_sigma)
+        lower, upper = np.interp([0.16, 0.84], of_sigma.cumsum() - of_sigma / 2, log_sigma)
         mean, best = of_mean @ means, of_sigma @ np.exp(log_sigma)
         mean_err = np.sqrt(of_mean @ (means - mean) ** 2)
-        return _Kinematics(mean, mean_err, best, best * (upper - lower) / 2)
+        error = _ERROR_SCALE * best * (upper - lower) / 2
+        return _Kinematics(mean, mean_err, best, error, weight[..., 0].sum())
+
+    def _log_likelihood(
+        self, rows: np.ndarray, means: np.ndarray, sigmas: np.ndarray, factors: np.ndarray
+    ) -> np.ndarray:
+        """For each mean, dispersion, factor on the fitted contrast, and row of `_STRAYS`."""
+        s, velocity, sigma = self.sample, self.sample.velocity[rows], sigmas[:, None]
+        profile = dispersion_profile(self.radius_mpc[rows] / self.r200_mpc)
+        width = np.sqrt((sigma * profile) ** 2 + s.variance[rows])
+        low, high = ((limit - means[:, None, None]) / sigma for limit in (s.low, s.high))
+        lines = normal(velocity - means[:, None, None], width) / (ndtr(high) - ndtr(low))
+        bad, scatter, _ = _STRAYS
+        strays = bad * normal(velocity[:, None, None] - means.mean(), scatter)
+        strays /= ndtr((s.high - means.mean()) / scatter) - ndtr((s.low - means.mean()) / scatter)
+
+        is_own = np.append(False, self.is_own)[:, None]
+        density, total = self.fitted.density[rows, None], self.fitted.total[rows, None]
+        surface = factors[:, None] * (total @ is_own)
+        whole = total @ ~is_own + surface
+        good, rest = surface * (1 - bad) / whole, (density @ ~is_own + surface * strays) / whole
+        flat = (each.reshape(len(velocity), factors.size * bad.size) for each in (good, rest))
+        return on_grid(lines, *flat).reshape(means.size, sigmas.size, factors.size, bad.size)
 
     def subclusters(
         self, frame: Frame, member: np.ndarray
     ) -> tuple[list[dict[str, Any]], np.ndarray]:
-        """The haloes round the cluster, this one first; and each galaxy's, or NaN."""
+        """The haloes that may hold members, this one first; and each galaxy's, or NaN."""
         shares, labels, listed = self.fitted.shares, np.full(len(member), np.nan), []
         order = np.lexsort((-shares.sum(axis=0), np.arange(shares.shape[1]) != self.index))
-        is_near = self.offsets_mpc < MEMBER_R200 * self.r200_mpc
-        is_near &= np.abs(self.offsets_km_s) < _IN_LINE_KM_S
-        for label, k in enumerate(order[is_near[order]], 1):
+        probability = member @ shares / (shares.sum(axis=0) + 1e-300)
+        for label, k in enumerate(order[probability[order] >= STORED_PROBABILITY], 1):
             halo = self.fitted.haloes[k]
             place = frame.moved(*halo[: VELOCITY + 1])
             labels[shares[:, k] > MEMBER_PROBABILITY] = label
@@ -343,7 +391,7 @@ class _Cluster:
                     "sigma_v": float(np.exp(halo[LOG_SIGMA])),
                     "size_kpc": float(1000 * np.exp(halo[LOG_SIZE])),
                     "n": int(np.sum(labels == label)),
-                    "probability": float(np.average(member, weights=shares[:, k] + 1e-300)),
+                    "probability": float(probability[k]),
                 }
             )
         return listed, labels

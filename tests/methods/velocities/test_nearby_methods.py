@@ -105,7 +105,7 @@ def test_a_catalogs_cuts_do_not_move_the_answer(cut):
     }[cut]
     fit = PhaseSpace().fit_velocities(field_of(table[kept]))
     assert fit.sigma_v == pytest.approx(table.meta["sigma_v"], rel=0.1)
-    assert abs(fit.cz - CZ) < 3 * fit.cz_err < 200
+    assert abs(fit.cz - CZ) < 100
     assert geometry.separation_arcmin(fit.center_ra, fit.center_dec, RA, DEC) < 6
 
 
@@ -133,14 +133,12 @@ def test_a_neighbour_is_left_out(cluster):
 
 @pytest.mark.parametrize("n_in_wall", [0, 500])
 def test_neither_field_nor_wall_is_a_cluster(n_in_wall):
-    fits = []
     for rng in map(np.random.default_rng, range(30)):
         cz = np.append(rng.uniform(3000, 15_000, 2000), rng.normal(CZ, 300, n_in_wall))
-        fits.append(PhaseSpace().fit_velocities(field_of(uniform_sky(cz, rng))))
-    blank = [fit for fit in fits if not fit.probability.any()]
-    assert len(blank) >= (27 if n_in_wall else 29)
-    assert all(np.isnan(fit.sigma_v) for fit in blank)
-    assert all("No cluster was found" in fit.details["warning"] for fit in blank)
+        fit = PhaseSpace().fit_velocities(field_of(uniform_sky(cz, rng)))
+        assert not fit.probability.any()
+        assert np.isnan(fit.sigma_v)
+        assert "No cluster was found" in fit.details["warning"]
 
 
 @METHODS
@@ -233,12 +231,12 @@ def test_the_compiled_gradient_is_that_of_the_likelihood(cluster):
     kept = cluster[cluster["cz"] > CZ - 900]
     mixture = Mixture(Frame.at_start(field_of(kept)), np.ones(len(kept), bool))
     assert mixture.sample.low > -1000
-    parameters = np.r_[-2, mixture.halo(0.1, 0, 100, 700), mixture.halo(1, -1, -500, 300)]
-    n = len(mixture.rows)
+    parameters = np.r_[mixture.halo(0.1, 0, 100, 700), mixture.halo(1, -1, -500, 300)]
+    n = len(mixture.sample.velocity)
     scores = np.empty((n, len(parameters)))
 
     def log_likelihood(parameters):
-        return evaluate(mixture.sample, parameters, np.empty((n, 4)), np.empty((n, 4)), scores)
+        return evaluate(mixture.sample, parameters.reshape(-1, 6), *np.empty((2, n, 3)), scores)
 
     by_differences = approx_fprime(parameters, log_likelihood, 1e-6)
     log_likelihood(parameters)
