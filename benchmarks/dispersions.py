@@ -11,7 +11,7 @@ import sys
 
 import numpy as np
 from astropy.table import Table, vstack
-from tools import DATA, scratch
+from tools import DATA, field_positions, scratch
 
 import astroclust
 from astroclust.sky.cosmology import C_KM_S
@@ -41,9 +41,25 @@ def measured(name, db, known):
     return Table(columns)
 
 
+def blank_places(name, db, count=200):
+    path = next((DATA / name).glob("spectra.csv*"))
+    places = field_positions(Table.read(path, format="ascii.csv"), count, seed=1)
+    places["name"] = np.arange(count).astype(str)
+    astroclust.import_spectra(path, db=db)
+    astroclust.import_candidates(places, db=db)
+    found = astroclust.dynamics(workers=1, db=db)
+    has_mass, has_reason = (~np.ma.getmaskarray(found[k]) for k in ("m200_msun", "reason"))
+    print(
+        f"{name}, {count} random positions: {has_mass.sum()} get a mass, "
+        f"{np.sum(has_mass & ~has_reason)} of them with no reason"
+    )
+
+
 if __name__ == "__main__":
     with scratch() as folder:
         rows = vstack([measured(name, folder / f"{name}.db", "known" in sys.argv) for name in SETS])
+        for name in ("s82_spectra", "cosmos"):
+            blank_places(name, folder / f"blank-{name}.db")
     for name in SETS:
         own = rows[rows["set"] == name]
         wrong = np.sum(~own["found"] & np.isfinite(own["z"]))

@@ -1,6 +1,7 @@
 """Accuracy and speed of `dynamics`, on simulated clusters.
 
     python benchmarks/dynamics.py accuracy [CLUSTERS [WORLD ...]]    500 in each world by default
+    python benchmarks/dynamics.py photo-z [CLUSTERS]                 150 by default
     python benchmarks/dynamics.py speed [CLUSTERS ...]               250, 500 and 1,000 by default
 
 The speed is measured with a thousand spectra for each cluster, at 2,000 a square degree.
@@ -18,6 +19,7 @@ import astroclust
 from astroclust.columns import concatenate
 from astroclust.sky import geometry
 from astroclust.sky.cosmology import C_KM_S
+from astroclust_methods.velocities.phase_space import PhaseSpace
 
 BINS = (5, 10, 15, 30, 60, 201)
 SPECTRA_PER_CLUSTER = 1000
@@ -41,6 +43,29 @@ def accuracy(world, count, db):
             f"{world:7}{low:3}-{high - 1:<3} spectra: {len(ratio)} of {rows.sum()} measured, bias "
             f"{ratio.mean() - 1:+.1%} +- {ratio.std() / np.sqrt(len(ratio)):.1%}, "
             f"{np.sum(abs(fitted - 1)[rows] < error[rows]) / len(ratio):.0%} within their errors"
+        )
+
+
+def photometric_redshifts(count):
+    """A share of all the rows is scattered, with no error to show it."""
+    rng, fit = np.random.default_rng(2027), PhaseSpace().fit_velocities
+    spectra = np.round(20 * 10 ** rng.random(count)).astype(int)
+    drawn = [draw(WORLDS[row % 4], n, 0.2, 150, 2, rng) for row, n in enumerate(spectra)]
+    for share, scatter in ((0, 0), (0.15, 0.01), (0.3, 0.005), (0.3, 0.01), (0.3, 0.02)):
+        rows = []
+        for columns, sigma, _ in drawn:
+            cz = columns["cz"]
+            cz = rng.normal(cz, (rng.random(len(cz)) < share) * scatter * 1.2 * C_KM_S)
+            found = fit(astroclust.Field(columns | {"cz": cz}, ra=150, dec=2, cz_km_s=0.2 * C_KM_S))
+            rows.append(
+                [found.sigma_v / sigma, found.sigma_v_err / sigma, "warning" in found.details]
+            )
+        ratio, error, warned = np.transpose(rows)
+        silent = np.mean((abs(ratio - 1) > 2 * error) * (1 - warned))
+        print(
+            f"{share:.0%} scattered by {scatter} (1 + z): median bias "
+            f"{np.nanmedian(ratio) - 1:+.1%}, {warned.mean():.0%} have a reason, {silent:.0%} are "
+            "two errors off without one"
         )
 
 
@@ -72,11 +97,13 @@ def speed(count, folder):
 
 
 if __name__ == "__main__":
-    what, *rest = sys.argv[1:] or ["both"]
+    what, *rest = sys.argv[1:] or ["all"]
     with scratch() as folder:
-        if what != "speed":
+        if what in ("accuracy", "all"):
             for world in rest[1:] or WORLDS:
                 accuracy(world, int(rest[0]) if rest else 500, folder / f"{world}.db")
-        if what != "accuracy":
+        if what in ("photo-z", "all"):
+            photometric_redshifts(int(rest[0]) if rest else 150)
+        if what in ("speed", "all"):
             for count in map(int, rest or (250, 500, 1000)):
                 speed(count, folder)

@@ -11,6 +11,7 @@ import os
 import subprocess
 import sys
 import time
+from itertools import product
 
 import numpy as np
 from astropy.table import Table
@@ -26,6 +27,7 @@ from astroclust_methods.velocities.phase_space import PhaseSpace
 
 METHODS = ("phase-space", "caustic", "shifting-gapper")
 HUCHRA = DATA / "virgo" / "huchra2007.csv"
+EVCC = DATA / "virgo" / "evcc.csv"
 PEER = """
 import json, sys, time
 import numpy as np
@@ -50,20 +52,16 @@ def summary(row):
 
 
 def real_clusters(db):
-    evcc = DATA / "virgo" / "evcc.csv"
     for name in ("huchra2007.csv", "2mrs_window.csv", "evcc.csv"):
         for method in METHODS:
             [row] = astroclust.virgo(DATA / "virgo" / name, method=method, db=db)
-            [m] = compare(evcc, label="MemIn", member="M", db=db)
-            [vcc] = compare(evcc, label="MemVCC", member="M", labelled_only=True, db=db)
+            [m] = compare(EVCC, label="MemIn", member="M", db=db)
+            [vcc] = compare(EVCC, label="MemVCC", member="M", labelled_only=True, db=db)
             print(
                 f"{name:16}{method:16}F1 {m['f1']:.3f} (P {m['precision']:.3f}, R "
                 f"{m['recall']:.3f}); VCC F1 {vcc['f1']:.3f}, agreement {vcc['agreement']:.3f}; "
                 f"{row['center_offset_arcmin'] / 60:.2f} deg from M87; {summary(row)}"
             )
-    for ra, dec, cz in ((194.95, 27.98, 6900), (194.95, 28.48, 7400), (194.38, 27.98, 6400)):
-        [row] = astroclust.virgo(center=(ra, dec), cz_km_s=cz, survey="huchra2007", db=db)
-        print(f"Coma from {ra} {dec} {cz}: {summary(row)}")
 
     spectra = Table.read(DATA / "sdss_cones" / "spectra.csv")
     for method in METHODS:
@@ -75,6 +73,24 @@ def real_clusters(db):
             own = spectra[separation_arcmin(spectra["ra"], spectra["dec"], *center) < 10]
             agreeing += compare(own, label="published_member", db=db)["agreement"][0] * len(own)
         print(f"sdss_cones, {method}: {agreeing:.0f} of {len(spectra)} flags agree")
+
+
+def other_starts(db):
+    """From the middle, and round the rim and within it, at up to 0.5 degrees and 500 km/s."""
+    angles = np.radians(np.arange(0, 360, 45))
+    offsets = [(0, 0), *((r * np.cos(a), r * np.sin(a)) for r in (15, 30) for a in angles)]
+    for name, ra, dec, cz in (("Virgo", VIRGO.ra, VIRGO.dec, 1100), ("Coma", 194.95, 27.98, 6900)):
+        found = []
+        for (east, north), step in product(offsets, (0, -500, 500)):
+            start = {"center": tuple(map(float, from_plane(east, north, ra, dec)))}
+            [row] = astroclust.virgo(**start, cz_km_s=cz + step, survey="huchra2007", db=db)
+            found.append([row[k] for k in ("cz", "sigma_v", "cz_err", "sigma_v_err")])
+            if name == "Virgo":
+                found[-1].append(compare(EVCC, label="MemIn", member="M", db=db)["f1"][0])
+        values = np.array(found)
+        moved = (abs(values[:, :2] - values[0, :2]) / values[0, 2:4]).max()
+        f1 = f"; F1 is at least {values[:, 4].min():.3f}" if name == "Virgo" else ""
+        print(f"{name}, {len(found)} starts: cz and sigma move by {moved:.2f} errors at most{f1}")
 
 
 def simulated_clusters():
@@ -100,12 +116,12 @@ def simulated_clusters():
 
     for kind, n_in_wall in (("uniform field", 0), ("field with a wall", 500)):
         false = 0
-        for rng in map(np.random.default_rng, range(1000, 1050)):
+        for rng in map(np.random.default_rng, range(1000, 1200)):
             cz = np.append(rng.uniform(3000, 15_000, 2000), rng.normal(9000, 300, n_in_wall))
             ra, dec = from_plane(*rng.uniform(-180, 180, (2, len(cz))), 150, 2)
             field = field_of(Table({"ra": ra, "dec": dec, "cz": cz}), 150, 2, 9000)
             false += PhaseSpace().fit_velocities(field).members.any()
-        print(f"Simulated {kind}: a cluster is claimed in {false} of 50")
+        print(f"Simulated {kind}: a cluster is claimed in {false} of 200")
 
 
 def fit_seconds(table):
@@ -142,4 +158,5 @@ if __name__ == "__main__":
     with scratch() as folder:
         speed(folder, sys.argv[1] if len(sys.argv) > 1 else None)
         real_clusters(folder / "real.db")
+        other_starts(folder / "real.db")
     simulated_clusters()

@@ -1,20 +1,16 @@
 """A run on velocities over all the candidates."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from astroclust import defaults
-from astroclust.catalog.rows import to_json
-from astroclust.engine.driver import make_run
 from astroclust.engine.record import RunOptions
 from astroclust.engine.velocities.starts import candidate_starts
-from astroclust.engine.velocities.surveys import store_velocities, survey_for_candidates
-from astroclust.engine.velocity_run import plan_dynamics
+from astroclust.engine.velocities.surveys import survey_for_candidates
+from astroclust.engine.velocity_run import plan_dynamics, run_plan
 from astroclust.errors import AstroclustError
 from astroclust.method import Method
-from astroclust.registry import make_method
-from astroclust.run_kinds import DYNAMICS
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -55,19 +51,12 @@ def dynamics(
         ``meta["import"]`` tells, as JSON, how `source` was read.
     """
     chosen = RunOptions(method=method, **options)
-    survey, db = chosen.survey, chosen.db
-    # A wrong method or an empty list is refused before anything is stored.
-    make_method(method, chosen.parameters, DYNAMICS.method_command)
-    starts = candidate_starts(run, db)
+    starts = candidate_starts(run, chosen.db)
     if not starts:
         raise AstroclustError(
             "The catalog has no candidates. Add some with `astroclust import candidates FILE`."
             if run is None
             else f"Run {run} has no results."
         )
-    report = None if source is None else store_velocities(source, survey, columns, db)
-    survey = report.survey if report else survey or survey_for_candidates(starts, db)
-    table = make_run(plan_dynamics(starts), replace(chosen, survey=survey)).table()
-    if report:
-        table.meta["import"] = to_json(vars(report))
-    return table
+    survey = partial(survey_for_candidates, starts, chosen.db)
+    return run_plan(plan_dynamics(starts), chosen, source, columns, survey)

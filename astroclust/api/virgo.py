@@ -1,23 +1,15 @@
 """A run on velocities: Virgo, or another nearby cluster."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from astroclust import defaults
-from astroclust.catalog.database import CatalogPath, catalog_path, open_catalog
-from astroclust.catalog.fetches import fetched_targets
-from astroclust.catalog.rows import to_json
-from astroclust.catalog.spectra import any_spectra
-from astroclust.catalog.surveys import all_surveys
-from astroclust.engine.driver import make_run
 from astroclust.engine.record import RunOptions
 from astroclust.engine.velocities.starts import choose_start
-from astroclust.engine.velocities.surveys import store_velocities, survey_for_candidates
-from astroclust.engine.velocity_run import plan_virgo
+from astroclust.engine.velocities.surveys import survey_for_candidates, survey_for_nearby
+from astroclust.engine.velocity_run import plan_virgo, run_plan
 from astroclust.method import Method
-from astroclust.registry import make_method
-from astroclust.run_kinds import VIRGO
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -65,7 +57,6 @@ def virgo(
         The run's one result. ``meta["import"]`` tells, as JSON, how `source` was read.
     """
     chosen = RunOptions(method=method, **options)
-    survey, db = chosen.survey, chosen.db
     start, others = choose_start(
         center=center,
         cz_km_s=cz_km_s,
@@ -73,37 +64,9 @@ def virgo(
         name=name,
         candidate=candidate,
         run=run,
-        db=db,
+        db=chosen.db,
     )
-    # A wrong method is refused before anything is stored or fetched.
-    make_method(method, chosen.parameters, VIRGO.method_command)
-    report = None
-    if source is not None:
-        report = store_velocities(source, survey, columns, db)
-        survey = report.survey
-    if survey is None and candidate is None and not _has_velocities(db, center):
-        from astroclust.ingest.archives.catalog_fetch import fetch_velocities
-
-        survey = fetch_velocities(db=db, center=center)
-    if candidate is not None and survey is None:
-        survey = survey_for_candidates([start, *others], db)
-    plan = plan_virgo(start, others)
-    table = make_run(plan, replace(chosen, survey=survey)).table()
-    if report:
-        table.meta["import"] = to_json(vars(report))
-    return table
-
-
-def _has_velocities(db: CatalogPath, center: tuple[float, float] | None) -> bool:
-    """Whether the user has stored galaxies for this run; what was fetched does not count."""
-    if not catalog_path(db).exists():
-        return False
-    with open_catalog(db) as catalog:
-        fetched = fetched_targets(catalog)
-        stored = [
-            survey
-            for survey in all_surveys(catalog).values()
-            if survey.n_galaxies and survey.name not in fetched
-        ]
-        has_spectra = center is not None and any_spectra(catalog)
-    return has_spectra or any(survey.has_redshifts for survey in stored)
+    survey: Callable[[], str | None] = partial(survey_for_nearby, center, chosen.db)
+    if candidate is not None:
+        survey = partial(survey_for_candidates, [start, *others], chosen.db)
+    return run_plan(plan_virgo(start, others), chosen, source, columns, survey)

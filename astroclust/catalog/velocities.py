@@ -10,7 +10,7 @@ from astroclust.catalog.candidates import SAME_NAME_ARCSEC
 from astroclust.catalog.decisions import standing
 from astroclust.catalog.rows import in_ranges, quoted, to_columns, to_json
 from astroclust.run_kinds import DYNAMICS, RUN_KINDS
-from astroclust.sky import geometry, pixels
+from astroclust.sky import geometry
 
 #: Leaves out a result whose name now belongs to another candidate.
 _NO_NAMESAKE = "(candidate_id IS NOT NULL OR candidate NOT IN (SELECT name FROM candidates))"
@@ -24,8 +24,6 @@ def read_with_redshifts(
     Unless the survey `has_own` redshifts, they are those whose spectra lie in the ranges, which
     saves looking at every galaxy.
     """
-    if ranges is None:
-        ranges = pixels.index_ranges(np.arange(12), 0)
     if has_own:
         source, spans = in_ranges("galaxies", ranges)
         chosen = "survey = ? AND coalesce(cz, z_spec) IS NOT NULL"

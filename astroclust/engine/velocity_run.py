@@ -1,28 +1,35 @@
 """Runs on velocities: `dynamics` fits a list of clusters, and `virgo` one, with the same code."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from os import PathLike
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from astroclust.catalog.rows import to_json
 from astroclust.columns import Columns, Tables, concatenate, take_rows
-from astroclust.engine.driver import Findings, Plan
+from astroclust.engine.driver import Findings, Plan, make_run
 from astroclust.engine.jobs import Parts, Runner
 from astroclust.engine.measurement import Task
 from astroclust.engine.plugin_output import checked_fit
-from astroclust.engine.record import Setup
+from astroclust.engine.record import RunOptions, Setup
 from astroclust.engine.velocities.claims import Settlement
 from astroclust.engine.velocities.galaxies import Velocities, reach_arcmin
 from astroclust.engine.velocities.rows import no_fit, tables_of
 from astroclust.engine.velocities.starts import Start, core_arcmin, sharpened
+from astroclust.engine.velocities.surveys import store_velocities
 from astroclust.errors import AstroclustError, UsageError
 from astroclust.field import Field, MissingColumnError, Positions
 from astroclust.method import VelocityFit
-from astroclust.registry import blaming
+from astroclust.registry import blaming, make_method
 from astroclust.run_kinds import DYNAMICS, VIRGO
 from astroclust.science.dynamics import SLOWEST_HUBBLE_FLOW_KM_S
 from astroclust.sky import geometry, pixels
+
+if TYPE_CHECKING:
+    from astropy.table import Table
 
 # Fewer velocities than this are not worth giving to a method.
 _FEWEST_GALAXIES = 3
@@ -38,10 +45,28 @@ def plan_dynamics(starts: Sequence[Start]) -> Plan:
     return Plan(DYNAMICS, partial(_measure_list, starts), _positions(starts))
 
 
-def plan_virgo(start: Start, others: Sequence[Start] = ()) -> Plan:
+def plan_virgo(start: Start, others: Sequence[Start]) -> Plan:
     """Plan a run on one cluster. Those of `others` that lie near it may claim its galaxies."""
     positions = _positions([start]) if start.is_candidate else None
     return Plan(VIRGO, partial(_measure_one, start, others), positions)
+
+
+def run_plan(
+    plan: Plan,
+    options: RunOptions,
+    source: "str | PathLike[str] | Table | None",
+    columns: Mapping[str, str] | None,
+    default_survey: Callable[[], str | None],
+) -> "Table":
+    """Make the run on the galaxies of `source`, or else on a stored survey."""
+    # A wrong method is refused before anything is stored or fetched.
+    make_method(options.method, options.parameters, plan.kind.method_command)
+    if source is None:
+        return make_run(plan, replace(options, survey=options.survey or default_survey())).table()
+    report = store_velocities(source, options.survey, columns, options.db)
+    table = make_run(plan, replace(options, survey=report.survey)).table()
+    table.meta["import"] = to_json(vars(report))
+    return table
 
 
 def _positions(starts: Sequence[Start]) -> Positions:
@@ -118,22 +143,19 @@ def _read(starts: list[Start], task: Task) -> list[tuple[Start, Velocities]]:
     """Each start, moved if rough to the velocity that the spectra there share; and its galaxies."""
     if not starts[0].is_candidate:
         return [(start, Velocities.read(task.store, None)) for start in starts]
-    cosmology, moved = task.cosmology, []
+    cosmology = task.cosmology
+    cores = [(s.ra, s.dec, core_arcmin(s, cosmology)) for s in starts]
     # Reading takes longer than fitting, so the first cones are wide enough to serve most fits.
-    radii = [
-        np.fmax(core_arcmin(s, cosmology), _SPARE * reach_arcmin(s.cz_km_s, cosmology))
-        for s in starts
-    ]
-    first = Velocities.read(
-        task.store, [(s.ra, s.dec, r) for s, r in zip(starts, radii, strict=True)]
-    )
-    for start in starts:
-        rows = first.within(start.ra, start.dec, core_arcmin(start, cosmology))[0]
-        near = take_rows(first.columns, rows)
+    spare = [_SPARE * reach_arcmin(s.cz_km_s, cosmology) for s in starts]
+    cones = [(ra, dec, np.fmax(a, b)) for (ra, dec, a), b in zip(cores, spare, strict=True)]
+    first = Velocities.read(task.store, cones)
+    moved = []
+    for start, core in zip(starts, cores, strict=True):
+        near = take_rows(first.columns, first.within(*core)[0])
         moved.append(sharpened(start, near, cosmology) if start.is_rough else start)
     wider = {
-        start: (start.ra, start.dec, reach)
-        for start, radius in zip(moved, radii, strict=True)
+        start: (ra, dec, reach)
+        for start, (ra, dec, radius) in zip(moved, cones, strict=True)
         if (reach := reach_arcmin(start.cz_km_s, cosmology)) > radius
     }
     second = Velocities.read(task.store, list(wider.values()))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
+import hpgeom
 import numpy as np
 
 from astroclust.catalog.database import open_catalog
@@ -30,8 +31,8 @@ _REACH_KPC = 8000.0
 _DEPTH_KM_S = 12_000.0
 _MORE_IN_VELOCITY = 350
 _MORE_ON_SKY = 50
-#: A cone is read as pixels about this many orders finer than its radius.
-_FINER_ORDERS = 2
+#: A cone is read as HEALPix pixels of this order (7 arcmin).
+_READ_ORDER = 9
 #: A footprint that holds fewer of the spectra than this is not theirs.
 _LEAST_IN_FOOTPRINT = 0.9
 
@@ -127,20 +128,11 @@ class Velocities:
 
 def _ranges(cones: list[Cone]) -> np.ndarray:
     """Sorted index ranges that hold the cones, their galaxies' spectra, and little more."""
-    found = [np.empty((0, 2), np.int64)]
+    found = [np.empty(0, np.int64)]
     for ra, dec, radius_arcmin in cones:
-        coarse = int(np.clip(np.log2(0.65 * pixels.area_arcmin2(0) ** 0.5 / radius_arcmin), 0, 20))
-        around = pixels.with_neighbours(pixels.pixel_of([ra], [dec], coarse), coarse)
-        order = coarse + _FINER_ORDERS + 1
-        fine = pixels.children(around if coarse else np.arange(12), coarse, order)
-        # No part of a pixel is further from its centre than 1.1 times the root of its area.
-        reach = radius_arcmin + repeats.MATCH_ARCSEC / 60 + 1.1 * pixels.area_arcmin2(order) ** 0.5
-        near = geometry.separation_arcmin(*pixels.position_of(fine, order), ra, dec) <= reach
-        found.append(pixels.index_ranges(fine[near], order))
-    starts, stops = np.sort(np.vstack(found), axis=0).T
-    apart = starts[1:] > stops[:-1]
-    opens, closes = np.r_[True, apart][: len(starts)], np.r_[apart, True][: len(starts)]
-    return np.column_stack([starts[opens], stops[closes]])
+        radius = min(radius_arcmin / 60 + repeats.MATCH_ARCSEC / 3600, 179.9)
+        found.append(hpgeom.query_circle(2**_READ_ORDER, ra, dec, radius, inclusive=True))
+    return pixels.index_ranges(np.unique(np.concatenate(found)), _READ_ORDER)
 
 
 def _others(spectra: Columns, galaxies: Columns) -> Columns:

@@ -150,10 +150,8 @@ def _why_another_system(start: Start, frame: Frame, values: dict[str, Any]) -> s
     if start.listed is None:
         return None
     offset = float(geometry.separation_arcmin(frame.ra, frame.dec, start.ra, start.dec))
-    limit = (
-        np.fmax(values["r200_kpc"] / 1000, _LEAST_REACH_MPC) / frame.mpc_per_arcmin
-        + 3 * start.listed[2] / 60
-    )
+    limit = np.fmax(values["r200_kpc"] / 1000, _LEAST_REACH_MPC) / frame.mpc_per_arcmin
+    limit += np.hypot(3 * start.listed[2] / 60, 2 * np.nan_to_num(values["center_err_arcmin"]))
     if not offset > limit:
         return None
     return (

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from astroclust.catalog import imports, surveys
-from astroclust.catalog.database import CatalogPath, open_catalog, writing
+from astroclust.catalog.database import CatalogPath, catalog_path, open_catalog, writing
+from astroclust.catalog.fetches import fetched_targets
 from astroclust.catalog.rows import to_json
 from astroclust.catalog.spectra import any_spectra
 from astroclust.engine.velocities.starts import Start
@@ -46,6 +47,19 @@ def survey_for_candidates(starts: Sequence[Start], db: CatalogPath) -> str:
     if len(choices) > 1:
         raise UsageError(f"Choose a survey with --survey: {', '.join(choices)}.")
     return choices[0]
+
+
+def survey_for_nearby(center: tuple[float, float] | None, db: CatalogPath) -> str | None:
+    """Fetch a survey for `virgo`, unless the user has stored galaxies for it."""
+    if catalog_path(db).exists():
+        with open_catalog(db) as catalog:
+            stored, fetched = surveys.all_surveys(catalog).values(), fetched_targets(catalog)
+            own = [s for s in stored if s.n_galaxies and s.has_redshifts and s.name not in fetched]
+            if own or (center is not None and any_spectra(catalog)):
+                return None
+    from astroclust.ingest.archives.catalog_fetch import fetch_velocities
+
+    return fetch_velocities(db=db, center=center)
 
 
 def store_velocities(

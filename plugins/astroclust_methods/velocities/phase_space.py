@@ -19,12 +19,7 @@ from astroclust.science.dynamics import (
 from astroclust.science.scaling import EVRARD_2008
 from astroclust.science.spectroscopy import FEWEST_FOR_DISPERSION, TYPICAL_SIGMA_KM_S
 from astroclust.sky.geometry import separation_arcmin
-from astroclust_methods.velocities.likelihood import (
-    LOG_SIGMA,
-    LOG_SIZE,
-    VELOCITY,
-    on_grid,
-)
+from astroclust_methods.velocities.likelihood import LOG_SIGMA, LOG_SIZE, VELOCITY, on_grid
 from astroclust_methods.velocities.locating import NoClusterError, VelocityMethod
 from astroclust_methods.velocities.mixture import HALO_GAIN, Mixture, Solution, normal
 

@@ -175,3 +175,29 @@ def test_the_cones_get_a_redshift_and_a_dispersion(data, tmp_path):
     z_true = Table.read(cones / "truth.csv")["z_true"]
     assert (np.abs(np.ma.filled(found["z_spec"], 0) - z_true) < 2 * found["z_spec_err"]).all()
     assert (np.ma.filled(found["sigma_v"], 0) > 0).all()
+
+
+@pytest.mark.parametrize(("z_known", "is_doubted"), [(Z, False), (np.nan, True)])
+def test_a_group_beside_a_bare_position_may_be_there_by_chance(
+    inputs, tmp_path, z_known, is_doubted
+):
+    ra, dec = place(CLUSTERS["blind"][0] + 0.5)
+    listed = Table({"name": ["beside"], "ra": [ra], "dec": [dec], "z_known": [z_known]})
+    [row] = by_name(
+        astroclust.dynamics(db=catalog_of((inputs[0], listed), tmp_path / "a.db"))
+    ).values()
+    assert row["m200_msun"] > 0
+    assert ("by chance" in (row["reason"] or "")) == is_doubted
+
+
+def test_nine_spectra_alone_are_a_distant_cluster(tmp_path):
+    rng, db = np.random.default_rng(0), tmp_path / "a.db"
+    listed = Table(
+        {"name": list("abcdefghij"), "ra": 10.0 + 7 * np.arange(10), "dec": np.zeros(10)}
+    )
+    radius, angle = 2.4 * rng.random(90), rng.uniform(0, 2 * np.pi, 90)
+    ra, dec = listed["ra"].repeat(9) + radius * np.cos(angle) / 60, radius * np.sin(angle) / 60
+    astroclust.import_candidates(listed, db=db)
+    spectra = Table({"ra": ra, "dec": dec, "z_spec": rng.uniform(1.317, 1.334, 90)})
+    found = astroclust.dynamics(spectra, workers=1, db=db)
+    assert np.ma.filled(found["z_spec"], 0).tolist() == pytest.approx([1.325] * 10, abs=0.008)

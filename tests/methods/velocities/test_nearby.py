@@ -138,6 +138,9 @@ def test_virgo_and_coma(data, db):
     for place, cz in ((M87, 1280), (W_CLOUD, 2240)):
         near = [c for c in found if separation_arcmin(c["ra"], c["dec"], *place) < 75]
         assert any(abs(c["cz"] - cz) < 250 for c in near)
+    assert max(c["cz"] for c in found) < 3000
+    aside = {"center": (M87[0], M87[1] - 0.5), "cz_km_s": 600}
+    assert astroclust.virgo(**aside, db=db)["n_members"][0] == virgo["n_members"]
 
     [coma] = astroclust.virgo(center=(194.95, 27.98), cz_km_s=6900, db=db)
     assert abs(coma["cz"] - 6930) < 150

@@ -38,7 +38,7 @@ def cluster():
 
 @pytest.fixture(scope="module")
 def ensemble():
-    tables = [simulate_nearby_cluster(n200=100, seed=seed) for seed in range(32)]
+    tables = [simulate_nearby_cluster(n200=100, seed=seed) for seed in range(96)]
     fields = list(map(field_of, tables))
     return [t.meta for t in tables], fields, list(map(PhaseSpace().fit_velocities, fields))
 
@@ -208,6 +208,21 @@ def test_photometric_redshifts_among_the_spectra_widen_it_little(scatter_km_s):
         rough["cz"] = rng.normal(rough["cz"], scatter_km_s)
         ratios.append(fitted(clean, rough)[1].sigma_v / fitted(clean)[1].sigma_v)
     assert np.median(ratios) == pytest.approx(1, abs=0.15)
+
+
+def test_many_photometric_redshifts_are_named():
+    rng = np.random.default_rng(0)
+    clean, rough = relaxed(100, 600, rng), relaxed(50, 600, rng)
+    rough["cz"] = rng.normal(rough["cz"], 3000)
+    fit = fitted(clean, rough)[1]
+    assert "photometric" in fit.details["warning"]
+    assert abs(fit.sigma_v - 600) < 2 * fit.sigma_v_err
+
+
+def test_a_list_cut_in_velocity_keeps_a_cluster_that_resembles_its_field():
+    table = simulate_nearby_cluster(m200_msun=2e15, n200=60, seed=0)
+    fit = PhaseSpace().fit_velocities(field_of(table[abs(table["cz"] - CZ) < 4000]))
+    assert abs(fit.sigma_v - table.meta["sigma_v"]) < 2 * fit.sigma_v_err
 
 
 @pytest.mark.parametrize("n_copies", [6, 40])
