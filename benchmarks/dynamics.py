@@ -36,7 +36,11 @@ def accuracy(world, count, db):
     astroclust.import_candidates(Table(listed | {"z_known": rng.normal(z, 0.005)}), db=db)
     found = astroclust.dynamics(Table(concatenate(list(galaxies))), db=db)
     fitted, error = (np.ma.filled(found[k], np.nan) / sigma for k in ("sigma_v", "sigma_v_err"))
-    for low, high in [*pairwise(BINS), (15, BINS[-1])]:
+    return np.array([n, fitted, error])
+
+
+def show_bins(world, n, fitted, error):
+    for low, high in pairwise(BINS):
         rows = (low <= n) & (n < high)
         ratio = fitted[rows & np.isfinite(fitted)]
         print(
@@ -100,8 +104,10 @@ if __name__ == "__main__":
     what, *rest = sys.argv[1:] or ["all"]
     with scratch() as folder:
         if what in ("accuracy", "all"):
-            for world in rest[1:] or WORLDS:
-                accuracy(world, int(rest[0]) if rest else 500, folder / f"{world}.db")
+            count = int(rest[0]) if rest else 500
+            found = {w: accuracy(w, count, folder / f"{w}.db") for w in rest[1:] or WORLDS}
+            for world, rows in (found | {"pooled": np.hstack([*found.values()])}).items():
+                show_bins(world, *rows)
         if what in ("photo-z", "all"):
             photometric_redshifts(int(rest[0]) if rest else 150)
         if what in ("speed", "all"):

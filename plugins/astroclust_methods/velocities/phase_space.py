@@ -276,7 +276,10 @@ class _Cluster:
         # A neighbour's galaxies share its distance, of which its mean velocity tells.
         x = (f.haloes[others, VELOCITY] - found.velocity) / found.sigma
         grouped = _in_sphere(r[:, None], x, member_r200, is_group=True)
-        inside = alone + (f.shares[:, others] * (grouped - alone[:, None])).sum(axis=1)
+        # But one in the infall region that is nearly as hot as the cluster is spread in depth.
+        heat = np.exp(2 * f.haloes[others, LOG_SIGMA]) / found.sigma**2
+        spread = np.minimum(heat, 1) * (np.abs(x) * found.sigma < _GAP_KM_S)
+        inside = alone + (f.shares[:, others] * (grouped - alone[:, None])) @ (1 - spread)
         return np.asarray(inside.clip(0, 1))
 
     def doubt(self) -> list[str]:
