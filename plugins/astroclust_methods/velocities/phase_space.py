@@ -218,11 +218,11 @@ def _whole(cluster: "_Cluster") -> tuple["_Cluster", list[str]]:
     if cluster.sigma > _WIDE_KM_S:
         part = _Cluster(mixture, mixture.split(cluster.fitted, cluster.index))
         gain = part.fitted.log_posterior - cluster.fitted.log_posterior
-        if gain > 0 and part.is_own.sum() == 1:
-            if gain < HALO_GAIN:
-                apart = np.ptp(part.fitted.haloes[[cluster.index, -1], VELOCITY])
-                return cluster, [f"It may be two systems in line, {apart:.0f} km/s apart."]
+        apart = np.ptp(part.fitted.haloes[[cluster.index, -1], VELOCITY])
+        if gain > HALO_GAIN and part.is_own.sum() == 1:
             cluster = part
+        elif gain > 0 and apart > _GAP_KM_S:
+            return cluster, [f"It may be two systems in line, {apart:.0f} km/s apart."]
     return cluster, cluster.doubt()
 
 

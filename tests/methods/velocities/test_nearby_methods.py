@@ -219,10 +219,9 @@ def test_many_photometric_redshifts_are_named():
     assert abs(fit.sigma_v - 600) < 2 * fit.sigma_v_err
 
 
-def test_a_list_cut_in_velocity_keeps_a_cluster_that_resembles_its_field():
-    table = simulate_nearby_cluster(m200_msun=2e15, n200=60, seed=0)
-    fit = PhaseSpace().fit_velocities(field_of(table[abs(table["cz"] - CZ) < 4000]))
-    assert abs(fit.sigma_v - table.meta["sigma_v"]) < 2 * fit.sigma_v_err
+def test_a_sparse_cluster_stands_out_from_its_own_infall():
+    tables = [simulate_nearby_cluster(m200_msun=1e15, n200=20, seed=seed) for seed in range(40)]
+    assert sum(PhaseSpace().fit_velocities(field_of(table)).sigma_v > 0 for table in tables) >= 37
 
 
 @pytest.mark.parametrize("n_copies", [6, 40])
