@@ -111,12 +111,10 @@ class Finder:
         galaxy, step = trials["galaxy"], trials["step"]
         edges = np.flatnonzero(np.diff(galaxy, prepend=-1, append=-1))
         spans, centers = np.column_stack([edges[:-1], edges[1:]]), galaxy[edges[:-1]]
-        cover = self._cover(cells.east[centers], cells.north[centers], 12).repeat(
-            np.diff(edges), axis=0
-        )
-        trials["seen"] = np.einsum("tr,tr->t", cover, model.ring_shares[step])
-        depth = self.depth_at(self.place_of(centers)).repeat(np.diff(edges))
-        trials["seen"] *= model.scanned[depth, step]
+        seen = self._cover(cells.east[centers], cells.north[centers], 12) @ model.ring_shares.T
+        center = np.arange(len(centers)).repeat(np.diff(edges))
+        depth = self.depth_at(self.place_of(centers))[center]
+        trials["seen"] = seen[center, step] * model.scanned[depth, step]
         parts = np.split(trials, edges[np.arange(1, 4) * len(spans) // 4] if len(spans) else [])
         self._in_threads(lambda part: scan.weigh_all(self.sky, part, self._scratch()), parts)
         return trials, spans

@@ -42,7 +42,7 @@ _NEIGHBOUR_ARCMIN = 30.0
 # DES and COSMOS give 2-5.5).
 _CLUMPING = 6.0
 # Departures from the usual colour are clipped at this many magnitudes.
-_LARGEST_RESIDUAL = 0.8
+_LARGEST_RESIDUAL = 2.0
 
 
 #: Gives how much deeper than usual a catalog is, in magnitudes, at offsets of shape (n, 2).
@@ -118,10 +118,11 @@ def measure(
     total = np.where(np.isfinite(total), total, mags[-1])
     total[(known.sum(axis=0) < 2) | ~(np.abs(total - MAGS.mean()) < np.ptp(MAGS) / 2)] = np.nan
     if limits is not None and len(gaps) and np.isfinite(total).sum() > 2 * _WITNESSES:
-        vectors = geometry.unit_vectors(columns["ra"], columns["dec"])
-        bright = np.flatnonzero(total <= np.nanmedian(total))
-        near = geometry.quick_tree(vectors[bright]).query(vectors[gaps], _WITNESSES)[1]
-        undetected = ~known[:-1, gaps] & known[:-1, bright[near]].all(axis=2)
+        bright, undetected = np.flatnonzero(total <= np.nanmedian(total)), ~known[:-1, gaps]
+        if not known[:-1, bright].all():
+            vectors = geometry.unit_vectors(columns["ra"], columns["dec"])
+            near = geometry.quick_tree(vectors[bright]).query(vectors[gaps], _WITNESSES)[1]
+            undetected &= known[:-1, bright[near]].all(axis=2)
         # A galaxy that is far too bright to have been missed has a fault, and not a limit.
         undetected &= mags[:-1, gaps] > limits[:-1, None] - _FAULT_MAG
         band, gap = np.nonzero(undetected)

@@ -28,9 +28,9 @@ _FIELD_CLUMPING = 3.0
 _MOST_ITERATIONS = 60
 
 #: What is given: the clusters of one `group` share out their galaxies, in order; `step` is that of
-#: their colours, between two; `seen` is the share of the luminosity function that the catalog holds; `cover` is
-#: that of each ring. Zero always solves the equation for the richness, so the iteration comes down
-#: from `most`, whose aperture is the largest. The last three are filled in.
+#: their colours, with a fraction; `seen` is the share of the luminosity function that the catalog
+#: holds; `cover` is that of each ring. Zero always solves the equation for the richness, so the
+#: iteration comes down from `most`, whose aperture is the largest. The last three are filled in.
 CLUSTER = np.dtype(
     [
         ("group", "i8"),
