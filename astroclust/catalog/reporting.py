@@ -18,6 +18,10 @@ _PLACE = "candidate, ra, dec, coalesce(z_richness, z_best) AS z, center_offset_a
 _OF_ONE = "run_id = ? AND number = ?"
 
 
+def result_of(db: Database, run_id: int, number: int) -> dict[str, Any]:
+    return next(db.query(f"SELECT * FROM results WHERE {_OF_ONE}", [run_id, number]))
+
+
 def members_of(db: Database, run_id: int, number: int) -> Columns:
     """The likely galaxies of one result: members first, and the likeliest first."""
     cursor = db.execute(

@@ -51,8 +51,8 @@ def command(
         show_json(vars(written))
     else:
         print(plain(str(written.index)))
-    runs = ", ".join(map(str, written.runs))
-    say(f"Run {runs}. Sheets: {written.n_sheets:,}. Figures: {len(written.figures)}.")
+    runs = ("Runs " if len(written.runs) > 1 else "Run ") + ", ".join(map(str, written.runs))
+    say(f"{runs}. Sheets: {written.n_sheets:,}. Figures: {len(written.figures)}.")
     if written.n_sheets < written.n_results and not candidate:
         say(
             f"Only the most doubtful of the {written.n_results:,} results have a sheet. "

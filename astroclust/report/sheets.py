@@ -9,14 +9,13 @@ from sqlite_utils import Database
 
 from astroclust.catalog import reporting
 from astroclust.catalog.database import CatalogPath
-from astroclust.catalog.decisions import results_among
 from astroclust.catalog.runs import Run, find_run
 from astroclust.catalog.surveys import all_surveys
 from astroclust.colors.model import ColorModel
 from astroclust.columns import Columns, concatenate
 from astroclust.engine.tiles import SurveyStore
 from astroclust.report.backdrop import Backdrop, read_backdrop
-from astroclust.report.contents import Result, rows_of
+from astroclust.report.contents import Result
 from astroclust.report.panels import panels
 from astroclust.report.plot import Panel
 from astroclust.report.scenes import LISTED_GALAXIES, Scanner, Scene, scenes
@@ -99,7 +98,7 @@ def _photometric_sheet(
 def _phase_space(catalog: Database, result: Result) -> dict[str, Panel]:
     """That of the `dynamics` run behind a row of `clusters`, whose galaxies the sheet lacks."""
     run, number = find_run(catalog, result["dynamics_run_id"]), result["dynamics_number"]
-    [measured] = rows_of(results_among(catalog, run.id, [number]))
+    measured = reporting.result_of(catalog, run.id, number)
     system = System(run, measured, reporting.members_of(catalog, run.id, number))
     if not (panel := system.panels(Backdrop()).get("phase_space")):
         return {}

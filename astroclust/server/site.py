@@ -4,13 +4,14 @@ import threading
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from astropy.table import Table
 from sqlite_utils import Database
 
-from astroclust.catalog.database import CatalogPath, open_catalog
+from astroclust.catalog.database import CatalogPath, catalog_path, open_catalog
 from astroclust.catalog.decisions import Decision
 from astroclust.catalog.staleness import later_inputs
 from astroclust.colors.model import ColorModel
@@ -25,6 +26,8 @@ from astroclust.reviews.sample import Sample
 from astroclust.science.columns import texts
 
 _ROWS_A_PAGE = 100
+_REVIEWERS_AT_ONCE = 4
+_SEARCHED = ("candidate", "doubts", "review_note")
 _INDEX_COLUMNS = ("z_best", "n_spec", "z_known", "richness", "sigma_v", "p_false")
 
 #: Enough of a result to link to it: its `key` and `candidate`.
@@ -77,6 +80,7 @@ class Site:
         self.figures: dict[str, bytes] = {}
         # Matplotlib's settings are global, so one thread draws at a time.
         self._drawing = threading.Lock()
+        self._searchable = lru_cache(_REVIEWERS_AT_ONCE)(self._read_searchable)
         with open_catalog(db) as catalog:
             # No reviewer has the empty name, so no vote bears on the order.
             contents = Contents.read(catalog, sample, blind_for="")
@@ -139,6 +143,11 @@ class Site:
         self.figures = {name: file for figure in drawn for name, file in figure.files.items()}
         return replace(self._pages, contents=contents).index("overview.html", figures=drawn)
 
+    def _read_searchable(self, blind_for: str | None, written_ns: int) -> Table:
+        """What the index's filter looks in. It holds until the catalog is next written."""
+        with open_catalog(self.db) as catalog:
+            return self.sample.read(catalog, blind_for)["key", *_SEARCHED]
+
     def index(self, reviewer: Reviewer, listing: Listing, at: int | None) -> str:
         """A page of the list: that which holds the result `at`, if it is listed."""
         column = listing.sort.removeprefix("-")
@@ -146,7 +155,8 @@ class Site:
             standing = self.standing(catalog, reviewer)
             keys = self._keys[self._showing(listing.show, standing)].tolist()
             if listing.text.strip() or listing.show == "doubtful":
-                keys = _matching(self.sample.read(catalog, reviewer.blind_for), keys, listing)
+                written = catalog_path(self.db).stat().st_mtime_ns
+                keys = _matching(self._searchable(reviewer.blind_for, written), keys, listing)
             if column in _INDEX_COLUMNS:
                 values = self.sample.column(catalog, column)
                 sign = 1 if column == listing.sort else -1
@@ -218,7 +228,7 @@ def _matching(results: Table, keys: list[int], listing: Listing) -> list[int]:
     if listing.show == "doubtful":
         order = order[np.asarray(results["doubts"])[order] != ""]
     if sought := listing.text.strip().lower():
-        lowered = [np.char.lower(texts(results, n)) for n in ("candidate", "doubts", "review_note")]
+        lowered = [np.char.lower(texts(results, n)) for n in _SEARCHED]
         holds = np.char.find(lowered, sought)[:, order] >= 0
         # The very name comes first, then a part of a name, and only then a mention.
         ranked = np.lexsort([~holds[0], lowered[0][order] != sought])
