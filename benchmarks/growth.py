@@ -115,8 +115,8 @@ def removal(folder, rng, n):
     return [*photoz(folder, rng, n), ("imports", "--remove", 2, "--yes")]
 
 
-def simulated(last, folder, _rng, n):
-    """A confirmed run on n clusters, at 40 a square degree, and then the last commands."""
+def after_a_run(folder, _rng, n):
+    """A confirmed run on n clusters, at 40 a square degree, and the commands that may follow."""
     import astroclust
 
     sky = astroclust.simulate_sky(
@@ -128,31 +128,35 @@ def simulated(last, folder, _rng, n):
         richness_range=(20, 80),
     )
     sky.candidates["flux"] = 1e-13
-    db, first = folder / "a.db", sky.candidates[0]
+    db, (name, ra, dec) = folder / "a.db", sky.candidates["name", "ra", "dec"][0]
     astroclust.import_galaxies(sky.galaxies, survey="s82", db=db)
     astroclust.import_candidates(sky.candidates, db=db)
     astroclust.import_spectra(sky.spectra, db=db)
     astroclust.cluster(workers=1, db=db)
     astroclust.confirm(workers=1, db=db)
-    values = {name: first[name] for name in ("name", "ra", "dec")}
-    filled = last.format(**values, injections=8 * n, folder=shlex.quote(str(folder)))
-    return [shlex.split(command) for command in filled.split(" && ")]
+    completeness = ("completeness", "--injections", 8 * n, "--workers", 1)
+    return [
+        completeness,
+        ("physics", "--band", 0.5, 2, "--relation", "mcxc"),
+        ("review", name, "--accept", "--by", "tester"),
+        ("miscentering",),
+        ("cluster", "--fix-redshift", "--workers", 1),
+        ("dynamics", "--workers", 1),
+        # With runs of both kinds, these read the view `clusters`.
+        ("sql", "SELECT * FROM clusters"),
+        ("export", "--out", folder / "clusters.fits"),
+        ("export", "--layout", "clevar", "--members", "--out", folder / "clevar.fits"),
+        ("export", "--layout", "redmapper", "--out", folder / "redmapper.fits"),
+        ("cluster", "--at", ra, dec, "--workers", 1),
+        ("search", "--workers", 1),
+        completeness,
+        ("export", "--table", "zmask", "--out", folder / "zmask.hsp"),
+        ("export", "--table", "area", "--out", folder / "area.fits"),
+        ("export", "--table", "randoms", "--out", folder / "randoms.fits"),
+    ]
 
 
-_AFTER_A_RUN = {
-    "cluster-at": "cluster --at {ra} {dec} --workers 1",
-    "fix-redshift": "cluster --fix-redshift --workers 1",
-    "clusters": "sql 'SELECT * FROM clusters'",
-    "clevar": "export --layout clevar --members --out {folder}/m.fits",
-    "randoms": "search --workers 1 && completeness --injections {injections} --workers 1 "
-    "&& export --table randoms --out {folder}/r.fits",
-    "completeness": "completeness --injections {injections} --workers 1",
-    "dynamics": "dynamics --workers 1",
-    "physics": "physics --band 0.5 2 --relation mcxc",
-    "vote": "review '{name}' --accept --by tester",
-    "miscentering": "miscentering",
-}
-#: The commands of each case, of which the last is measured, and its usual size.
+#: The commands of each case, and its usual size. All are measured after a run, else the last.
 CASES = {
     "galaxies": (galaxies, 50_000),
     "listed-twice": (listed_twice, 25_000),
@@ -167,7 +171,7 @@ CASES = {
     "depth": (partial(sky_map, "depth", 23), 300_000),
     "image": (image, 2_000_000),
     "remove": (removal, 20_000),
-    **{name: (partial(simulated, last), 30) for name, last in _AFTER_A_RUN.items()},
+    "after-a-run": (after_a_run, 30),
 }
 #: Commands that go past a limit, and the words of the refusal that name it.
 REFUSALS = {
@@ -228,26 +232,33 @@ def has_members(db):
         return connection.execute("SELECT count(*) FROM members").fetchone()[0] > 0
 
 
+def measure(pool, name, n):
+    """The cost of each measured command of a case, after its label."""
+    with scratch() as folder:
+        commands = pool.apply(prepare, (name, folder, n))
+        costs = [astroclust_cli(*command, "--db", folder / "a.db") for command in commands]
+        if not commands[-1][0].startswith("import") and not has_members(folder / "a.db"):
+            sys.exit(f"{name}: the run found no members, so it measures nothing.")
+    if name != "after-a-run":
+        return [(name, costs[-1])]
+    labels = [" ".join(word for word in words[:3] if isinstance(word, str)) for words in commands]
+    return list(zip(labels, costs, strict=True))
+
+
 def main():
     # A child starts with its parent's peak memory, so the input is made elsewhere.
     with multiprocessing.Pool(1) as pool:
         names = sys.argv[1:] or [*CASES, "refusals"]
         for name in (name for name in names if name != "refusals"):
-            costs, usual = [], CASES[name][1]
-            for n in (usual, 10 * usual):
-                with scratch() as folder:
-                    for command in pool.apply(prepare, (name, folder, n)):
-                        cost = astroclust_cli(*command, "--db", folder / "a.db")
-                    if not command[0].startswith("import") and not has_members(folder / "a.db"):
-                        sys.exit(f"{name}: the run found no members, so it measures nothing.")
-                costs.append(cost)
-            small, large = costs
-            print(
-                f"{name:16} {usual:,} -> {10 * usual:,}: "
-                f"{small.cpu_seconds:.1f} -> {large.cpu_seconds:.1f} CPU s, "
-                f"{small.peak_mb:.0f} -> {large.peak_mb:.0f} MB",
-                flush=True,
-            )
+            usual = CASES[name][1]
+            both = (measure(pool, name, n) for n in (usual, 10 * usual))
+            for (label, small), (_, large) in zip(*both, strict=True):
+                print(
+                    f"{label:32} {usual:,} -> {10 * usual:,}: "
+                    f"{small.cpu_seconds:.1f} -> {large.cpu_seconds:.1f} CPU s, "
+                    f"{small.peak_mb:.0f} -> {large.peak_mb:.0f} MB",
+                    flush=True,
+                )
         if "refusals" in names and refusals(pool):
             sys.exit("Some input past a limit was not refused cleanly.")
 

@@ -76,9 +76,12 @@ COMMANDS = {
     "cluster --at": ("cluster --at {ra} {dec}", 6),
     "fix-redshift": ("cluster --fix-redshift", 6),
     "dynamics": ("dynamics", 8),
+    "export clusters": ("export --out clusters.fits", 6),
+    "layout": ("export --layout redmapper --members --out redmapper.fits", 6),
     "search": ("search", 4),
     "search completeness": ("completeness --injections 60 --richness 10,40 --redshifts 0.3", 4),
     "zmask": ("export --table zmask --out zmask.hsp", 6),
+    "area": ("export --table area --out area.ecsv", 6),
     "randoms": ("export --table randoms --out randoms.fits", 6),
     "virgo": ("virgo --file ../velocities.fits", 10),
     "runs delete": ("runs delete 1 --yes", 12),
@@ -210,7 +213,9 @@ def contents(folder: Path, ignored: tuple[str, ...]) -> set[tuple]:
 
 
 def leftovers(folder: Path) -> set[tuple]:
-    return {(path.name,) for path in (*folder.rglob(".*"), *folder.glob("*.db-unfinished-*"))}
+    paths = (*folder.rglob(".*"), *folder.glob("*.db-unfinished-*"))
+    # A report's list of its own files is meant to stay.
+    return {(path.name,) for path in paths if path.name != ".astroclust-report.json"}
 
 
 def moments(rng: np.random.Generator, seconds: float, commits: np.ndarray) -> Iterator[Moment]:
