@@ -9,6 +9,7 @@ from astroclust.engine.tiles import SurveyStore
 from astroclust.errors import AstroclustError
 from astroclust.registry import blaming, make_method
 from astroclust.run_kinds import RUN_KINDS
+from astroclust.workers import limit_linear_algebra
 
 
 def color_model(run: int | None = None, *, db: CatalogPath = None) -> ColorModel | None:
@@ -29,7 +30,8 @@ def color_model(run: int | None = None, *, db: CatalogPath = None) -> ColorModel
     command = RUN_KINDS[record.command].method_command
     try:
         name, method = make_method(record.method, record.parameters, command)
-        with blaming(name):
+        # As in the run. More threads would round the colours otherwise, and miss its stored fit.
+        with blaming(name), limit_linear_algebra():
             model = method.red_sequence(survey)
             if not isinstance(model, ColorModel | None):
                 raise AstroclustError(f"red_sequence gave {type(model).__name__}, not a ColorModel")

@@ -165,6 +165,8 @@ class Destination:
         """
         if survey is None and not surveys.all_surveys(db):
             raise UsageError("Name the survey with --survey: sdss, s82, des, ps1 or your own.")
+        if not isinstance(filters, str | None):
+            raise UsageError("`filters` is the name of a preset. Give curves as `curves`.")
         name = survey_name(survey) if survey else surveys.find_survey(db, None).name
         stored = surveys.filled_survey(db, name)
         if stored and stored.filters and recognised and not (filters or curves):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import astroclust
 from astroclust.errors import AstroclustError, UsageError
@@ -87,3 +88,14 @@ def test_a_run_whose_method_is_not_installed_has_no_red_sequence(filled, caplog)
     filled.rows("UPDATE runs SET method = 'Gone'")
     assert astroclust.color_model(db=filled.db) is None
     assert "There is no method 'Gone'" in caplog.text
+
+
+def test_a_red_sequence_is_made_again_with_the_threads_of_its_run(filled, monkeypatch):
+    astroclust.cluster(method="kmeans", workers=1, db=filled.db)
+    seen = []
+    monkeypatch.setattr(
+        astroclust.Method, "red_sequence", lambda *_: seen.extend(threadpool_info())
+    )
+    with threadpool_limits(2):
+        astroclust.color_model(db=filled.db)
+    assert {pool["num_threads"] for pool in seen if pool["user_api"] == "blas"} == {1}

@@ -183,3 +183,8 @@ def test_a_survey_never_mixes_two_cameras(add):
     hsc = "object_id,ra,dec,g_cmodel_mag,r_cmodel_mag,i_extendedness_value\n1,60,1,21,20,1"
     with pytest.raises(AstroclustError, match="through the hsc filters"):
         add("galaxies", hsc, survey="des", dereddened=True)
+
+
+def test_curves_given_as_filters_are_refused(cli, sky):
+    with pytest.raises(astroclust.UsageError, match="Give curves as `curves`"):
+        astroclust.import_galaxies(sky.galaxies[:9], survey="x", filters={"r": "hsc-r"}, db=cli.db)
