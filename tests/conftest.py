@@ -16,6 +16,7 @@ from platformdirs import user_cache_path
 import astroclust
 from archive_servers import Archives
 from forked_commands import Forker
+from scale_tools import copy_survey_fit
 
 # A shell ignores Ctrl-C for its background jobs, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -134,9 +135,7 @@ def _sky_catalog(sky, tmp_path_factory):
     # The survey's fit, which is most of a first run, is made once for all the tests.
     fitted = shutil.copy(db, db.with_name("fitted.db"))
     astroclust.cluster(workers=1, db=fitted)
-    with closing(sqlite3.connect(db)) as connection, connection:
-        connection.execute("ATTACH ? AS fitted", [str(fitted)])
-        connection.execute("REPLACE INTO survey_cache SELECT * FROM fitted.survey_cache")
+    copy_survey_fit(fitted, db)
     return db
 
 

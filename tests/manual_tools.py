@@ -1,5 +1,7 @@
 """Simulated files and archives under the names that the manual's examples use."""
 
+import gzip
+
 import numpy as np
 from astropy.io import fits
 from astropy.table import Table, vstack
@@ -9,6 +11,7 @@ from archive_servers import FIRST_COADD_ID, load_surveys
 from astroclust.ingest.archives.catalog_fetch import read_shipped
 from astroclust.ingest.archives.regions import ALL_SKY
 from astroclust.sky import geometry
+from scale_tools import copy_survey_fit
 
 #: The candidate that the pages review.
 REVIEWED = "3XMM J002223.3+001201"
@@ -44,11 +47,12 @@ def write_files(folder, sky):
         whole_sky.writeto(folder / name)
 
 
-def judge(folder, sky):
+def judge(folder, sky, sky_catalog):
     """A catalog with two confirmed runs, in which `REVIEWED` has a second peak."""
     db = folder / "judged.db"
     astroclust.import_galaxies(sky.galaxies, survey="s82", db=db)
     astroclust.import_spectra(sky.spectra, db=db)
+    copy_survey_fit(sky_catalog, db)
     pair = sky.clusters[sky.clusters["is_candidate"] & (sky.clusters["projected_with"] != "")]
     listed = Table.read(folder / "erass1.fits")
     listed["name"] = np.where(
@@ -85,6 +89,12 @@ def _archived_candidates():
 def link_files(source, folder):
     for path in source.iterdir():
         (folder / path.name).symlink_to(path)
+    # A sample of the brighter galaxies is enough to try the commands on.
+    if (galaxies := folder / "galaxies.csv.gz").exists():
+        table = Table.read(galaxies, format="ascii.csv")
+        galaxies.unlink()
+        with gzip.open(galaxies, "wt") as file:
+            table[table["mag_z"] < 23].write(file, format="ascii.csv")
 
 
 def write_erosita_list(folder):

@@ -1,7 +1,9 @@
 """A method whose tile jobs can be watched and stopped, and skies laid out in partitions."""
 
 import os
+import sqlite3
 import time
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -111,3 +113,10 @@ def write_hats(folder, galaxies, ra="ra", dec="dec"):
         f"#HATS catalog\ndataproduct_type=object\nhats_col_ra={ra}\nhats_col_dec={dec}\n"
     )
     return folder
+
+
+def copy_survey_fit(fitted, db):
+    """Spare a catalog the fit of its survey, if `fitted` has the same galaxies."""
+    with closing(sqlite3.connect(db)) as connection, connection:
+        connection.execute("ATTACH ? AS fitted", [str(fitted)])
+        connection.execute("REPLACE INTO survey_cache SELECT * FROM fitted.survey_cache")

@@ -1,5 +1,6 @@
 """The manual against the product: its examples run, and its references are whole."""
 
+import io
 import re
 import runpy
 import shlex
@@ -69,6 +70,8 @@ def touch_or_save(figure, target, *, save=Figure.savefig, **options):
     """Leave a file empty, but write a page of a longer PDF."""
     if isinstance(target, str | Path):
         Path(target).touch()
+    elif isinstance(target, io.BytesIO):
+        target.write(b"not rendered")
     else:
         save(figure, target, **options)
 
@@ -78,10 +81,10 @@ def arguments(line):
 
 
 @pytest.fixture(scope="module")
-def files(sky, tmp_path_factory):
+def files(sky, _sky_catalog, tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
     manual_tools.write_files(folder, sky)
-    manual_tools.judge(folder, sky)
+    manual_tools.judge(folder, sky, _sky_catalog)
     return folder
 
 

@@ -28,6 +28,7 @@ from astroclust.reviews.doubts import doubts
 from astroclust.reviews.sample import Sample
 from astroclust.sky import geometry
 from image_tools import blob, centroid, small_catalog, wcs_at
+from scale_tools import copy_survey_fit
 
 MARKUP = "</title><script>alert(1)</script><img src=x>"
 SHELL = 'it\'s $(echo no) `echo "no"`'
@@ -35,7 +36,7 @@ NAMES = [MARKUP, SHELL, "=1+1", "a_b%&", "../x", "..\\X", "+30 12", "-5", "{{ 7*
 
 
 @pytest.fixture(scope="module")
-def report(browser, sky, tmp_path_factory):
+def report(browser, sky, _sky_catalog, tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
     db, candidates = folder / "my catalog.db", sky.candidates.copy()
     candidates["name"] = NAMES + list(candidates["name"][len(NAMES) :])
@@ -44,6 +45,7 @@ def report(browser, sky, tmp_path_factory):
     astroclust.import_galaxies(sky.galaxies, survey="s82", db=db)
     astroclust.import_candidates(candidates, db=db)
     astroclust.import_spectra(sky.spectra, db=db)
+    copy_survey_fit(_sky_catalog, db)
     astroclust.cluster(method="matched-filter", workers=1, db=db)
     astroclust.calibrate(randoms=100, workers=1, db=db)
     results = astroclust.confirm(db=db)
@@ -224,7 +226,7 @@ def run_copied(page, report):
     return astroclust.sql("SELECT * FROM decisions", db=report.db)[-1]
 
 
-def test_copied_commands_review_their_own_candidate(page, report):
+def test_copied_commands_review_their_own_candidate(page, report, monkeypatch):
     open_sheet(page, SHELL)
     page.keyboard.press("r")
     decision = run_copied(page, report)
@@ -239,6 +241,7 @@ def test_copied_commands_review_their_own_candidate(page, report):
     assert decision["candidate"] == "-5"
     assert geometry.separation_arcmin(members["ra"], members["dec"], *center).min() < 0.002
 
+    monkeypatch.setattr("astroclust.api.report.run_drawings", lambda *_: [])
     write_report(report.out / "again", candidates=SHELL, db=report.db)
     page.goto((report.out / "again/index.html").as_uri())
     assert listed(page) == [SHELL]
