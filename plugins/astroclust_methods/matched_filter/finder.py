@@ -22,8 +22,8 @@ PEAK_HALF_WIDTH = 0.05
 _BLIND_RADIUS = 0.5
 # A richness is sought below this many, plus so many times the amplitude that the scan found.
 _MOST_RICHNESS = (8.0, 2.5)
-# The m* of one halo differs from the usual one by this much, in magnitudes.
-M_STAR_SCATTER = 0.2
+# The m* of one halo differs from the usual one by this much, in magnitudes (pooled.py).
+M_STAR_SCATTER = 0.12
 # The densities of so many galaxies fit in the processor's cache.
 _GALAXIES_AT_ONCE = 1000
 

@@ -44,7 +44,7 @@ CENTER_REACH_ARCMIN = 8.0
 SLACK_SIGMAS = 2.5
 #: A galaxy is tried as the centre if its odds of being one are above this, in (Mpc/h)². Beyond so
 #: many Mpc/h from the source, only ever better ones could matter.
-LEAST_CENTRAL_ODDS = 0.01
+LEAST_CENTRAL_ODDS = 0.025
 _NEAR_RADIUS = 0.2
 # A halo takes its share of the galaxies out to this many Mpc/h, where that is above this share.
 _CLAIM_RADIUS = 1.2

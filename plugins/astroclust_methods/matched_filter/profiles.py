@@ -31,8 +31,8 @@ _CORE_RADIUS = 0.1
 CENTRAL_DMAG = -1.2
 CENTRAL_TREND = -0.35
 CENTRAL_SCATTER = 0.55
-#: The share of haloes whose central is red and has sound photometry.
-HAS_CENTRAL = 0.85
+#: The share of haloes whose central is red and has sound photometry; from benchmarks/pooled.py.
+HAS_CENTRAL = 0.7
 #: The amplitudes of the sources' haloes are log-normal, with this mean and width of the logarithm.
 LOG_USUAL_AMPLITUDE = np.log(18.0)
 LOG_AMPLITUDE_WIDTH = 1.15
