@@ -147,12 +147,12 @@ def fetch_images(
 
 def _places(catalog: Database, run: int | None) -> list[Place]:
     """Each is as wide as its sheet will be, as far as that is known yet."""
-    found, cosmology = reporting.candidate_places(catalog), Cosmology()
+    found, cosmology = reporting.places(catalog, None), Cosmology()
     if run is None and not len(found["ra"]) and not catalog["runs"].count:
         raise AstroclustError("There are no candidates to fetch images of. Import some first.")
     if run is not None or not len(found["ra"]):
         record = runs.find_run(catalog, run)
-        found, cosmology = reporting.result_places(catalog, record.id), record.cosmology
+        found, cosmology = reporting.places(catalog, record.id), record.cosmology
     z = np.where(found["z"] > 0, found["z"], _ASSUMED_Z)
     half = half_widths_arcmin(cosmology.kpc_per_arcmin(z), found["center_offset_arcmin"])
     columns = found["candidate"], found["ra"], found["dec"], half

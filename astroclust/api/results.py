@@ -1,15 +1,12 @@
 """Reading what a run found."""
 
-from typing import TYPE_CHECKING
+from astropy.table import Table
 
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.engine.results import read_clusters, read_densities, read_memberships, read_results
 
-if TYPE_CHECKING:
-    from astropy.table import Table
 
-
-def results(run: int | None = None, *, db: CatalogPath = None) -> "Table":
+def results(run: int | None = None, *, db: CatalogPath = None) -> Table:
     """Read the results of a run, with the decisions made in review applied.
 
     Returns
@@ -21,7 +18,7 @@ def results(run: int | None = None, *, db: CatalogPath = None) -> "Table":
     return read_results(run, db=db)
 
 
-def clusters(*, db: CatalogPath = None) -> "Table":
+def clusters(*, db: CatalogPath = None) -> Table:
     """Read the best that the catalog knows of each candidate, from all its surveys and runs.
 
     Returns
@@ -36,7 +33,7 @@ def clusters(*, db: CatalogPath = None) -> "Table":
 
 def memberships(
     run: int | None = None, *, candidate: str | None = None, db: CatalogPath = None
-) -> "Table":
+) -> Table:
     """Read the likely galaxies of a run's candidates.
 
     Parameters
@@ -52,7 +49,7 @@ def memberships(
     return read_memberships(run, candidate=candidate, db=db)
 
 
-def densities(run: int | None = None, *, db: CatalogPath = None) -> "Table":
+def densities(run: int | None = None, *, db: CatalogPath = None) -> Table:
     """Read the galaxy densities around known clusters and around random positions.
 
     Returns

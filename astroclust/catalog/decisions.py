@@ -75,7 +75,7 @@ def disputed(db: Database, run_id: int) -> set[int]:
 
 def results_among(db: Database, run_id: int, numbers: Collection[int] | None) -> "Table":
     """These rows of the view `results`, by default all of the run, by rising number."""
-    return rows_of(db, "results", f"WHERE {of_results(run_id, numbers)} ORDER BY number", [])
+    return rows_of(db, "results", f"WHERE {of_results(run_id, numbers)} ORDER BY number")
 
 
 def reviews_of(db: Database, run_id: int, numbers: list[int]) -> list[dict[str, Any]]:

@@ -198,11 +198,6 @@ def imported_hashes(db: Database) -> set[str]:
     return {sha256 for (sha256,) in db.execute("SELECT sha256 FROM imports")}
 
 
-def known_catalogs(db: Database) -> list[dict[str, Any]]:
-    """The cluster catalogs that results are cross-matched with."""
-    return list(db.table("known_catalogs").rows)
-
-
 def candidate_lists(db: Database) -> list[dict[str, Any]]:
     """The imports that the candidates came from."""
     query = (

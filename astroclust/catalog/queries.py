@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from sqlite_utils import Database
 
 from astroclust.catalog import known
-from astroclust.catalog.rows import quoted, to_table
+from astroclust.catalog.rows import one_of, quoted, to_table
 from astroclust.catalog.surveys import all_surveys
 from astroclust.errors import AstroclustError, UsageError
 
@@ -43,7 +43,7 @@ _READING_PRAGMAS = {
 }
 
 
-def rows_of(db: Database, source: str, clauses: str, values: Sequence[Any]) -> "Table":
+def rows_of(db: Database, source: str, clauses: str, values: Sequence[Any] = ()) -> "Table":
     """Every column of a table or view."""
     # A compound view does not tell its types.
     typed = "results" if source == "clusters" else source
@@ -61,10 +61,8 @@ def rows_of_run(db: Database, source: str, run_id: int, order: str, **equal: Any
 
 def cluster_rows(db: Database, candidate_ids: Collection[int] | None) -> "Table":
     """These rows of the view `clusters`, by default all, in the order of the list."""
-    # Written out, the ids reach into each branch of the view.
-    listed = ", ".join(f"{each:d}" for each in candidate_ids or ())
-    where = "" if candidate_ids is None else f"WHERE candidate_id IN ({listed})"
-    return rows_of(db, "clusters", f"{where} ORDER BY candidate_id", [])
+    where = one_of("candidate_id", candidate_ids)
+    return rows_of(db, "clusters", f"WHERE {where} ORDER BY candidate_id")
 
 
 def cluster_members(db: Database) -> "Table":
@@ -86,7 +84,7 @@ def result_cells(db: Database, run_id: int, names: Sequence[str]) -> dict[str, l
 
 
 def list_decisions(db: Database) -> "Table":
-    return rows_of(db, "decisions", "ORDER BY id", [])
+    return rows_of(db, "decisions", "ORDER BY id")
 
 
 def list_runs(db: Database) -> "Table":

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sqlite_utils import Database
 
-from astroclust.catalog.rows import of_results, to_columns
+from astroclust.catalog.rows import of_results, one_of, to_columns
 from astroclust.columns import Columns
 
 #: Redshifts, and the log-likelihood at each.
@@ -74,9 +74,7 @@ def taken_by_clusters(db: Database, run_id: int, numbers: Collection[int]) -> di
 
 
 def _of_clusters(db: Database, columns: str, ids: Collection[int]) -> list[Any]:
-    # Written out, the ids reach into each branch of the view.
-    listed = ", ".join(f"{each:d}" for each in ids)
-    query = f"SELECT {columns} FROM clusters WHERE candidate_id IN ({listed}) AND run_id"
+    query = f"SELECT {columns} FROM clusters WHERE {one_of('candidate_id', ids)} AND run_id"
     return db.execute(query).fetchall()
 
 
@@ -106,13 +104,9 @@ def density_bins(db: Database, run_id: int) -> Columns:
     return to_columns(cursor, text=["sample"])
 
 
-def result_places(db: Database, run_id: int) -> Columns:
-    """Where a run's results are, with what sets the width of their sheets."""
-    cursor = db.execute(f"SELECT {_PLACE} FROM results WHERE run_id = ? ORDER BY number", [run_id])
-    return to_columns(cursor, text=["candidate"])
-
-
-def candidate_places(db: Database) -> Columns:
-    """As `result_places`, for the stored candidates."""
-    cursor = db.execute(f"SELECT {_PLACE} FROM clusters ORDER BY candidate_id")
-    return to_columns(cursor, text=["candidate"])
+def places(db: Database, run_id: int | None) -> Columns:
+    """Where a run's results are, or else the candidates, with what sets their sheets' widths."""
+    rows = "clusters ORDER BY candidate_id"
+    if run_id is not None:
+        rows = f"results WHERE run_id = {run_id:d} ORDER BY number"
+    return to_columns(db.execute(f"SELECT {_PLACE} FROM {rows}"), text=["candidate"])

@@ -143,10 +143,14 @@ def _plain(value: Any) -> Any:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
+def one_of(name: str, values: Collection[int] | None) -> str:
+    """An SQL condition, which None always meets. Written out, values reach into a compound view."""
+    return "true" if values is None else f"{name} IN ({', '.join(str(int(v)) for v in values)})"
+
+
 def of_results(run_id: int, numbers: Collection[int] | None) -> str:
     """The SQL condition for these results of a run, or for all."""
-    listed = ", ".join(str(int(number)) for number in (() if numbers is None else numbers))
-    return f"run_id = {run_id:d}" + ("" if numbers is None else f" AND number IN ({listed})")
+    return f"run_id = {run_id:d} AND {one_of('number', numbers)}"
 
 
 def in_ranges(table: str, ranges: np.ndarray | None) -> tuple[str, str]:

@@ -11,6 +11,7 @@ import numpy as np
 from astroclust.catalog.candidates import read_candidates
 from astroclust.catalog.database import CatalogPath, open_catalog
 from astroclust.columns import Columns, Tables, concatenate, take_rows
+from astroclust.engine.detection_rows import COUNTED, checked_members
 from astroclust.engine.driver import Findings, Plan
 from astroclust.engine.jobs import Parts, Runner
 from astroclust.engine.measurement import join_tables, measure_by_tile
@@ -138,15 +139,12 @@ class _AtKnownRedshifts:
             raise AstroclustError("it cannot measure at a given redshift")
         values = {name: np.full(len(positions), np.nan) for name in Detections.names()}
         values |= {name: column.copy() for name, column in found.values.items()}
-        for name in ("richness", "richness_err", "masked_fraction"):
+        for name in COUNTED:
             values[name][rows] = counted.values.get(name, unknown)
         values["center_ra"][rows], values["center_dec"][rows] = ra, dec
         # The verdict then speaks of another redshift than the members do.
         values["ambiguous"][rows[differ(values["z_phot"][rows], z)]] = 1
-        free, fixed = (
-            {"peak": np.ones(len(each.members["row"]), int), **each.members}
-            for each in (found, counted)
-        )
+        free, fixed = checked_members(found), checked_members(counted)
         fixed["position"] = rows[fixed["position"]]
         kept = (free["peak"] > 1) | ~np.isin(free["position"], rows)
         members = concatenate([take_rows(free, kept), fixed])

@@ -19,7 +19,7 @@ from astroclust.science.redshifts import differ
 from astroclust.science.repeats import MATCH_ARCSEC
 from astroclust.sky import geometry, pixels
 
-_COUNTED = ("richness", "richness_err", "masked_fraction")
+COUNTED = ("richness", "richness_err", "masked_fraction")
 #: Where the spectra give no redshift, a galaxy that has one keeps this share of its probability.
 _UNSETTLED = 0.25
 
@@ -38,7 +38,7 @@ def describe(
     Given the `method`, they are counted again at the redshift of the spectra. The table `claims`
     is not stored: it shows which results share their members.
     """
-    values, members, n = dict(found.values), _checked_members(found), len(positions)
+    values, members, n = dict(found.values), checked_members(found), len(positions)
     values |= _centers(tile, values, members)
     of_galaxy = _spectrum_of_each(tile, spectra)
     observed = (of_galaxy[members["row"]] >= 0) & (members["peak"] == 1)
@@ -91,7 +91,7 @@ def describe(
     return tables
 
 
-def _checked_members(found: Detections) -> Columns:
+def checked_members(found: Detections) -> Columns:
     members = {"peak": np.ones(len(found.members["row"]), int), **found.members}
     if not np.all((members["probability"] >= 0) & (members["probability"] <= 1)):
         raise AstroclustError("it gave probabilities that are NaN or outside [0, 1]")
@@ -151,13 +151,13 @@ def _counted_at_z_spec(
     again = checked_rows(checked_values(again, len(rows)), len(rows), len(tile))
     done = np.isfinite(again.values["richness"])
     for name, column in ({"z_richness": z} | dict(again.values)).items():
-        if name in (*_COUNTED, "z_richness"):
+        if name in (*COUNTED, "z_richness"):
             values[name] = np.array(values.get(name, np.full(len(positions), np.nan)))
             values[name][rows[done]] = column[done]
     for name in ("center_ra", "center_dec"):
         values[name][rows[done & ~stays]] = np.nan
 
-    new = _checked_members(again)
+    new = checked_members(again)
     new = take_rows(new, done[new["position"]])
     is_centered, new["position"] = stays[new["position"]], rows[new["position"]]
     is_replaced = np.isin(members["position"], rows[done]) & (members["peak"] == 1)

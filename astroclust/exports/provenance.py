@@ -13,6 +13,7 @@ from sqlite_utils import Database
 from astroclust import defaults
 from astroclust.catalog import imports as stored
 from astroclust.catalog.database import CatalogPath, open_catalog
+from astroclust.catalog.known import summaries
 from astroclust.catalog.queries import rows_of_run
 from astroclust.catalog.rows import to_json
 from astroclust.catalog.runs import Run, chosen_runs, injection_set, read_null_summary, read_rows
@@ -106,7 +107,7 @@ def provenance(
 def provenance_of(runs: Sequence[Run], table: Table, db: CatalogPath) -> Provenance:
     """The facts are the first run's, with the others' under `other_runs`."""
     with open_catalog(db) as catalog:
-        known = stored.known_catalogs(catalog)
+        known = summaries(catalog)
         each = [_facts(catalog, run) for run in runs]
         each = each or [{"inputs": [_filled(given) for given in stored.candidate_lists(catalog)]}]
         owed = [pair for run, its in zip(runs, each, strict=False) for pair in _owed(run, its)]

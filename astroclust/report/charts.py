@@ -69,10 +69,9 @@ def write_charts(targets: Table, out: Path, *, overwrite: bool, db: CatalogPath)
 
 
 def _clusters_of(targets: Table, db: CatalogPath) -> list[Result]:
+    run = None if "runs" in targets.meta else targets.meta["run"]
     with open_catalog(db) as catalog:
-        results = Sample.of(catalog, None if "runs" in targets.meta else targets.meta["run"]).read(
-            catalog
-        )
+        results = Sample.of(catalog, run).read(catalog)
     return rows_of(results[np.isin(results["candidate"], targets["candidate"])])
 
 
@@ -87,11 +86,8 @@ def _draw(sheet: Sheet, targets: Table, figure: Figure) -> str:
     (axes, margin), result = figure.subplots(1, 2, width_ratios=[1.8, 1]), sheet.result
     [sky] = sheet.panels["sky"].plots
     draw_plot(_plain_sky(sky), axes)
-    ra, dec, scale = (
-        numbers(targets, "ra"),
-        numbers(targets, "dec"),
-        sky.y.end / sheet.half_width_arcmin,
-    )
+    ra, dec = numbers(targets, "ra"), numbers(targets, "dec")
+    scale = sky.y.end / sheet.half_width_arcmin
     east, north = scale * np.array(geometry.to_plane(ra, dec, *sheet.center))
     color = "#ffd23f" if sky.picture else INK
     axes.scatter(

@@ -135,9 +135,9 @@ class Plot:
         """NaN breaks the line."""
         self._add(Mark("line", style, *_floats(x, y)), key)
 
-    def ring(self, style: str, radius: float, x: float = 0, y: float = 0, *, key: str) -> None:
+    def ring(self, style: str, radius: float, *, key: str) -> None:
         around = np.linspace(0, 2 * np.pi, 73)
-        self.line(style, x + radius * np.cos(around), y + radius * np.sin(around), key=key)
+        self.line(style, radius * np.cos(around), radius * np.sin(around), key=key)
 
     def area(self, style: str, x: ArrayLike, y: ArrayLike, *, key: str | None = None) -> None:
         """Outlines with NaN between them. One that runs the other way round is a hole."""

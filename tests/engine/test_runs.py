@@ -182,22 +182,25 @@ def test_a_fixed_redshift_gives_the_richness_there(filled, sky):
     right = abs(free["z_phot"] - free["z_known"]).filled(1) < 0.02
     spoiled = int(np.argmax(np.where(right, free["richness"], 0)))
     z = free["z_known"][spoiled] + 0.25
-    unlisted = free["z_known"].mask & (free["z_spec"].filled(0) > 0)
     filled.rows("UPDATE candidates SET z_known = ? WHERE id = ?", z, spoiled + 1)
     filled("cluster", "--fix-redshift", "--workers", 1)
     fixed = astroclust.results(db=filled.db)
     known = fixed[fixed["z_known"].filled(0) > 0]
     assert known["z_best"].tolist() == known["z_richness"].tolist() == known["z_known"].tolist()
-    assert unlisted.any()
-    assert fixed["z_richness"][unlisted].tolist() == free["z_spec"][unlisted].tolist()
-    for name in ("z_best", "z_best_origin", "n_members", "volume_limited"):
-        assert fixed[name][unlisted].tolist() == free[name][unlisted].tolist()
     ratio = fixed["richness"] / free["richness"]
-    assert ratio[unlisted].tolist() == pytest.approx([1] * unlisted.sum(), abs=1e-5)
     assert ratio[spoiled] < 0.4 and fixed["ambiguous"][spoiled] == 1
     assert np.median(ratio[right].value) == pytest.approx(1, abs=0.1)
     counted = "SELECT sum(is_member) FROM memberships WHERE run_id = 2"
     assert filled.value(counted) == fixed["n_members"].sum()
+
+
+def test_a_candidate_with_no_redshift_to_fix_is_measured_as_usual(filled):
+    runs = (astroclust.cluster(fix_redshift=fix, workers=1, db=filled.db) for fix in (False, True))
+    free, fixed = (table[table["z_known"].mask] for table in runs)
+    assert "spectroscopic" in free["z_best_origin"]
+    for name in ("z_richness", "z_best", "z_best_origin", "n_members", "volume_limited"):
+        assert fixed[name].tolist() == free[name].tolist(), name
+    assert fixed["richness"].tolist() == pytest.approx(free["richness"].tolist(), rel=1e-5)
 
 
 def test_a_notebook_method_goes_from_tables_to_verdicts(sky, tmp_path, monkeypatch):
