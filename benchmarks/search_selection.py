@@ -1,6 +1,7 @@
 """Do a search's corrected counts match a simulated truth, are its randoms fair, and at what cost?
 
-Usage: python search_selection.py [AREA_DEG2]. The sky has holes, and a depth that varies by 1 mag.
+Usage: python search_selection.py [AREA_DEG2 [SEED]]
+The sky has holes, and a depth that varies by 1 mag.
 """
 
 import sys
@@ -16,6 +17,7 @@ import astroclust
 from astroclust.sky import geometry, pixels
 
 AREA_DEG2 = float(sys.argv[1]) if sys.argv[1:] else 50.0
+SEED = int(sys.argv[2]) if sys.argv[2:] else 1
 RICH = 20
 
 
@@ -46,7 +48,7 @@ def limit_at(zmask, table):
 
 with scratch() as folder:
     sky = astroclust.simulate_sky(
-        area_deg2=AREA_DEG2, depth=23.2, depth_variation_mag=0.5, richness_range=(8, 200), seed=1
+        area_deg2=AREA_DEG2, depth=23.2, depth_variation_mag=0.5, richness_range=(8, 200), seed=SEED
     )
     astroclust.import_galaxies(sky.galaxies, survey="sdss", db=folder / "search.db")
     found, tables = measured(f"{AREA_DEG2:g} simulated deg²", folder)
@@ -84,6 +86,11 @@ for title, limited in (("volume-limited", 1), ("all", 0)):
         expected = n.sum() * share / share.sum()
         ratios = ", ".join(f"{k / e:.2f} ± {e**-0.5:.2f}" for k, e in zip(n, expected, strict=True))
         print(f"  clusters over randoms, {title}, by rising {name}: {ratios}")
+        # The simulation's own clusters fall unevenly too, by chance.
+        drawn = true[(true["richness"] >= RICH)]
+        n = np.histogram(value_at(drawn), edges)[0]
+        if limited:
+            print(f"    and the true ones: {np.round(n / n.sum() / share * share.sum(), 2)}")
 
 if (DATA / "sdss_field").is_dir():
     with scratch() as folder:
