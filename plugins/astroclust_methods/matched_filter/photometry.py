@@ -27,8 +27,10 @@ _NO_ERROR = 8.0
 _WITNESSES = 10
 # A blank is a fault where the other bands suggest a source this many magnitudes above the limit.
 _FAULT_MAG = 3.0
-# Depth and colours are measured round one galaxy in so many, or round all if that gives too few.
+# Colours, and depth, are measured round one in so many of the thinned galaxies, or round all if
+# that gives too few.
 _ANCHOR_STRIDE = 50
+_DEPTH_STRIDE = 12
 _FEWEST_ANCHORS = 10
 # Colours are averaged over so many galaxies, thinned so that they cover this much sky. On less, a
 # cluster's own red galaxies would pass for an error of the photometry.
@@ -177,7 +179,7 @@ class Reader:
             galaxies = galaxies._replace(colors=colors.astype(np.float32))
 
         # Places share the depth at their nearest anchor, which is measured when it is first needed.
-        rows = _anchors(galaxies, _ANCHOR_STRIDE)
+        rows = _anchors(galaxies, self.stride * _DEPTH_STRIDE)
         anchors = tile.plane_tree.data[rows if len(rows) > _FEWEST_ANCHORS else slice(None)]
         index, known = geometry.quick_tree(anchors), np.full(len(anchors) + 1, np.nan)
 
@@ -276,7 +278,7 @@ def fit_reader(patches: Sequence[Patch], model: ColorModel, area_arcmin2: float)
         # A small patch has means at all its galaxies, but only its anchors are a fair sample.
         fair = patch.own[at] & np.isin(at, _anchors(part, reader.stride * _ANCHOR_STRIDE))
         measures.append([values[fair] for values in means])
-        at = _anchors(part, _ANCHOR_STRIDE)
+        at = _anchors(part, reader.stride * _ANCHOR_STRIDE)
         places = patch.tile.plane_tree.data[at[patch.own[at]]].T
         limit = faint_limit_on_plane(patch.tile.plane_tree, part.mag, *places)[0]
         limits.append(np.array([limit, patch.tile.mapped_depth_mag(*places)])[:, limit > 0])

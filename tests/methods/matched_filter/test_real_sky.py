@@ -112,9 +112,7 @@ def test_other_candidates_and_a_rotation_change_nothing(measure, galaxies, truth
     # The edges of the field and of its holes are found on a grid, which turns with the sky.
     inside = np.maximum(clean["masked_fraction"], turned["masked_fraction"]) < 0.02
     assert inside.sum() > 20
-    # One group has two centres that are as good as tied, and its richness follows the centre.
-    change = np.sort(np.abs(turned["richness"] / clean["richness"] - 1)[inside])
-    assert change[-2] < 0.05 and change[-1] < 0.2
+    assert np.max(np.abs(turned["richness"] / clean["richness"] - 1)[inside]) < 0.05
 
 
 def test_blank_positions_pass_at_the_stated_rate(measure, galaxies):
@@ -159,6 +157,17 @@ def test_pointed_follow_up_gets_verdicts(measure, data):
     found = measure(data / "gogreen/galaxies.csv.gz", truth, True, survey="own", curves=curves)
     assert set(found["status"]) == {"confirmed"}
     assert set(found["null_sky"]) == {"model"}
+    assert np.all(np.abs(found["z_phot"] - truth["z_true"]) < 0.03 * (1 + truth["z_true"]))
+
+
+@pytest.mark.parametrize(("cut", "reference"), [("ks", "ks"), ("r", "i")])
+def test_a_catalog_cut_in_a_redder_band_is_measured_in_it(data, tmp_path, cut, reference):
+    curves = {path.stem: path for path in (data / "gogreen/filters").iterdir()}
+    table = Table.read(data / "gogreen/galaxies.csv.gz", format="csv")
+    table = table[np.ma.filled(table[f"mag_{cut}"] < 23.5, False)]
+    astroclust.import_galaxies(table, survey="own", curves=curves, db=tmp_path / "a.db")
+    astroclust.cluster(at=(86.656, -53.758), db=tmp_path / "a.db", workers=1)
+    assert astroclust.color_model(db=tmp_path / "a.db").reference_band == reference
 
 
 def test_a_cluster_at_a_redshift_of_three_hundredths(measure):

@@ -84,7 +84,7 @@ def plain_odds(finder, center, step):
     prior = norm.logpdf(LOG_N, np.log(18), 1.15)
     log_odds, best = logsumexp(each + prior) + np.log(LOG_N[1] - LOG_N[0]), np.argmax(each + prior)
     usual = steps.m_star[step] - 1.2 - 0.35 * (LOG_N[best] - np.log(20))
-    own = 0.85 * densities[:, step] * norm.pdf(mag[near], usual, 0.55) + 0.15 * member
+    own = 0.7 * densities[:, step] * norm.pdf(mag[near], usual, 0.55) + 0.3 * member
     odds = own[near == center][0] * (
         np.exp(log_odds) if log_odds < 0 else (1 + log_odds / 20) ** 20
     )
