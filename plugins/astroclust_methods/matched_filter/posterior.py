@@ -51,7 +51,7 @@ _CLAIM_RADIUS = 1.2
 _LEAST_CLAIM = 0.07
 # A trial is weighed again if its odds of being there by chance, or of being the source, are above
 # these. Any other could not change the outcome.
-_NOTABLE_CHANCE = 0.5
+_NOTABLE_CHANCE = 0.1
 _NOTABLE_SOURCE = 0.01
 #: A further halo is told apart if it may have this share of the odds so far, or these odds.
 LEAST_RIVAL = 0.1
