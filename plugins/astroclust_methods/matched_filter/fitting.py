@@ -51,8 +51,8 @@ _PRIOR_GALAXIES = 5.0
 # through its own structure, and by this many magnitudes in each band, through the spectra's errors.
 _FIELD_VARIANCE_SHARE = 0.15
 _FIELD_ERROR_MAG = 0.04
-# A halo shows at most its central where m* is this far below the limit, in magnitudes.
-_UNSEEN_DMAG = 1.2
+# A halo shows no galaxy where m* is this far below the catalog's limit, in magnitudes.
+_UNSEEN_DMAG = 2.0
 
 
 class _Galaxies(NamedTuple):
