@@ -1,5 +1,6 @@
 """The built wheel and an outside plugin, each installed as users install them."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -36,6 +37,13 @@ def test_the_wheel_holds_every_file_under_our_own_names(tmp_path):
         "astroclust_methods",
         "bin",
     }
+    # Without site, no editable install stands in. Python in a clone takes the clone's package.
+    libraries = [path for path in sys.path if path.endswith("-packages")]
+    env = os.environ | {"PYTHONPATH": os.pathsep.join([str(site), *libraries])}
+    (tmp_path / "c.csv").write_text("ra,dec\n1,2\n")
+    for folder in (site, tmp_path / "source"):
+        command = ["-m", "astroclust", "import", "candidates", "../c.csv"]
+        subprocess.run([sys.executable, "-S", *command], cwd=folder, env=env, check=True)
 
 
 def test_the_example_plugin_runs_in_cluster_and_virgo(filled):

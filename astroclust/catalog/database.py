@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -140,7 +139,9 @@ def _check_file(db: Database, file: Path, *, create: bool) -> None:
 
 
 def _migrate(db: Database, file: Path) -> None:
-    steps = {f.name: f for f in files("astroclust.migrations").iterdir() if f.name.endswith(".sql")}
+    # They are installed inside the package, but lie beside it in a clone.
+    folders = (parent / "migrations" for parent in Path(__file__).parents[1:3])
+    steps = {step.name: step for step in next(filter(Path.is_dir, folders)).glob("*.sql")}
     ledger, applied = Migrations.migrations_table, set()
     if db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [ledger]).fetchone():
         query = f"SELECT name FROM {ledger} WHERE migration_set = 'astroclust'"
