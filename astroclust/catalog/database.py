@@ -18,6 +18,8 @@ from astroclust.errors import AstroclustError
 
 CatalogPath = str | os.PathLike[str] | None
 
+#: They are installed inside the package, but lie beside it in a clone.
+_MIGRATIONS = next(filter(Path.is_dir, (p / "migrations" for p in Path(__file__).parents[1:3])))
 #: Marks the file as a catalog: "ACLU" in ASCII, as the first migration sets it.
 _APPLICATION_ID = 0x41434C55
 #: How long to wait for another command's lock: enough to import a few million galaxies.
@@ -139,9 +141,7 @@ def _check_file(db: Database, file: Path, *, create: bool) -> None:
 
 
 def _migrate(db: Database, file: Path) -> None:
-    # They are installed inside the package, but lie beside it in a clone.
-    folders = (parent / "migrations" for parent in Path(__file__).parents[1:3])
-    steps = {step.name: step for step in next(filter(Path.is_dir, folders)).glob("*.sql")}
+    steps = {step.name: step for step in _MIGRATIONS.glob("*.sql")}
     ledger, applied = Migrations.migrations_table, set()
     if db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [ledger]).fetchone():
         query = f"SELECT name FROM {ledger} WHERE migration_set = 'astroclust'"

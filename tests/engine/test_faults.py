@@ -10,7 +10,6 @@ import subprocess
 import sys
 import time
 from contextlib import closing, contextmanager
-from importlib.resources import files
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -215,7 +214,7 @@ def test_only_abandoned_scratch_folders_are_removed(tmp_path, monkeypatch):
 
 
 def test_migrations_apply_from_any_step_or_not_at_all(cli, monkeypatch):
-    steps = sorted(Path(str(files("astroclust.migrations"))).glob("*.sql"))
+    steps = sorted(database._MIGRATIONS.glob("*.sql"))
     schema = "SELECT name, sql FROM sqlite_master ORDER BY name"
 
     def migrate(chosen):
@@ -225,7 +224,7 @@ def test_migrations_apply_from_any_step_or_not_at_all(cli, monkeypatch):
             folder.mkdir()
             for step in chosen:
                 shutil.copy(step, folder)
-            patch.setattr(database, "files", lambda _: folder)
+            patch.setattr(database, "_MIGRATIONS", folder)
             # Only a whole schema has the tables that this reads.
             patch.setattr(database, "blocks", Mock(is_behind=lambda db: False))
             with database.open_catalog(cli.db, create=True):
