@@ -71,23 +71,19 @@ def show(
 
 
 def _show_cells(cells: Cells, numeric: set[str], *, exact: bool = False) -> None:
+    from astroclust.column_table import shown_format
+
     n_rows = max(map(len, cells.values()), default=0)
     cut = not exact and sys.stdout.isatty() and n_rows > _ROWS_ON_A_TERMINAL
     shown = slice(_ROWS_ON_A_TERMINAL if cut else None)
-    texts = {name: _texts(name, values[shown], exact=exact) for name, values in cells.items()}
+    styles = {name: "" if exact else shown_format(name) for name in cells}
+    texts = {name: [_text(v, styles[name]) for v in cells[name][shown]] for name in cells}
     heading, *rows = (line.rstrip() for line in _aligned(texts, numeric))
     if sys.stdout.isatty() and os.environ.get("TERM") not in ("dumb", "unknown"):
         heading = typer.style(heading, bold=True)
     print("\n".join([heading, *rows]))
     if cut:
         say(f"... and {n_rows - _ROWS_ON_A_TERMINAL:,} more rows. `export` writes them all.")
-
-
-def _texts(name: str, values: list[Any], *, exact: bool) -> list[str]:
-    from astroclust.column_table import shown_format
-
-    style = "" if exact else shown_format(name)
-    return [_text(value, style) for value in values]
 
 
 def _text(value: Any, style: str) -> str:
