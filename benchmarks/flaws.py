@@ -155,7 +155,7 @@ def blank():
         print(f"{name}: {share:.1%} of blank positions pass 0.05")
 
 
-def cut_outs(count="60"):
+def cut_outs(count="120"):
     for name in FIELDS:
         galaxies, p_false = galaxies_of(name), []
         places = blank_places(name, galaxies, int(count))

@@ -17,9 +17,9 @@ _AREA_RANGE = (1000.0, 70_000.0)
 # the cube root of the amplitude.
 _AMPLITUDES = (3.0, 200.0)
 _EXTENT = 1.5
-# The share of the scan's haloes that are drawn. With it, the score that 5% of positions reach is
-# that of real positions in SDSS, DES, COSMOS and Pan-STARRS.
-_DRAWN_SHARE = 0.5
+# The share of the scan's haloes that are drawn. With it, about 5% of blank cut-outs of DES and
+# COSMOS pass 0.05, and fewer of SDSS (benchmarks/flaws.py).
+_DRAWN_SHARE = 0.65
 # The least share of the field that is not in those haloes.
 _LEAST_SMOOTH = 0.3
 # No halo's aperture covers more than this share of the sky.
