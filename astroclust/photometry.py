@@ -28,6 +28,9 @@ __all__ = [
     "with_curves",
 ]
 
+#: Magnitudes for each unit of ln flux, or of relative flux error, from m = -2.5 log10(flux).
+MAG_PER_LN_FLUX = 2.5 / np.log(10)
+
 #: For each band, the file or the name of its curve.
 Curves: TypeAlias = Mapping[str, str | os.PathLike[str]]
 

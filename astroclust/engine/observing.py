@@ -8,11 +8,10 @@ from astroclust.colors import ColorModel
 from astroclust.columns import Columns, ReadColumns, take_rows
 from astroclust.errors import AstroclustError
 from astroclust.field import Tile
-from astroclust.photometry import bands_in
+from astroclust.photometry import MAG_PER_LN_FLUX, bands_in
 from astroclust.sky import geometry
 from astroclust.sky.limits import LIMIT_QUANTILE, beyond_noise, cut_column, faint_limit_on_plane
 
-_MAG_PER_LN_FLUX = 2.5 / np.log(10)
 _FEWEST_GALAXIES = 200
 # The median error is tabulated in this many bins of equal numbers, and a few more of bright ones.
 _ERROR_QUANTILES = np.r_[0, 0.005, 0.02, np.linspace(0.05, 0.95, 10)]
@@ -124,11 +123,11 @@ class Observing:
         curve, theirs = self.errors[band], real[f"mag_{band}_err"][neighbour]
         usual = np.interp(real[f"mag_{band}"][neighbour], *curve)
         excess = np.nan_to_num(np.log(np.where(theirs > 0, theirs, np.nan)) - usual)
-        shallower = _MAG_PER_LN_FLUX * excess
-        relative_error = np.exp(np.interp(mag + shallower, *curve)) / _MAG_PER_LN_FLUX
+        shallower = MAG_PER_LN_FLUX * excess
+        relative_error = np.exp(np.interp(mag + shallower, *curve)) / MAG_PER_LN_FLUX
         flux = 1 + relative_error * rng.standard_normal(len(mag))
         # Below one sigma, a survey gives no magnitude.
-        measured = mag - _MAG_PER_LN_FLUX * np.log(np.where(flux > relative_error, flux, np.nan))
+        measured = mag - MAG_PER_LN_FLUX * np.log(np.where(flux > relative_error, flux, np.nan))
         return measured, np.exp(np.interp(measured + shallower, *curve))
 
     def _extra_depth(self, tile: Tile, places: np.ndarray) -> np.ndarray:
@@ -160,7 +159,7 @@ def _error_curve(mag: np.ndarray, error: np.ndarray) -> tuple[np.ndarray, np.nda
     mags, errors = (np.array([np.median(v[rows]) for rows in bins]) for v in (mag, error))
     errors = np.maximum.accumulate(np.log(errors))
     # Fainter still, the sky's noise is all: the error grows as the flux falls.
-    return np.append(mags, mags[-1] + 10), np.append(errors, errors[-1] + 10 / _MAG_PER_LN_FLUX)
+    return np.append(mags, mags[-1] + 10), np.append(errors, errors[-1] + 10 / MAG_PER_LN_FLUX)
 
 
 def _detected_share(mag: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

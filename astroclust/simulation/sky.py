@@ -8,6 +8,7 @@ import numpy as np
 from astropy.table import Table
 
 from astroclust.errors import UsageError
+from astroclust.photometry import MAG_PER_LN_FLUX
 from astroclust.simulation.colors import COSMOLOGY, mstar_i
 from astroclust.simulation.footprint import Footprint
 from astroclust.simulation.options import BANDS, SkyOptions
@@ -27,7 +28,6 @@ _RELATIVE_DEPTH = np.array([[-0.55], [0.45], [0.0], [-0.5], [-1.8]])
 # A detection needs this signal-to-noise ratio, and no error is below the floor.
 _DETECTION_SNR = 6.0
 _ERROR_FLOOR_MAG = 0.003
-_MAG_PER_LN_FLUX = 2.5 / np.log(10)
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,11 +178,11 @@ def _observe(
     true_mag = galaxies.mag_i + np.array([ug + gr + ri, gr + ri, ri, np.zeros_like(ri), -iz])
     # Bright galaxies are larger, so more sky noise falls in their apertures.
     aperture = np.sqrt(1 + 10 ** (-0.3 * (galaxies.mag_i - 21))) * rng.lognormal(0, 0.22, len(ri))
-    depth = options.depth_r - _MAG_PER_LN_FLUX * np.log(aperture)
+    depth = options.depth_r - MAG_PER_LN_FLUX * np.log(aperture)
     if options.depth_variation_mag:
         depth += strip.extra_depth_mag(galaxies.lon, galaxies.lat)
     depth = depth + _RELATIVE_DEPTH
-    snr = 5 * np.exp((depth - true_mag) / _MAG_PER_LN_FLUX) + rng.standard_normal(depth.shape)
+    snr = 5 * np.exp((depth - true_mag) / MAG_PER_LN_FLUX) + rng.standard_normal(depth.shape)
 
     detection_snr = np.hypot(snr[2], snr[3])
     rows = np.flatnonzero((detection_snr > _DETECTION_SNR) & (snr[3] > 2))
@@ -191,9 +191,9 @@ def _observe(
     found, snr = galaxies.take(rows), snr.take(rows, 1)
 
     snr[snr < 1] = np.nan
-    mag = depth.take(rows, 1) - _MAG_PER_LN_FLUX * np.log(snr / 5)
+    mag = depth.take(rows, 1) - MAG_PER_LN_FLUX * np.log(snr / 5)
     mag += _ERROR_FLOOR_MAG * rng.standard_normal(mag.shape)
-    error = np.sqrt((_MAG_PER_LN_FLUX / snr) ** 2 + _ERROR_FLOOR_MAG**2)
+    error = np.sqrt((MAG_PER_LN_FLUX / snr) ** 2 + _ERROR_FLOOR_MAG**2)
     columns = {}
     for k, band in enumerate(BANDS):
         columns[f"mag_{band}"] = mag[k] + options.color_offsets.get(band, 0.0)

@@ -12,9 +12,8 @@ from astroclust.ingest.files.cells import ColumnPiece, keys_of
 from astroclust.ingest.files.choices import Choice, option
 from astroclust.ingest.files.raw import RawTable
 from astroclust.ingest.producers import PRODUCERS, Producer
+from astroclust.photometry import MAG_PER_LN_FLUX
 
-#: Magnitudes of error for each unit of relative flux error, from m = -2.5 log10(flux).
-_MAG_PER_FRACTION = 2.5 / np.log(10)
 #: The AB magnitude of 1 Jy (Oke & Gunn 1983).
 _AB_MAG_OF_JANSKY = 8.9
 #: The AB magnitude of a unit of flux, as SDSS defines the maggy.
@@ -278,13 +277,13 @@ class Quantity:
 
     def _magnitude_errors(self, errors: np.ndarray, value: ColumnPiece) -> np.ndarray:
         if self.error_form == "snr":
-            return _MAG_PER_FRACTION / errors
+            return MAG_PER_LN_FLUX / errors
         if self.error_form == "ivar":
             errors = errors**-0.5
         if self.zero_point is None:
             return errors
         fluxes = value.numbers()
-        return _MAG_PER_FRACTION * errors / np.where(fluxes > 0, fluxes, np.nan)
+        return MAG_PER_LN_FLUX * errors / np.where(fluxes > 0, fluxes, np.nan)
 
     def _check_range(self, column: ColumnPiece, values: np.ndarray) -> None:
         rule, ours, theirs = self.rule, self.ours, self.choice.theirs

@@ -7,9 +7,6 @@ from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-#: Single-precision numbers in the widest SIMD registers (AVX-512).
-LANES = 16
-
 
 def inner(function: F) -> F:
     """Compile a function into the kernels that call it. It may neither make nor return an array.
